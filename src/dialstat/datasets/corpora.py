@@ -58,8 +58,10 @@ def read_uss(path: File, *, raters: bool = False) -> Labelled:
             fresh, system, system_act = True, [], ""
             continue
         role, text, act, rated, *_ = (field.strip() for field in (line + "\t" * 3).split("\t"))
-        valid = _USS_RATINGS.fullmatch(rated) or (not rated and line.count("\t") >= 3)
-        if not (role == "SYSTEM" or (role == "USER" and valid)):
+        valid = _USS_RATINGS.fullmatch(rated) or (
+            not rated and line.count("\t") >= (3 if role == "USER" else 1)
+        )
+        if role not in ("USER", "SYSTEM") or not valid:
             raise ValueError(
                 f"{path}, line {number}: expected USER or SYSTEM, text, act and ratings "
                 f"from 1 to 5 such as 3,4,3, separated by tabs; got {line!r:.200}"
@@ -126,8 +128,8 @@ def read_deep_thought(path: File) -> pd.DataFrame:
         ``mdp.Log(frame, dialogue="student", action="priorTutorAction", prior_action=True)``.
     """
     table = _table(path, "student", "priorTutorAction", "reward")
-    _require_numbers(path, table, table.columns[table.columns.get_loc("reward") :])
-    return table
+    _require_numbers(path, table, ["reward"])
+    return table.assign(priorTutorAction=table["priorTutorAction"].str.strip())
 
 
 def read_gesture_phase(path: File) -> Labelled:
@@ -189,7 +191,8 @@ def _table(path: File, *required: str, **options: Any) -> pd.DataFrame:
             f"{path}: the first line must name the columns, separated by commas; "
             f"{missing[0]!r} is not among {table.columns[:8].tolist()}"
         )
-    return table.dropna(how="all").reset_index(drop=True)
+    unnamed = [name for name in table.columns if str(name).startswith("Unnamed: ")]
+    return table.drop(columns=unnamed).dropna(how="all").reset_index(drop=True)
 
 
 def _require_numbers(path: File, table: pd.DataFrame, names: Iterable[str]) -> None:

@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from dialstat import kernels
+from dialstat.kernels import _runtime
+
 
 @pytest.fixture(scope="session")
 def data():
@@ -10,3 +13,12 @@ def data():
     if not os.environ.get("DIALSTAT_DATA"):
         pytest.skip("DIALSTAT_DATA does not name a folder of public corpora")
     return Path(os.environ["DIALSTAT_DATA"])
+
+
+@pytest.fixture(params=kernels.instruction_sets())
+def isa(request):
+    """Run the test on each instruction set of this processor."""
+    before = kernels.instruction_set()
+    _runtime.select(request.param)
+    yield
+    _runtime.select(before)

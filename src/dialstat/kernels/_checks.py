@@ -33,14 +33,16 @@ def numbers(name: str, values: ArrayLike, *ndims: int) -> Floats:
     return array if array.flags.aligned else array.copy()
 
 
-def finite(name: str, values: ArrayLike, *ndims: int, least: float = -LARGEST) -> Floats:
-    """As `numbers`, and every value lies between `least` and `LARGEST`."""
-    array = numbers(name, values, *ndims)
-    if array.size and not (array.min() >= least and array.max() <= LARGEST):
-        where = np.argwhere(~((array >= least) & (array <= LARGEST)))[0]
+def finite(
+    name: str, values: ArrayLike, *ndims: int, least: float | None = None, most: float = LARGEST
+) -> Floats:
+    """As `numbers`, and every value lies between `least` (by default, -most) and `most`."""
+    array, least = numbers(name, values, *ndims), -most if least is None else least
+    if array.size and not (array.min() >= least and array.max() <= most):
+        where = np.argwhere(~((array >= least) & (array <= most)))[0]
         rule = "finite and not negative" if least == 0 else "finite"
         raise ValueError(
-            f"{name} must be {rule} (and under {LARGEST:g} in size), "
+            f"{name} must be {rule} (and under {most:g} in size), "
             f"but holds {array[tuple(where)]} at {where.tolist()}"
         )
     return array
@@ -95,6 +97,15 @@ def real(name: str, value: Any, least: float = 0, most: float = LARGEST) -> floa
         rule = f"of at least {least:g}" if most == LARGEST else f"from {least:g} to {most:g}"
         raise ValueError(f"{name} must be a number {rule}, got {value!r}")
     return float(value)
+
+
+def generator(seed: Any, name: str = "rng") -> np.random.Generator:
+    try:
+        if isinstance(seed, np.random.RandomState):
+            seed = seed.randint(2**32, size=4, dtype=np.uint64)
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be a seed or a Generator, got {seed!r}") from None
 
 
 def choice(name: str, value: Any, *options: str) -> str:

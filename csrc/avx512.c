@@ -1,0 +1,3 @@
+#define DS_ISA avx512
+#define DS_WIDTH 8
+#include "steps.h"

@@ -1,0 +1,129 @@
+/* The vector steps that the Cython kernels call, as one table per instruction set.
+ * Nothing here allocates, starts a thread or knows Python. */
+#ifndef DIALSTAT_H
+#define DIALSTAT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    DS_LANES = 8, /* draws in a block, on every instruction set, so that a seed means one thing */
+    DS_PANEL = 4, /* rows of a matrix that are multiplied together */
+    DS_BATCH = 8, /* steps whose transition beliefs are added together */
+};
+
+/* ---- Random variates. An array of draws holds DS_LANES values for each entry. ---- */
+
+typedef struct {
+    uint64_t word[4][DS_LANES];
+} ds_rng;
+
+/* A sparse matrix by rows. */
+typedef struct {
+    ptrdiff_t n_rows;
+    const int32_t *start, *column;
+    const double *value;
+} ds_sparse;
+
+/* ---- Policy values. `lanes` systems share one pattern and are solved side by side. ---- */
+
+/* Row s * n_actions + a holds the distinct outcomes of action a in state s. */
+typedef struct {
+    ptrdiff_t n_states, n_actions;
+    const int32_t *start, *next;
+    const double *reward;
+} ds_table;
+
+/* Where an outcome's probability goes within its state's equation. */
+enum { DS_SLOT_END, DS_SLOT_SELF, DS_SLOT_FIRST };
+
+/* The equations of one policy, in solving order: v[i] = reward[i] + sum of entry * v[column]. */
+typedef struct {
+    ptrdiff_t n;
+    const double *policy; /* (states, actions) */
+    double discount;
+    int pooled;
+    int32_t *state, *slot, *start, *column;
+    int32_t *lower_start, *lower, *upper_start, *upper; /* the pattern with fill-in */
+} ds_pattern;
+
+typedef struct {
+    ptrdiff_t lanes;
+    double *entry, *leak, *reward, *upper;
+    double *work; /* 6 * n + DS_SLOT_FIRST values a lane */
+} ds_system;
+
+/* ---- Sequences. A tile holds one row per feature or state, and frames side by side. ---- */
+
+typedef struct {
+    double *value;
+    ptrdiff_t n_rows, n_frames, stride;
+} ds_tile;
+
+/* Probabilities as they are; as logarithms; as logarithms of the best path alone. */
+enum { DS_SCALED, DS_LOG, DS_BEST };
+
+/* Rows are padded to `width` with probability 0. Without `label_step` every label is given and
+ * a step has one row; with it a step has a row for each label. */
+typedef struct {
+    int mode;
+    ptrdiff_t n_labels, n_states, width, n_rows;
+    const double *start;                        /* (labels, width) */
+    const double *step, *step_back;             /* (labels, states, width), and transposed */
+    const double *label_step, *label_step_back; /* (labels, labels), and transposed */
+    const double *unreachable;                  /* (labels, width): 1 where no step leads */
+} ds_chain;
+
+/* Consecutive steps of one sequence. */
+typedef struct {
+    ptrdiff_t n;
+    const int32_t *labels;  /* -1 is unknown; NULL when there are none */
+    const double *previous; /* alpha of the step before; NULL at the sequence's start */
+    double *emission, *alpha, *shift;
+    double *work; /* 4 * n_rows * width values */
+} ds_run;
+
+typedef struct {
+    double *transitions;       /* (labels, states, width) */
+    double *label_transitions; /* (labels, labels) */
+    double *waiting;           /* (labels, DS_BATCH, 2, width) */
+    int32_t *n_waiting;        /* (labels) */
+} ds_tally;
+
+typedef struct {
+    const char *name;
+    ptrdiff_t width;
+
+    void (*seed)(ds_rng *, const uint64_t key[2], uint64_t block);
+    void (*reweigh)(ds_rng *, const ds_sparse *, ptrdiff_t n_users, double *work, double *out);
+    void (*gammas)(ds_rng *, const double *shape, int per_lane, const int32_t *start,
+                   ptrdiff_t n_groups, double *work, double *out);
+
+    void (*assemble)(const ds_table *, const ds_pattern *, const double *weight, double least,
+                     ds_system *);
+    void (*eliminate)(const ds_pattern *, ds_system *, ptrdiff_t from, ptrdiff_t to, double *v);
+    int (*refine)(const ds_pattern *, ds_system *, const double *reward, const double *relative,
+                  double absolute, ptrdiff_t n_steps, double *v);
+
+    void (*to_tile)(const double *rows, ptrdiff_t row_stride, ds_tile *);
+    void (*from_tile)(const ds_tile *, double *rows, ptrdiff_t row_stride);
+    int (*within)(const ds_tile *, double least, double most);
+    void (*log_gaussian)(const ds_tile *, const double *mean, const double *factor, int full,
+                         double constant, double *work, double *out);
+    void (*mix)(ds_tile *components, double *out);
+    void (*exponentiate)(ds_tile *, double *shift);
+    void (*moments)(const ds_tile *, const double *mean, const double *weight, int full,
+                    double *work, double *out);
+
+    int (*forward)(const ds_chain *, const ds_run *);
+    void (*backward)(const ds_chain *, const ds_run *, double *beta, int keep_beta, ds_tally *);
+    void (*settle)(const ds_chain *, ds_tally *);
+    double (*log_total)(const ds_chain *, const double *alpha);
+    void (*normalise)(const ds_chain *, const ds_run *);
+    void (*trace)(const ds_chain *, const ds_run *, int32_t *labels, int32_t *states);
+} ds_steps;
+
+/* The tables that this processor can run, fastest first, then NULL. */
+const ds_steps *ds_available(int rank);
+
+#endif

@@ -1,0 +1,72 @@
+/* exp, log, sine and cosine of vectors, each good to a few units in the last place. */
+#ifndef DS_ELEMENTARY_H
+#define DS_ELEMENTARY_H
+
+#include "vector.h"
+
+#define LN2 0.6931471805599453
+#define ONE_BITS UINT64_C(0x3ff0000000000000)
+
+/* c[0] + c[1] x + ... for an even n. Two interleaved chains halve the latency. */
+INLINE vec polynomial(vec x, const double *c, const int n) {
+    vec square = x * x, even = splat(c[n - 2]), odd = splat(c[n - 1]);
+    UNROLL
+    for (int i = n - 4; i >= 0; i -= 2) {
+        even = even * square + c[i];
+        odd = odd * square + c[i + 1];
+    }
+    return odd * x + even;
+}
+
+/* For x below 709. Results that would be subnormal are 0. */
+INLINE vec vexp(vec x) {
+    static const double taylor[] = {1.0,          1.0 / 2,       1.0 / 6,        1.0 / 24,
+                                    1.0 / 120,    1.0 / 720,     1.0 / 5040,     1.0 / 40320,
+                                    1.0 / 362880, 1.0 / 3628800, 1.0 / 39916800, 1.0 / 479001600};
+    /* Adding 1.5 * 2^52 rounds to a whole number and leaves it in the low bits. */
+    const double rounder = 0x1.8p52, ln2_high = 0x1.62e42feep-1, ln2_low = 0x1.a39ef35793c76p-33;
+    vec rounded = x * (1 / LN2) + rounder, twos = rounded - rounder;
+    vec rest = x - twos * ln2_high - twos * ln2_low;
+    vec mantissa = rest * polynomial(rest, taylor, 12) + 1.0;
+    return as_vec((as_bits(mantissa) + (as_bits(rounded) << 52)) & at_most(splat(-708), x));
+}
+
+/* For positive, normal x. Zero gives about -709. */
+INLINE vec vlog(vec x) {
+    static const double atanh_series[] = {2.0,      2.0 / 3,  2.0 / 5,  2.0 / 7,  2.0 / 9,
+                                          2.0 / 11, 2.0 / 13, 2.0 / 15, 2.0 / 17, 2.0 / 19};
+    /* Split x into a power of two and a mantissa between sqrt(1/2) and sqrt(2). */
+    const uint64_t root_half = UINT64_C(0x3fe6a09e667f3bcd);
+    bits moved = as_bits(x) + (ONE_BITS - root_half);
+    vec twos = as_vec((moved >> 52) | as_bits(splat(0x1p52))) - (0x1p52 + 1023);
+    vec mantissa = as_vec((moved & (UINT64_MAX >> 12)) + root_half);
+    vec ratio = (mantissa - 1.0) / (mantissa + 1.0);
+    return ratio * polynomial(ratio * ratio, atanh_series, 10) + twos * LN2;
+}
+
+/* The point at `turns` (from -1/2 to 1/2) of the way round the unit circle. */
+INLINE void circle(vec turns, vec *cosine, vec *sine) {
+    static const double taylor[] = {
+        1.0,          -1.0 / 6,        1.0 / 120,        -1.0 / 5040,
+        1.0 / 362880, -1.0 / 39916800, 1.0 / 6227020800, -1.0 / 1307674368000};
+    static const double cosine_taylor[] = {
+        1.0,         -1.0 / 2,       1.0 / 24,        -1.0 / 720,
+        1.0 / 40320, -1.0 / 3628800, 1.0 / 479001600, -1.0 / 87178291200};
+    /* The series are short at a quarter of the angle, which is then doubled twice. */
+    vec angle = turns * 1.5707963267948966, square = angle * angle;
+    vec s = angle * polynomial(square, taylor, 8), c = polynomial(square, cosine_taylor, 8);
+    UNROLL
+    for (int i = 0; i < 2; i++) {
+        vec twice = s + s;
+        vec doubled = twice * c;
+        c = 1.0 - twice * s;
+        s = doubled;
+    }
+    *cosine = c;
+    *sine = s;
+}
+
+/* A finite stand-in for a largest logarithm of -inf, so that subtracting it gives no NaN. */
+INLINE vec finite_shift(vec largest) { return vmax(largest, splat(-0x1p1023)); }
+
+#endif

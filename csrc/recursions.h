@@ -1,0 +1,267 @@
+/* Forward, backward and Viterbi steps over (label, state), with states in lanes. A step passes
+ * through the label chain and then through its label's matrix, never through their product. */
+#include "semiring.h"
+
+/* Underflow loses at most 1e-308 of a scaled probability. While every state that a step can reach
+ * is predicted above SAFE, no such loss can ever matter. */
+#define SAFE 1e-130
+#define RESCALE_BELOW 1e-30
+
+typedef struct {
+    ptrdiff_t first, end;
+} label_range;
+
+INLINE label_range labels_at(const ds_chain *chain, const ds_run *run, const int joint,
+                             ptrdiff_t t) {
+    ptrdiff_t label = run->labels ? run->labels[t] : joint ? -1 : 0;
+    return joint && label < 0 ? (label_range){0, chain->n_labels} : (label_range){label, label + 1};
+}
+
+/* The belief in the states before a step, given that the step has this label. */
+INLINE const double *entering(const ds_chain *chain, const int mode, const int joint,
+                              ptrdiff_t width, const double *previous, ptrdiff_t label,
+                              double *work) {
+    if (!joint)
+        return previous;
+    product(mode, chain->label_step_back + label * chain->n_labels, chain->n_labels, previous,
+            width, work);
+    return work;
+}
+
+INLINE int forward_of(const ds_chain *shared, const ds_run *shared_run, const int mode,
+                      const int joint, const ptrdiff_t width) {
+    const ds_chain chain = *shared;
+    const ds_run run = *shared_run;
+    const ptrdiff_t size = joint ? chain.n_labels * width : width;
+    const double *previous = run.previous;
+    vec least = splat(1);
+    for (ptrdiff_t t = 0; t < run.n; t++) {
+        double *alpha = run.alpha + t * size, *emission = run.emission + t * width;
+        label_range labels = labels_at(&chain, &run, joint, t);
+        vec largest = nothing(mode);
+        for (ptrdiff_t j = 0; joint && j < size; j += W)
+            store(alpha + j, nothing(mode));
+        for (ptrdiff_t label = labels.first; label < labels.end; label++) {
+            double *row = joint ? alpha + label * width : alpha;
+            if (previous)
+                product(mode, entering(&chain, mode, joint, width, previous, label, run.work),
+                        chain.n_states, chain.step + label * chain.n_states * width, width, row);
+            for (ptrdiff_t j = 0; j < width; j += W) {
+                vec predicted = previous ? load(row + j) : load(chain.start + label * width + j);
+                if (mode == DS_SCALED && previous)
+                    least = vmin(least, predicted + load(chain.unreachable + label * width + j));
+                store(row + j, times(mode, predicted, load(emission + j)));
+                largest = vmax(largest, load(row + j));
+            }
+        }
+        /* Rescaling the emission too spares the backward pass from knowing the scale. */
+        if (mode == DS_LOG || (mode == DS_SCALED && all(below(largest, splat(RESCALE_BELOW))))) {
+            largest = max_across(largest);
+            if (mode == DS_SCALED && first_lane(largest) < SAFE)
+                return 0;
+            divide(mode, alpha, size, largest);
+            divide(mode, emission, width, largest);
+            run.shift[t] += first_lane(mode == DS_SCALED ? vlog(largest) : largest);
+        }
+        previous = alpha;
+    }
+    return all(at_most(splat(SAFE), least));
+}
+
+/* Narrow chains get loops of constant length, as their steps are only a few dozen instructions. */
+#define BY_SHAPE(function, mode, ...)                                                              \
+    (chain->label_step       ? function(__VA_ARGS__, mode, 1, chain->width)                        \
+     : mode == DS_LOG        ? function(__VA_ARGS__, mode, 0, chain->width)                        \
+     : chain->width == W     ? function(__VA_ARGS__, mode, 0, W)                                   \
+     : chain->width == 2 * W ? function(__VA_ARGS__, mode, 0, 2 * W)                               \
+                             : function(__VA_ARGS__, mode, 0, chain->width))
+
+/* Fill in alpha, up to factors whose logarithms are added to `shift`. Returns 0 if scaled
+ * arithmetic cannot be trusted on this run, which must then be done in logarithms. */
+static int forward(const ds_chain *chain, const ds_run *run) {
+    if (chain->mode == DS_SCALED)
+        return BY_SHAPE(forward_of, DS_SCALED, chain, run);
+    if (chain->mode == DS_LOG)
+        return BY_SHAPE(forward_of, DS_LOG, chain, run);
+    return BY_SHAPE(forward_of, DS_BEST, chain, run);
+}
+
+/* Add a batch of outer products at once: one at a time is bound by memory. */
+static void settle_label(const ds_chain *chain, ds_tally *tally, ptrdiff_t label) {
+    const ptrdiff_t width = chain->width, n_states = chain->n_states;
+    const double *waiting = tally->waiting + label * DS_BATCH * 2 * width;
+    const double *step = chain->step + label * n_states * width;
+    double *counts = tally->transitions + label * n_states * width;
+    for (ptrdiff_t j = 0; j < width; j += W) {
+        vec after[DS_BATCH];
+        UNROLL
+        for (int k = 0; k < DS_BATCH; k++)
+            after[k] =
+                k < tally->n_waiting[label] ? load(waiting + (2 * k + 1) * width + j) : splat(0);
+        for (ptrdiff_t i = 0; i < n_states; i++) {
+            vec sum[2] = {waiting[i] * after[0], waiting[2 * width + i] * after[1]};
+            UNROLL
+            for (int k = 2; k < DS_BATCH; k++)
+                sum[k % 2] += waiting[2 * k * width + i] * after[k];
+            add_to(counts + i * width + j, (sum[0] + sum[1]) * load(step + i * width + j));
+        }
+    }
+    tally->n_waiting[label] = 0;
+}
+
+/* Complete the tally. `chain` is the scaled one. */
+static void settle(const ds_chain *chain, ds_tally *tally) {
+    for (ptrdiff_t label = 0; label < chain->n_labels; label++)
+        if (tally->n_waiting[label])
+            settle_label(chain, tally, label);
+}
+
+INLINE void tally_step(const ds_chain *chain, const int mode, ptrdiff_t width, ptrdiff_t label,
+                       const double *before, const double *after, ds_tally *tally) {
+    if (mode == DS_SCALED) {
+        double *slot = tally->waiting + (label * DS_BATCH + tally->n_waiting[label]) * 2 * width;
+        for (ptrdiff_t j = 0; j < width; j += W) {
+            store(slot + j, load(before + j));
+            store(slot + width + j, load(after + j));
+        }
+        if (++tally->n_waiting[label] == DS_BATCH)
+            settle_label(chain, tally, label);
+        return;
+    }
+    for (ptrdiff_t i = 0, at = label * chain->n_states * width; i < chain->n_states; i++)
+        for (ptrdiff_t j = 0; j < width; j += W, at += W) {
+            vec term = before[i] + load(chain->step + at) + load(after + j);
+            if (flags(below(splat(-100), term))) /* the cap is for rounding in huge logarithms */
+                add_to(tally->transitions + at, vexp(vmin(term, splat(0))));
+        }
+}
+
+INLINE void tally_labels(const ds_chain *chain, const int mode, const double *previous,
+                         ptrdiff_t label, const double *ahead, ds_tally *tally) {
+    for (ptrdiff_t from = 0; from < chain->n_labels; from++, previous += chain->width) {
+        ptrdiff_t at = from * chain->n_labels + label;
+        vec sum = splat(0), step = splat(chain->label_step[at]);
+        for (ptrdiff_t j = 0; j < chain->width; j += W) {
+            vec term = times(mode, times(mode, load(previous + j), step), load(ahead + j));
+            sum += linear(mode, mode == DS_LOG ? vmin(term, splat(0)) : term);
+        }
+        tally->label_transitions[at] += first_lane(sum_across(sum));
+    }
+}
+
+INLINE void backward_of(const ds_chain *shared, const ds_run *shared_run, double *beta,
+                        int keep_beta, ds_tally *tally, const int mode, const int joint,
+                        const ptrdiff_t width) {
+    const ds_chain chain = *shared;
+    const ds_run run = *shared_run;
+    const ptrdiff_t n_labels = chain.n_labels, size = joint ? n_labels * width : width;
+    double *after = run.work, *ahead = joint ? after + size : beta, *before = after + 2 * size;
+    for (ptrdiff_t t = run.n - 1; t >= 0; t--) {
+        double *alpha = run.alpha + t * size, *emission = run.emission + t * width;
+        const double *previous = t ? alpha - size : run.previous;
+        label_range labels = labels_at(&chain, &run, joint, t);
+        if (!keep_beta) {
+            multiply(mode, alpha, beta, size, alpha);
+            /* The sum of alpha times beta is the same at every step, but for rounding. */
+            if (mode == DS_LOG || t == run.n - 1) {
+                vec sum = total(mode, alpha, size);
+                divide(mode, alpha, size, sum);
+                divide(mode, beta, size, sum);
+            }
+            for (ptrdiff_t j = 0; mode == DS_LOG && j < size; j += W)
+                store(alpha + j, vexp(load(alpha + j)));
+        }
+        for (ptrdiff_t label = labels.first; label < labels.end; label++) {
+            ptrdiff_t row = joint ? label * width : 0;
+            multiply(mode, emission, beta + row, width, after);
+            if (keep_beta)
+                memcpy(emission, beta, width * sizeof(double));
+            if (!previous)
+                return;
+            product(mode, after, chain.n_states, chain.step_back + label * chain.n_states * width,
+                    width, ahead + row);
+            if (tally)
+                tally_step(shared, mode, width, label,
+                           entering(&chain, mode, joint, width, previous, label, before), after,
+                           tally);
+            if (tally && joint)
+                tally_labels(&chain, mode, previous, label, ahead + row, tally);
+        }
+        for (ptrdiff_t from = 0; joint && from < n_labels; from++)
+            product(mode, chain.label_step + from * n_labels + labels.first,
+                    labels.end - labels.first, ahead + labels.first * width, width,
+                    beta + from * width);
+    }
+}
+
+/* Turn alpha into beliefs given the whole sequence. `beta` comes in for the run's last step, and
+ * goes out for the step before its first. With `keep_beta`, alpha stays and beta replaces the
+ * emissions. `tally`, if given, gathers the beliefs in transitions. */
+static void backward(const ds_chain *chain, const ds_run *run, double *beta, int keep_beta,
+                     ds_tally *tally) {
+    if (chain->mode == DS_SCALED)
+        BY_SHAPE(backward_of, DS_SCALED, chain, run, beta, keep_beta, tally);
+    else
+        BY_SHAPE(backward_of, DS_LOG, chain, run, beta, keep_beta, tally);
+}
+
+static double log_total(const ds_chain *chain, const double *alpha) {
+    ptrdiff_t size = chain->n_rows * chain->width;
+    if (chain->mode == DS_SCALED)
+        return first_lane(vlog(total(DS_SCALED, alpha, size)));
+    return first_lane(chain->mode == DS_LOG ? total(DS_LOG, alpha, size)
+                                            : total(DS_BEST, alpha, size));
+}
+
+/* Turn alpha into beliefs given the steps so far. */
+static void normalise(const ds_chain *chain, const ds_run *run) {
+    ptrdiff_t size = chain->n_rows * chain->width;
+    for (double *alpha = run->alpha; alpha < run->alpha + run->n * size; alpha += size) {
+        for (ptrdiff_t j = 0; chain->mode == DS_LOG && j < size; j += W)
+            store(alpha + j, vexp(load(alpha + j)));
+        divide(DS_SCALED, alpha, size, total(DS_SCALED, alpha, size));
+    }
+}
+
+/* The first place where a + b is largest; that sum goes to `best`. */
+INLINE int32_t best_of(const double *a, const double *b, ptrdiff_t width, double *best) {
+    vec largest = load(a) + load(b);
+    for (ptrdiff_t j = W; j < width; j += W)
+        largest = vmax(largest, load(a + j) + load(b + j));
+    largest = max_across(largest);
+    *best = first_lane(largest);
+    for (ptrdiff_t j = 0; j < width; j += 64) {
+        uint64_t found = 0;
+        for (ptrdiff_t k = 0; k < smaller(64, width - j); k += W)
+            found |= (uint64_t)flags(at_most(largest, load(a + j + k) + load(b + j + k))) << k;
+        if (found)
+            return (int32_t)j + lowest_bit(found);
+    }
+    return 0;
+}
+
+/* The best path through a whole sequence. Finding each step's best predecessor again, for the one
+ * state on the path, costs less than keeping a pointer for every state. */
+static void trace(const ds_chain *chain, const ds_run *run, int32_t *labels, int32_t *states) {
+    const ptrdiff_t width = chain->width, n_labels = chain->n_labels;
+    const int joint = chain->label_step != NULL;
+    const double *step = memset(run->work, 0, width * sizeof(double)), *label_step = NULL;
+    for (ptrdiff_t t = run->n - 1; t >= 0; t--) {
+        const double *alpha = run->alpha + t * chain->n_rows * width;
+        label_range range = labels_at(chain, run, joint, t);
+        ptrdiff_t label = range.first, state;
+        double best, score;
+        state = best_of(alpha + (joint ? label * width : 0), step, width, &best);
+        best += label_step ? label_step[label] : 0;
+        for (ptrdiff_t other = label + 1; other < range.end; other++) {
+            int32_t rival = best_of(alpha + other * width, step, width, &score);
+            score += label_step ? label_step[other] : 0;
+            if (score > best)
+                best = score, label = other, state = rival;
+        }
+        labels[t] = (int32_t)label;
+        states[t] = (int32_t)state;
+        step = chain->step_back + (label * chain->n_states + state) * width;
+        label_step = joint ? chain->label_step_back + label * n_labels : NULL;
+    }
+}

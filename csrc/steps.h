@@ -1,0 +1,35 @@
+/* Every step at width DS_WIDTH, exported as the table ds_<DS_ISA>. */
+#include "gaussians.h"
+#include "random.h"
+#include "recursions.h"
+#include "systems.h"
+#include "tiles.h"
+
+#define QUOTED_(name) #name
+#define QUOTED(name) QUOTED_(name)
+#define TABLE_(name) ds_##name
+#define TABLE(name) TABLE_(name)
+
+const ds_steps TABLE(DS_ISA) = {
+    .name = QUOTED(DS_ISA),
+    .width = W,
+    .seed = seed,
+    .reweigh = reweigh,
+    .gammas = gammas,
+    .assemble = assemble,
+    .eliminate = eliminate,
+    .refine = refine,
+    .to_tile = to_tile,
+    .from_tile = from_tile,
+    .within = within,
+    .log_gaussian = log_gaussian,
+    .mix = mix,
+    .exponentiate = exponentiate,
+    .moments = moments,
+    .forward = forward,
+    .backward = backward,
+    .settle = settle,
+    .log_total = log_total,
+    .normalise = normalise,
+    .trace = trace,
+};

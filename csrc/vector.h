@@ -1,0 +1,159 @@
+/* Vectors of W doubles. Whatever differs between widths or compilers stands in this file. */
+#ifndef DS_VECTOR_H
+#define DS_VECTOR_H
+
+#include <math.h>
+#include <string.h>
+
+#include "dialstat.h"
+
+#ifdef __GNUC__
+#define W DS_WIDTH
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+INLINE int lowest_bit(uint64_t flags) { return __builtin_ctzll(flags); }
+#else
+#define W 1
+#define INLINE static inline
+#define UNROLL
+INLINE int lowest_bit(uint64_t flags) {
+    int bit = 0;
+    while (!(flags >> bit & 1))
+        bit++;
+    return bit;
+}
+#endif
+
+#if W == 1
+typedef double vec;
+typedef uint64_t bits;
+#define MASK(comparison) (0 - (bits)(comparison))
+#else
+typedef double vec __attribute__((vector_size(8 * W)));
+typedef uint64_t bits __attribute__((vector_size(8 * W)));
+#define MASK(comparison) ((bits)(comparison))
+#endif
+
+typedef union {
+    vec real;
+    bits whole;
+    double lane[W];
+    uint64_t word[W];
+} pun;
+
+INLINE bits as_bits(vec x) { return (pun){.real = x}.whole; }
+INLINE vec as_vec(bits x) { return (pun){.whole = x}.real; }
+INLINE vec splat(double x) { return x - (vec){0}; }
+
+#if W == 1
+INLINE vec load(const double *from) { return *from; }
+INLINE void store(double *to, vec x) { *to = x; }
+#else
+typedef double unaligned __attribute__((vector_size(8 * W), aligned(8)));
+INLINE vec load(const double *from) { return *(const unaligned *)from; }
+INLINE void store(double *to, vec x) { *(unaligned *)to = x; }
+#endif
+
+INLINE void add_to(double *to, vec x) { store(to, load(to) + x); }
+
+INLINE bits below(vec a, vec b) { return MASK(a < b); }
+INLINE bits at_most(vec a, vec b) { return MASK(a <= b); }
+INLINE vec pick(bits mask, vec yes, vec no) {
+    return as_vec((mask & as_bits(yes)) | (~mask & as_bits(no)));
+}
+INLINE vec vabs(vec x) { return as_vec(as_bits(x) & (UINT64_MAX >> 1)); }
+
+/* `flags` packs a mask into one bit a lane. `vmax` and `vmin` give b where either is NaN. */
+#if W > 1 && defined(__x86_64__)
+#include <immintrin.h>
+#if W == 8
+#define X86(name) _mm512_##name##_pd
+INLINE unsigned flags(bits mask) { return _mm512_movepi64_mask((__m512i)mask); }
+#else
+#if W == 4
+#define X86(name) _mm256_##name##_pd
+#else
+#define X86(name) _mm_##name##_pd
+#endif
+INLINE unsigned flags(bits mask) { return (unsigned)X86(movemask)(as_vec(mask)); }
+#endif
+INLINE vec vmax(vec a, vec b) { return X86(max)(a, b); }
+INLINE vec vmin(vec a, vec b) { return X86(min)(a, b); }
+INLINE vec vsqrt(vec x) { return X86(sqrt)(x); }
+#else
+INLINE unsigned flags(bits mask) {
+    pun lanes = {.whole = mask};
+    unsigned packed = 0;
+    for (int i = 0; i < W; i++)
+        packed |= (unsigned)(lanes.word[i] & 1) << i;
+    return packed;
+}
+#if W == 1
+INLINE vec vmax(vec a, vec b) { return a > b ? a : b; }
+INLINE vec vmin(vec a, vec b) { return a < b ? a : b; }
+#else
+INLINE vec vmax(vec a, vec b) { return pick(below(b, a), a, b); }
+INLINE vec vmin(vec a, vec b) { return pick(below(a, b), a, b); }
+#endif
+INLINE vec vsqrt(vec x) {
+    pun lanes = {.real = x};
+    for (int i = 0; i < W; i++)
+        lanes.lane[i] = sqrt(lanes.lane[i]);
+    return lanes.real;
+}
+#endif
+
+INLINE int all(bits mask) { return flags(mask) == (1u << W) - 1; }
+
+/* The even, and the odd, lanes of a followed by those of b. */
+#if W == 1
+#define SHUFFLE(a, b, ...) ((void)b, a)
+#elif defined(__clang__)
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (bits){__VA_ARGS__})
+#endif
+#if W == 8
+#define EVERY_OTHER(i) i, i + 2, i + 4, i + 6, i + 8, i + 10, i + 12, i + 14
+#elif W == 4
+#define EVERY_OTHER(i) i, i + 2, i + 4, i + 6
+#else
+#define EVERY_OTHER(i) i, i + 2
+#endif
+INLINE vec evens(vec a, vec b) { return SHUFFLE(a, b, EVERY_OTHER(0)); }
+INLINE vec odds(vec a, vec b) { return SHUFFLE(a, b, EVERY_OTHER(1)); }
+
+enum { HALVINGS = W / 2 - W / 8 };
+
+/* The sum, or the largest, of the lanes, in every lane. */
+INLINE vec sum_across(vec x) {
+    UNROLL
+    for (int i = 0; i < HALVINGS; i++)
+        x = evens(x, x) + odds(x, x);
+    return x;
+}
+INLINE vec max_across(vec x) {
+    UNROLL
+    for (int i = 0; i < HALVINGS; i++)
+        x = vmax(evens(x, x), odds(x, x));
+    return x;
+}
+INLINE double first_lane(vec x) { return (pun){.real = x}.lane[0]; }
+
+/* out[i] is the sum of the lanes of x[i]. n is a multiple of W, and x is overwritten. */
+INLINE void sum_each(vec *x, const int n, double *out) {
+    UNROLL
+    for (int round = 1; round <= HALVINGS; round++) {
+        UNROLL
+        for (int i = 0; i < n >> round; i++)
+            x[i] = evens(x[2 * i], x[2 * i + 1]) + odds(x[2 * i], x[2 * i + 1]);
+    }
+    UNROLL
+    for (int i = 0; i < n / W; i++)
+        store(out + i * W, x[i]);
+}
+
+INLINE ptrdiff_t round_up(ptrdiff_t n, ptrdiff_t unit) { return (n + unit - 1) / unit * unit; }
+INLINE ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
+
+#endif

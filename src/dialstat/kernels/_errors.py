@@ -1,0 +1,23 @@
+from collections.abc import Hashable, Sequence
+
+
+class UnboundedError(ValueError):
+    """At discount 1, a loop that is never left keeps paying or charging. `states` lists it."""
+
+    def __init__(self, states: Sequence[Hashable]) -> None:
+        super().__init__(states)
+        self.states = states
+
+    def __str__(self) -> str:
+        shown = ", ".join(map(str, self.states[:8])) + (", ..." if len(self.states) > 8 else "")
+        return (
+            f"the value is unbounded at discount 1: the loop through states [{shown}] "
+            "has rewards and never ends. Use a discount below 1"
+        )
+
+
+class Stalled(ValueError):
+    """Iteration could not prove its answer, so the call is tried again by elimination."""
+
+    def __str__(self) -> str:
+        return "the model mixes too slowly to iterate, and is too large to eliminate: lower the discount"

@@ -1,0 +1,269 @@
+"""Optimal policies by policy iteration, on all of a table or with folds of its users held out."""
+
+import numpy as np
+
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, uint8_t
+from libc.string cimport memcpy, memset
+
+from dialstat.kernels._runtime cimport Worker, run
+from dialstat.kernels._solver cimport Solver
+from dialstat.kernels._steps cimport ds_table
+from dialstat.kernels._table cimport Table, group_by
+
+# Relative to the largest value. Actions closer than TIE are equally good.
+cdef double TOLERANCE = 1e-12
+cdef double TIE = 1e-11
+cdef int SWEEPS = 4  # of value iteration between evaluations, which cost far more
+
+
+cdef class PolicyIteration(Worker):
+    cdef Table table
+    cdef ds_table rows
+    cdef Solver solver
+    cdef double discount
+    cdef double* weight  # of each outcome
+    cdef double* total  # of each row
+    cdef double* mean_reward  # of each row
+    cdef double* chosen  # the policy as a matrix
+    cdef double* value  # of each state; value[-1] is the end's
+    cdef int32_t* action
+    cdef int32_t* bounded_action  # the last policy that was evaluated
+    cdef int32_t* order
+    cdef Py_ssize_t n_active
+    cdef int32_t* arrival_start
+    cdef int32_t* arrival  # outcomes by next state
+    cdef int32_t* quiet  # whether a row can be taken for ever with no reward
+    cdef int32_t* queued
+
+    def __init__(self, Table table, double discount, bint insist):
+        cdef Py_ssize_t n = table.rows.n_states
+        self.table, self.rows, self.discount = table, table.rows, discount
+        self.solver = Solver(table, discount, 1, TOLERANCE, False, insist)
+        self.weight = table.weight
+        self.total, self.mean_reward = self.doubles(table.n_rows), self.doubles(table.n_rows)
+        self.chosen, self.value = self.doubles(table.n_rows), self.doubles(n + 1) + 1
+        self.action, self.bounded_action = self.indices(n), self.indices(n)
+        self.order = self.indices(n)
+        if discount == 1:
+            self.arrival_start, self.arrival = self.indices(n + 2), self.indices(table.n_outcomes)
+            self.quiet, self.queued = self.indices(table.n_rows), self.indices(n)
+            group_by(self.rows.next, table.n_outcomes, n, self.arrival_start, self.arrival)
+
+    cdef int optimise(self, bint lenient) noexcept nogil:
+        """With `lenient`, a loop that pays is no error: the search stops short of it."""
+        cdef Py_ssize_t n = self.rows.n_states, n_actions = self.rows.n_actions, row, e, s, round
+        cdef double total, reward
+        for s in range(n):
+            self.action[s] = -1
+            for row in range((s + 1) * n_actions - 1, s * n_actions - 1, -1):
+                total = reward = 0
+                for e in range(self.rows.start[row], self.rows.start[row + 1]):
+                    total += self.weight[e]
+                    reward += self.weight[e] * self.rows.reward[e]
+                self.total[row] = total
+                if total > 0:
+                    self.mean_reward[row], self.action[s] = reward / total, row - s * n_actions
+        memset(self.value - 1, 0, (n + 1) * sizeof(double))
+        if self.discount == 1:
+            self.head_for_an_end()
+        # Sweeps that meet successors first carry a distant reward back in one pass.
+        self.solver.order(self.total, self.weight, False)
+        self.n_active = self.solver.pattern.n
+        memcpy(self.order, self.solver.pattern.state, self.n_active * sizeof(int32_t))
+        if self.discount < 1:
+            self.improve()
+        for round in range(1000 + n):
+            self.mark_chosen()
+            self.solver.plan(self.chosen, self.weight)
+            if self.solver.loop_size and lenient:
+                if round:
+                    memcpy(self.action, self.bounded_action, n * sizeof(int32_t))
+                return 0
+            if self.evaluate() < 0 or self.stopped():
+                return -1
+            memcpy(self.bounded_action, self.action, n * sizeof(int32_t))
+            if not self.improve():
+                return 0
+        with gil:
+            return self.fail(ValueError("policy iteration did not settle: lower the discount"))
+
+    cdef void mark_chosen(self) noexcept nogil:
+        cdef Py_ssize_t s
+        memset(self.chosen, 0, self.table.n_rows * sizeof(double))
+        for s in range(self.rows.n_states):
+            if self.action[s] >= 0:
+                self.chosen[s * self.rows.n_actions + self.action[s]] = 1
+
+    cdef int evaluate(self) noexcept nogil:
+        cdef Py_ssize_t s
+        for s in range(self.solver.pattern.n):
+            self.solver.value[s] = self.value[self.solver.pattern.state[s]]
+        if self.solver.solve(self.weight, 0, self) < 0:
+            return -1
+        for s in range(self.rows.n_states):
+            self.value[s] = 0
+        for s in range(self.solver.pattern.n):
+            self.value[self.solver.pattern.state[s]] = self.solver.value[s]
+        return 0
+
+    cdef inline double worth(self, Py_ssize_t row) noexcept nogil:
+        cdef double onward = 0
+        cdef Py_ssize_t e
+        for e in range(self.rows.start[row], self.rows.start[row + 1]):
+            onward += self.weight[e] * self.value[self.rows.next[e]]
+        return self.mean_reward[row] + self.discount * onward / self.total[row]
+
+    cdef bint improve(self) noexcept nogil:
+        """Switch to clearly better actions. If there are none, settle ties and return False."""
+        cdef Py_ssize_t n_actions = self.rows.n_actions, i, s, a, sweep, best, n_changes = 0
+        cdef double tie = 0, worth, best_worth, own_worth = 0
+        cdef int32_t* first_best = self.solver.scratch
+        for s in range(self.rows.n_states):
+            tie = max(tie, TIE * fabs(self.value[s]))
+        for sweep in range(SWEEPS):
+            n_changes = 0
+            for i in range(self.n_active):
+                s, best, best_worth = self.order[i], -1, 0
+                for a in range(n_actions):
+                    if self.total[s * n_actions + a] > 0:
+                        worth = self.worth(s * n_actions + a)
+                        if best < 0 or worth > best_worth + tie:
+                            best, best_worth = a, worth
+                        if a == self.action[s]:
+                            own_worth = worth
+                first_best[i], self.value[s] = best, own_worth
+                if best_worth > own_worth + tie:
+                    self.action[s], self.value[s] = best, best_worth
+                    n_changes += 1
+            if n_changes == 0 and sweep > 0:
+                break
+            if n_changes == 0:
+                # Undiscounted, an action that ties may be a way of never finishing.
+                for i in range(self.n_active if self.discount < 1 else 0):
+                    self.action[self.order[i]] = first_best[i]
+                return False
+        return True
+
+    cdef void head_for_an_end(self) noexcept nogil:
+        """Start from a policy with finite values: rest where that is free, else move toward rest.
+
+        Improvement can then only close a loop by gaining from it, which proves it unbounded.
+        """
+        cdef Py_ssize_t n = self.rows.n_states, n_actions = self.rows.n_actions
+        cdef Py_ssize_t s, e, k, row, head = 0, tail = 0
+        cdef int32_t* queue = self.order
+        cdef double* arrived = self.chosen  # a row's weight into states that have their action
+        for row in range(self.table.n_rows):
+            self.quiet[row], arrived[row] = self.total[row] > 0, 0
+        for e in range(self.table.n_outcomes):
+            if self.weight[e] > 0 and self.rows.reward[e] != 0:
+                self.quiet[self.table.row[e]] = False
+        for s in range(n):
+            self.queued[s] = self.action[s] >= 0 and not self.rest(s)
+            queue[tail] = s
+            tail += self.queued[s]
+        while head < tail:
+            for k in range(self.arrival_start[queue[head]], self.arrival_start[queue[head] + 1]):
+                row = self.table.row[self.arrival[k]]
+                if self.weight[self.arrival[k]] > 0 and self.quiet[row]:
+                    self.quiet[row], s = False, row // n_actions
+                    if not self.rest(s):
+                        self.queued[s], queue[tail] = True, s
+                        tail += 1
+            head += 1
+
+        # From here `queued` marks the states that still need an action.
+        head = tail = 0
+        for e in range(self.table.n_outcomes):
+            if self.rows.next[e] < 0 or not self.queued[self.rows.next[e]]:
+                arrived[self.table.row[e]] += self.weight[e]
+        for row in range(self.table.n_rows):
+            if arrived[row] > 0 and self.queued[row // n_actions]:
+                self.queued[row // n_actions], queue[tail] = False, row // n_actions
+                tail += 1
+        while head < tail:
+            s = queue[head]
+            head += 1
+            for row in range(s * n_actions, (s + 1) * n_actions):
+                k = s * n_actions + self.action[s]
+                if arrived[row] > 0 and arrived[row] / self.total[row] > arrived[k] / self.total[k]:
+                    self.action[s] = row - s * n_actions
+            for k in range(self.arrival_start[s], self.arrival_start[s + 1]):
+                row = self.table.row[self.arrival[k]]
+                arrived[row] += self.weight[self.arrival[k]]
+                if arrived[row] > 0 and self.queued[row // n_actions]:
+                    self.queued[row // n_actions], queue[tail] = False, row // n_actions
+                    tail += 1
+
+    cdef bint rest(self, Py_ssize_t s) noexcept nogil:
+        """Take the state's first quiet action, if it has one."""
+        cdef Py_ssize_t a
+        for a in range(self.rows.n_actions):
+            if self.quiet[s * self.rows.n_actions + a]:
+                self.action[s] = a
+                return True
+        return False
+
+
+cdef class Whole(PolicyIteration):
+    cdef int32_t[::1] action_out
+    cdef double[::1] value_out
+
+    def __init__(self, table, discount, insist, action_out, value_out):
+        super().__init__(table, discount, insist)
+        self.action_out, self.value_out = action_out, value_out
+
+    cdef int work(self, Py_ssize_t chunk) noexcept nogil:
+        if self.optimise(False) < 0:
+            return -1
+        memcpy(&self.action_out[0], self.action, self.rows.n_states * sizeof(int32_t))
+        memcpy(&self.value_out[0], self.value, self.rows.n_states * sizeof(double))
+        return 0
+
+
+cdef class HeldOut(PolicyIteration):
+    """A chunk is one fold of one split."""
+
+    cdef const int32_t[::1] user
+    cdef const int32_t[:, ::1] folds
+    cdef Py_ssize_t n_folds
+    cdef uint8_t[:, ::1] follows
+
+    def __init__(self, Table table, discount, insist, user, folds, n_folds, follows):
+        super().__init__(table, discount, insist)
+        self.user, self.folds, self.n_folds, self.follows = user, folds, n_folds, follows
+        self.weight = self.doubles(table.n_outcomes)
+
+    cdef int work(self, Py_ssize_t chunk) noexcept nogil:
+        cdef Py_ssize_t split = chunk // self.n_folds, held_out = chunk % self.n_folds, i
+        cdef const int32_t* fold = &self.folds[split, 0]
+        cdef const int32_t* outcome = self.table.outcome
+        memset(self.weight, 0, self.table.n_outcomes * sizeof(double))
+        for i in range(self.table.n_steps):
+            if outcome[i] >= 0 and fold[self.user[i]] != held_out:
+                self.weight[outcome[i]] += self.table.step_weight[i]
+        if self.optimise(True) < 0:
+            return -1
+        self.mark_chosen()
+        for i in range(self.table.n_steps):
+            if outcome[i] >= 0 and fold[self.user[i]] == held_out:
+                self.follows[split, i] = self.chosen[self.table.row[outcome[i]]] > 0
+        return 0
+
+
+def optimal(Table table, discount, insist):
+    action = np.empty(table.rows.n_states, dtype=np.int32)
+    value = np.empty(table.rows.n_states)
+    run(lambda: Whole(table, discount, insist, action, value), 1, 0, None)
+    return action, value
+
+
+def follows_held_out(Table table, discount, user, folds, n_folds, n_threads, insist):
+    follows = np.zeros((len(folds), table.n_steps), dtype=np.uint8)
+    n_chunks = len(folds) * n_folds
+    run(
+        lambda: HeldOut(table, discount, insist, user, folds, n_folds, follows),
+        n_chunks, n_chunks * (2.0 * table.n_steps + 20.0 * table.n_outcomes), n_threads,
+    )
+    return follows

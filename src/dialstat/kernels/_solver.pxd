@@ -1,0 +1,35 @@
+from libc.stdint cimport int32_t
+
+from dialstat.kernels._runtime cimport Buffers, Worker
+from dialstat.kernels._steps cimport ds_pattern, ds_steps, ds_system
+from dialstat.kernels._table cimport Table
+
+
+cdef class Solver(Buffers):
+    cdef Table table
+    cdef const ds_steps* steps
+    cdef ds_pattern pattern
+    cdef ds_system system
+    cdef bint insist, direct
+    cdef double tolerance
+    cdef Py_ssize_t capacity, loop_size
+    cdef int32_t* position  # of each state among the equations; -1 where its value is 0
+    cdef int32_t* loop  # the states of a closed loop that pays
+    cdef int32_t* edge_start
+    cdef int32_t* edge
+    cdef int32_t* scratch
+    cdef double* value  # by position, then lane
+    cdef double* ones
+    cdef double* duration
+
+    cdef void order(self, const double* policy, const double* weight, bint endless) noexcept nogil
+    cdef void place(self, const int32_t* states, Py_ssize_t n, bint endless) noexcept nogil
+    cdef void plan(self, const double* policy, const double* weight) noexcept nogil
+    cdef bint plan_fill(self) noexcept nogil
+    cdef int solve(self, const double* weight, double least, Worker worker) noexcept nogil
+    cdef int iterate(self, Worker worker) noexcept nogil
+    cdef int converge(
+        self, const double* reward, const double* relative, double absolute, double* v,
+        Worker worker,
+    ) noexcept nogil
+    cdef unbounded(self)

@@ -1,0 +1,251 @@
+"""The values of a policy: put its states in order, choose a method, and solve.
+
+Elimination is used where it fills in little, as in small models and along chains. Graphs on which
+it fills in much are mostly those that mix fast, so there iteration converges fast.
+"""
+
+from dialstat.kernels._errors import Stalled, UnboundedError
+
+from libc.math cimport isfinite
+from libc.stdint cimport INT32_MAX
+from libc.stdlib cimport qsort
+from libc.string cimport memcpy, memset
+
+from dialstat.kernels._runtime cimport scalar_steps, vector_steps
+from dialstat.kernels._steps cimport DS_LANES, DS_SLOT_END, DS_SLOT_FIRST, DS_SLOT_SELF
+
+cdef Py_ssize_t MOST_FILL = 1 << 26
+cdef Py_ssize_t MOST_STEPS = 1500
+cdef double LONGEST_HORIZON = 1e6  # beyond it a small residual no longer proves a small error
+cdef double ROUNDING = 1e-14
+
+
+cdef int ascending(const void* a, const void* b) noexcept nogil:
+    return (<const int32_t*>a)[0] - (<const int32_t*>b)[0]
+
+
+cdef class Solver(Buffers):
+    """Solves `lanes` (1 or DS_LANES) models at once. With `insist`, always by elimination."""
+
+    def __init__(
+        self, Table table, double discount, Py_ssize_t lanes, double tolerance, bint pooled,
+        bint insist,
+    ):
+        cdef Py_ssize_t i, n = table.rows.n_states, n_entries = min(table.n_outcomes, n * n)
+        self.table, self.insist, self.tolerance = table, insist, tolerance
+        self.steps = vector_steps() if lanes > 1 else scalar_steps()
+        self.capacity = min(n * n // 2, MOST_FILL if insist else min(4 * n_entries + 8 * n, MOST_FILL))
+        self.position, self.loop = self.indices(n), self.indices(n)
+        self.edge_start, self.edge = self.indices(n + 1), self.indices(table.n_outcomes)
+        self.scratch = self.indices(5 * n)
+        self.pattern = ds_pattern(
+            n=0, policy=NULL, discount=discount, pooled=pooled, state=self.indices(n),
+            slot=self.indices(table.n_outcomes),
+            start=self.indices(n + 1), column=self.indices(n_entries),
+            lower_start=self.indices(n + 1), lower=self.indices(self.capacity + n),
+            upper_start=self.indices(n + 1), upper=self.indices(self.capacity + n),
+        )
+        self.system = ds_system(
+            lanes=lanes, entry=self.doubles(n_entries * lanes), leak=self.doubles(n * lanes),
+            reward=self.doubles(n * lanes), upper=self.doubles(self.capacity * lanes),
+            work=self.doubles((6 * n + DS_SLOT_FIRST) * lanes),
+        )
+        self.value, self.ones = self.zeros(n * lanes), self.doubles(n * lanes)
+        self.duration = self.doubles(n * lanes)
+        for i in range(n * lanes if discount > 0.999 else 0):
+            self.ones[i] = 1
+
+    cdef void order(self, const double* policy, const double* weight, bint endless) noexcept nogil:
+        """List the states so that each strongly connected set follows all it leads to (Tarjan)."""
+        cdef Py_ssize_t n = self.table.rows.n_states, n_actions = self.table.rows.n_actions
+        cdef Py_ssize_t s, row, e, root, target, depth, n_edges = 0, n_open = 0
+        cdef const int32_t* start = self.table.rows.start
+        cdef const int32_t* next_state = self.table.rows.next
+        cdef int32_t* rank = self.scratch  # the place on the stack `pending`; -1 before it
+        cdef int32_t* lowest = rank + n
+        cdef int32_t* cursor = lowest + n
+        cdef int32_t* path = cursor + n
+        cdef int32_t* pending = path + n
+        for s in range(n):
+            self.edge_start[s] = cursor[s] = n_edges
+            rank[s] = -1
+            self.position[s] = -2
+            for row in range(s * n_actions, (s + 1) * n_actions):
+                for e in range(start[row], start[row + 1] if policy[row] > 0 else 0):
+                    self.pattern.slot[e] = DS_SLOT_SELF
+                    self.edge[n_edges] = e
+                    n_edges += weight[e] > 0
+        self.edge_start[n] = n_edges
+        self.pattern.n = self.loop_size = 0
+        for root in range(n):
+            path[0], depth = root, 0 if rank[root] < 0 else -1
+            while depth >= 0:
+                s = path[depth]
+                if rank[s] < 0:
+                    rank[s] = lowest[s] = n_open
+                    pending[n_open] = s
+                    n_open += 1
+                for e in range(cursor[s], self.edge_start[s + 1]):
+                    target = next_state[self.edge[e]]
+                    if target < 0:
+                        continue
+                    if rank[target] < 0:
+                        cursor[s] = e
+                        depth += 1
+                        path[depth] = target
+                        break
+                    lowest[s] = min(lowest[s], lowest[target])
+                else:
+                    depth -= 1
+                    if lowest[s] == rank[s]:
+                        self.place(pending + rank[s], n_open - rank[s], endless)
+                        for e in range(rank[s], n_open):
+                            lowest[pending[e]] = INT32_MAX
+                        n_open = rank[s]
+
+    cdef void place(self, const int32_t* states, Py_ssize_t n, bint endless) noexcept nogil:
+        """Give a connected set its equations, unless it is an end or an endless closed loop."""
+        cdef Py_ssize_t i, k, e, target
+        cdef bint closed = endless or self.edge_start[states[0]] == self.edge_start[states[0] + 1]
+        cdef bint pays = False
+        for i in range(n if closed else 0):
+            for k in range(self.edge_start[states[i]], self.edge_start[states[i] + 1]):
+                e = self.edge[k]
+                target = self.table.rows.next[e]
+                closed = closed and target >= 0 and self.position[target] == -2
+                pays = pays or self.table.rows.reward[e] != 0
+        if closed and pays:
+            memcpy(self.loop, states, n * sizeof(int32_t))
+            self.loop_size = n
+        for i in range(n - 1, -1, -1):
+            self.position[states[i]] = -1 if closed else self.pattern.n
+            if not closed:
+                self.pattern.state[self.pattern.n] = states[i]
+                self.pattern.n += 1
+
+    cdef void plan(self, const double* policy, const double* weight) noexcept nogil:
+        """Lay out the equations for models whose zero weights are those of `weight`."""
+        cdef ds_pattern* p = &self.pattern
+        cdef Py_ssize_t i, j, k, e, target, n_entries = 0
+        cdef int32_t* entry_of = self.scratch
+        self.order(policy, weight, p.discount == 1)
+        p.policy = policy
+        memset(entry_of, -1, p.n * sizeof(int32_t))
+        for i in range(p.n):
+            p.start[i] = n_entries
+            for k in range(self.edge_start[p.state[i]], self.edge_start[p.state[i] + 1]):
+                e = self.edge[k]
+                target = self.table.rows.next[e]
+                j = self.position[target] if target >= 0 else -1
+                if j < 0:
+                    p.slot[e] = DS_SLOT_END
+                elif j != i:
+                    if entry_of[j] < p.start[i]:
+                        entry_of[j], p.column[n_entries] = n_entries, j
+                        n_entries += 1
+                    p.slot[e] = DS_SLOT_FIRST + entry_of[j] - p.start[i]
+        p.start[p.n] = n_entries
+        self.direct = self.plan_fill()
+
+    cdef bint plan_fill(self) noexcept nogil:
+        """Find where elimination fills in. Give up once it would cost more than iteration."""
+        cdef ds_pattern* p = &self.pattern
+        cdef Py_ssize_t i, j, k, n_columns, n_lower = 0, n_upper = 0, reached
+        cdef Py_ssize_t budget = 1LL << 32 if self.insist else 12 * (p.start[p.n] + 6 * p.n)
+        cdef int32_t* seen_in = self.scratch
+        cdef const int32_t* columns
+        memset(seen_in, -1, p.n * sizeof(int32_t))
+        p.lower_start[0] = p.upper_start[0] = 0
+        for i in range(p.n):
+            seen_in[i], reached = i, n_lower
+            columns, n_columns = p.column + p.start[i], p.start[i + 1] - p.start[i]
+            while True:
+                for k in range(n_columns):
+                    j = columns[k]
+                    if seen_in[j] != i:
+                        seen_in[j] = i
+                        p.lower[n_lower] = p.upper[n_upper] = j
+                        n_lower += j < i
+                        n_upper += j > i
+                if reached == n_lower:
+                    break
+                j = p.lower[reached]
+                reached += 1
+                columns, n_columns = p.upper + p.upper_start[j], p.upper_start[j + 1] - p.upper_start[j]
+                budget -= n_columns + 2
+            if budget < 0 or max(n_lower, n_upper) > self.capacity:
+                return False
+            p.lower_start[i + 1], p.upper_start[i + 1] = n_lower, n_upper
+        for i in range(p.n):
+            k = p.lower_start[i]
+            qsort(p.lower + k, p.lower_start[i + 1] - k, sizeof(int32_t), ascending)
+        return True
+
+    cdef int solve(self, const double* weight, double least, Worker worker) noexcept nogil:
+        """Put the planned policy's values in `value`, which also holds the first guess."""
+        cdef Py_ssize_t i, first, n = self.pattern.n
+        cdef bint finite = True
+        if self.loop_size:
+            with gil:
+                return worker.fail(self.unbounded())
+        self.steps.assemble(&self.table.rows, &self.pattern, weight, least, &self.system)
+        if self.direct:
+            for first in range(0, n, 64):
+                self.steps.eliminate(
+                    &self.pattern, &self.system, first, min(first + 64, n), self.value
+                )
+                if first % 1024 == 64 and worker.stopped():
+                    return -1
+        elif self.iterate(worker) < 0:
+            return -1
+        for i in range(n * self.system.lanes):
+            finite &= isfinite(self.value[i])
+        if not finite:
+            with gil:
+                return worker.fail(ValueError(
+                    "the values are beyond floating point: some states almost never reach an end. "
+                    "Use a discount below 1"
+                ))
+        return 0
+
+    cdef int iterate(self, Worker worker) noexcept nogil:
+        """The error is at most the residual times the horizon, the expected number of steps."""
+        cdef Py_ssize_t i, lane, lanes = self.system.lanes, n = self.pattern.n
+        cdef double relative[DS_LANES]
+        cdef double horizon, discount = self.pattern.discount
+        if self.insist:
+            with gil:
+                return worker.fail(Stalled())
+        if discount > 0.999:
+            memset(relative, 0, sizeof(relative))
+            memset(self.duration, 0, n * lanes * sizeof(double))
+            if self.converge(self.ones, relative, 0.5, self.duration, worker) < 0:
+                return -1
+        for lane in range(lanes):
+            horizon = 1 if discount > 0.999 else 1 / (1 - discount)
+            for i in range(n if discount > 0.999 else 0):
+                horizon = max(horizon, 2 * self.duration[i * lanes + lane])
+            if horizon > LONGEST_HORIZON:
+                with gil:
+                    return worker.fail(Stalled())
+            relative[lane] = max(self.tolerance / horizon, ROUNDING)
+        return self.converge(
+            self.system.reward, relative, 1e-20 * self.table.largest_reward, self.value, worker
+        )
+
+    cdef int converge(
+        self, const double* reward, const double* relative, double absolute, double* v,
+        Worker worker,
+    ) noexcept nogil:
+        cdef Py_ssize_t size = (self.pattern.start[self.pattern.n] + 1) * self.system.lanes
+        cdef Py_ssize_t _, n_steps = max(10, min(150, 200_000_000 // size))
+        for _ in range(MOST_STEPS // n_steps):
+            if self.steps.refine(&self.pattern, &self.system, reward, relative, absolute, n_steps, v):
+                return 0
+            if worker.stopped():
+                return -1
+        with gil:
+            return worker.fail(Stalled())
+
+    cdef unbounded(self):
+        return UnboundedError(sorted([self.loop[i] for i in range(self.loop_size)]))

@@ -1,0 +1,44 @@
+"""The functions of `dialstat.kernels` in plain NumPy: the same arguments and the same results.
+
+They state the mathematics readably and serve as the oracle of the tests. They are slow, hold
+models as dense arrays, check little, and ignore `n_threads`. The product never calls them.
+"""
+
+from dialstat.reference._chains import (
+    decode_labels,
+    expectations,
+    filter_labels,
+    forward,
+    forward_backward,
+    log_likelihood,
+    log_messages,
+    smooth_labels,
+    viterbi,
+)
+from dialstat.reference._mixtures import gmm_log_density, gmm_statistics
+from dialstat.reference._policies import (
+    cross_fit,
+    evaluate_policy,
+    sample_dirichlet,
+    sample_policy_values,
+    solve_mdp,
+)
+
+__all__ = [
+    "cross_fit",
+    "decode_labels",
+    "evaluate_policy",
+    "expectations",
+    "filter_labels",
+    "forward",
+    "forward_backward",
+    "gmm_log_density",
+    "gmm_statistics",
+    "log_likelihood",
+    "log_messages",
+    "sample_dirichlet",
+    "sample_policy_values",
+    "smooth_labels",
+    "solve_mdp",
+    "viterbi",
+]

@@ -1,0 +1,137 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import random_models as make
+from random_models import assert_same
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
+
+from dialstat import kernels, reference
+from dialstat.kernels import TabularMDP
+
+
+@pytest.mark.parametrize("discount", [0, 0.9, 0.9999, 1])
+@pytest.mark.parametrize(("n_states", "branching"), [(1, 2), (5, 3), (30, 12), (300, 3), (300, 9)])
+def test_values_and_optimal_policies(n_states, branching, discount):
+    rng = np.random.default_rng(n_states)
+    model = make.process(rng, n_states, 3, branching, ending=0.02 * (discount != 0.9))
+    for policy in [rng.integers(3, size=n_states), make.distributions(rng, (n_states, 3), 0.3)]:
+        assert_same(
+            kernels.evaluate_policy(model, policy, discount=discount),
+            reference.evaluate_policy(model, policy, discount=discount),
+        )
+    assert_same(
+        kernels.solve_mdp(model, discount=discount), reference.solve_mdp(model, discount=discount)
+    )
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("discount", [0.95, 1])
+@pytest.mark.parametrize("n_states", [1, 12, 200])
+def test_batches(n_states, discount):
+    rng = np.random.default_rng(n_states)
+    model = make.process(rng, n_states, 2, 8)
+    weights = model.weight * rng.gamma(1, size=(19, len(model.weight)))
+    weights[[3, 7], 1::8] = 0
+    batch, policy = replace(model, weight=weights), make.distributions(rng, (n_states, 2))
+    assert_same(
+        kernels.evaluate_policy(batch, policy, discount=discount),
+        reference.evaluate_policy(batch, policy, discount=discount),
+    )
+
+
+@pytest.mark.parametrize("seed", range(300))
+def test_undiscounted_graphs_with_loops_of_every_kind(seed):
+    rng = np.random.default_rng(seed)
+    n = int(rng.integers(4, 25))
+    model = TabularMDP.from_steps(
+        rng.integers(6, size=n), rng.integers(3, size=n), rng.integers(-1, 6, size=n),
+        rng.choice([0, 0, 0, 0, -1, -2, 3], size=n), n_states=6, n_actions=3,
+    )  # fmt: skip
+    try:
+        expected = reference.solve_mdp(model, discount=1)
+    except kernels.UnboundedError:
+        with pytest.raises(kernels.UnboundedError):
+            kernels.solve_mdp(model, discount=1)
+        return
+    solution = kernels.solve_mdp(model, discount=1)
+    assert solution.values == pytest.approx(expected.values, abs=1e-10)
+    achieved = reference.evaluate_policy(model, solution.policy, discount=1)
+    assert achieved == pytest.approx(expected.values, abs=1e-10)
+
+
+@pytest.mark.parametrize("discount", [0.9, 1])
+def test_cross_fit(discount):
+    rng = np.random.default_rng(0)
+    model, folds = make.process(rng, 9, 3, 6, n_users=20), rng.integers(5, size=(3, 20))
+    model = replace(
+        model, reward=-abs(model.reward), next_state=np.minimum(model.next_state, model.state - 1)
+    )
+    assert_same(
+        kernels.cross_fit(model, folds, discount=discount),
+        reference.cross_fit(model, folds, discount=discount),
+    )
+
+
+def test_dense_sparse_and_batched_matrices_agree():
+    rng = np.random.default_rng(0)
+    dense, rewards = make.distributions(rng, (2, 6, 6), 0.5), rng.normal(size=(2, 6, 6))
+    policy = rng.integers(2, size=6)
+    chain, paid = dense[policy, np.arange(6)], (dense * rewards).sum(axis=2).T
+    expected = np.linalg.solve(np.eye(6) - 0.9 * chain, paid[np.arange(6), policy])
+    listed = [sparse.csr_array(dense[0]), sparse.lil_matrix(dense[1])]
+    for transitions in [dense, listed, np.stack([dense, 3 * dense])]:
+        for reward in [rewards, paid, [sparse.coo_array(matrix) for matrix in rewards]]:
+            model = TabularMDP.from_matrices(transitions, reward)
+            values = kernels.evaluate_policy(model, policy, discount=0.9)
+            assert_same(values, np.broadcast_to(expected, values.shape))
+
+
+def walk(state, next_state, reward, weight=None):
+    return TabularMDP.from_steps(
+        state, np.zeros_like(state), next_state, np.broadcast_to(reward, len(state)),
+        weight=weight, n_states=max(state) + 1, n_actions=1,
+    )  # fmt: skip
+
+
+def test_gamblers_ruin_over_100_000_states():
+    n, inner = 100_000, np.arange(1, 100_000)
+    model = walk(np.r_[inner, inner], np.r_[inner - 1, (inner + 1) % n], 1)
+    values = kernels.evaluate_policy(model, np.zeros(n, int), discount=1)
+    assert_same(values, np.arange(n) * (n - np.arange(n, dtype=float)))
+
+
+def test_a_grid_that_mixes_slowly_and_fills_in():
+    side = 40
+    cell = np.arange(side**2).reshape(side, side)
+    state = np.tile(cell.ravel(), 4)
+    onward = np.ravel([np.roll(cell, by, axis) for by in (1, -1) for axis in (0, 1)])
+    onward[state == 0] = -1
+    going = onward >= 0
+    chain = sparse.csc_array((np.full(going.sum(), 0.25), (state[going], onward[going])))
+    expected = spsolve(sparse.eye_array(side**2, format="csc") - chain, np.ones(side**2))
+    values = kernels.evaluate_policy(walk(state, onward, 1), np.zeros(side**2, int), discount=1)
+    assert_same(values, expected)
+
+
+def test_a_way_out_too_narrow_for_iteration():
+    model = make.process(np.random.default_rng(0), 300, 1, 9, ending=1e-14)
+    model = replace(model, reward=(model.next_state < 0).astype(float))
+    assert_same(kernels.evaluate_policy(model, np.zeros(300, int), discount=1), np.ones(300))
+
+
+def test_a_distant_reward_is_found_in_linear_time():
+    n, state = 100_000, np.arange(100_000)
+    model = TabularMDP.from_steps(
+        np.r_[state, state], np.repeat([0, 1], n), np.r_[np.full(n, -1), state[1:], -1],
+        np.r_[np.zeros(2 * n - 1), 1], n_states=n, n_actions=2,
+    )  # fmt: skip
+    assert kernels.solve_mdp(model, discount=1).values.tolist() == [1] * n
+
+
+def test_loops_at_discount_1():
+    free = walk([0, 1, 2], [1, 2, 1], [5, 0, 0])
+    assert kernels.evaluate_policy(free, [0, 0, 0], discount=1).tolist() == [5, 0, 0]
+    with pytest.raises(kernels.UnboundedError, match=r"loop through states \[1, 2\]"):
+        kernels.evaluate_policy(walk([0, 1, 2], [1, 2, 1], [0, 1, 0]), [0, 0, 0], discount=1)

@@ -1,0 +1,299 @@
+"""The hidden Markov model whose start and transitions depend on each step's label."""
+
+from collections.abc import Hashable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin
+
+from dialstat import kernels
+from dialstat.hmm._base import MAX_STATES, MixtureHMM
+from dialstat.hmm._covariances import Kind
+from dialstat.hmm._em import Data, Fit, Prior, distributions
+from dialstat.hmm._labels import count_label_chain, decide, encode_labels, label_shares
+from dialstat.hmm._sampling import sample_frames, sample_path
+from dialstat.hmm._sequences import Sequences
+from dialstat.hmm._start import Flags, clustered, counted
+from dialstat.hmm._stream import Stream
+from dialstat.kernels import Chain
+from dialstat.kernels._checks import (
+    Floats,
+    choice,
+    count,
+    generator,
+    limit_cells,
+    real,
+    sequence_lengths,
+)
+
+
+class ConditionedHMM(ClassifierMixin, MixtureHMM):
+    """Label every row of a sequence with a conditioned HMM (Glodek et al.).
+
+    The labels share the hidden states and their emissions. Each label has its own start and
+    transition probabilities, and the labels follow a Markov chain of their own. NaN in X is
+    marginalised out, and rows whose label is missing are summed over.
+
+    Parameters
+    ----------
+    n_components : int, "labels" or None
+        The number of hidden states; by default two for each label. "labels" gives the plain HMM
+        in which each label is one state.
+    init : {"labels", "kmeans"}
+        Seed each state from the rows of one label, or cluster all rows together. With fewer
+        states than labels, the latter.
+    transition_prior : pseudo-counts in each row that draw it toward a matrix shared by the labels
+    covariance_prior : pseudo-rows in each component that draw it toward the pooled covariance
+    label_chain : {"counted", "uniform"}
+    decoder : {"filter", "smooth", "viterbi"}
+        "filter" uses no later rows. The others use the whole sequence.
+    balance : from 0 to 1
+        `predict` divides each probability by its label's share to this power. Viterbi does not.
+
+    The other parameters are those of `GMMHMM`.
+
+    Attributes
+    ----------
+    classes_, class_prior_ : (L,) the labels, and their shares in training
+    startprob_ : (L, K)
+    transmat_ : (L, K, K)
+    label_startprob_, label_transmat_ : (L,) and (L, L)
+    weights_, means_, covars_, converged_ : as in `GMMHMM`
+    history_ : the log-likelihood plus the log prior, at the start of each step
+
+    Examples
+    --------
+    >>> y = np.tile(np.repeat(["calm", "cross"], 10), 5)
+    >>> X = 6.0 * (y == "cross")[:, None] + np.random.default_rng(0).normal(size=(100, 2))
+    >>> model = ConditionedHMM(2, random_state=0).fit(X, y, lengths=[20] * 5)
+    >>> model.predict([[0, 0], [6, 6]], lengths=[2]).tolist()
+    ['calm', 'cross']
+    """
+
+    def __init__(
+        self,
+        n_components: int | str | None = None,
+        n_mix: int = 1,
+        covariance_type: str = "diag",
+        *,
+        init: str = "labels",
+        transition_prior: float = 5.0,
+        covariance_prior: float = 10.0,
+        min_covar: float = 1e-6,
+        label_chain: str = "counted",
+        decoder: str = "filter",
+        balance: float = 0.5,
+        n_iter: int = 100,
+        tol: float | None = 1.0,
+        n_init: int = 1,
+        warm_start: bool = False,
+        sequence: Hashable | None = None,
+        random_state: Any = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.n_mix = n_mix
+        self.covariance_type = covariance_type
+        self.init = init
+        self.transition_prior = transition_prior
+        self.covariance_prior = covariance_prior
+        self.min_covar = min_covar
+        self.label_chain = label_chain
+        self.decoder = decoder
+        self.balance = balance
+        self.n_iter = n_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.warm_start = warm_start
+        self.sequence = sequence
+        self.random_state = random_state
+        self.n_threads = n_threads
+
+    @classmethod
+    def paper(cls, n_components: int = 9, **options: Any) -> Self:
+        """The settings of Ultes et al.: k-means, full covariances, no priors, and Viterbi."""
+        settings: dict[str, Any] = {
+            "covariance_type": "full",
+            "init": "kmeans",
+            "transition_prior": 0.0,
+            "covariance_prior": 0.0,
+            "decoder": "viterbi",
+            "balance": 0.0,
+        }
+        return cls(n_components, **settings | options)
+
+    def fit(self, X: Any, y: Any, lengths: ArrayLike | None = None) -> Self:
+        """Fit by Baum-Welch, given each row's label; NaN or None where it has none."""
+        rows, sequences = self._rows(X, lengths, fitting=True)
+        codes, classes = encode_labels(y, len(rows), self.classes_ if self._resumes else None)
+        labels, n_labels = sequences.gather(codes), len(classes)
+        data = Data(rows, sequences.lengths, labels, self.n_threads)
+        shares = distributions(label_shares(labels, n_labels))
+        seeds, uniform = self._seeds(shares), self._settings()
+        label_chain = count_label_chain(labels, data.lengths, n_labels)
+        if uniform:
+            label_chain = distributions(np.ones(n_labels)), distributions(np.ones((n_labels,) * 2))
+        hidden = label_chain if labels.min() < 0 else ()
+        learned = None if uniform or not hidden else shares
+
+        def start(kind: Kind, floor: Floats, rng: np.random.Generator) -> Fit:
+            if self._resumes:
+                chain = Chain(self.startprob_, self.transmat_, *hidden)
+                return Fit(chain, self._resumed_mixtures(kind, floor), self._prior(learned))
+            found = clustered(data, seeds, self.n_mix, kind, floor, rng)
+            visits, steps = counted(data, found.states, n_labels, seeds.shape[1])
+            allowed = seeds if self.n_components == "labels" else np.ones_like(seeds)
+            self.shared_transmat_ = _shared_transitions(visits, steps, allowed)
+            self.pooled_covars_ = found.pooled_covariance
+            chain = Chain(
+                distributions(visits + 0.1, allowed),
+                distributions(steps + self.shared_transmat_, allowed[:, None]),
+                *hidden,
+            )
+            return Fit(chain, found.mixtures, self._prior(learned))
+
+        fit = self._train(data, seeds.shape[1], start)
+        self.classes_, self.class_prior_ = classes, shares
+        self.startprob_, self.transmat_ = _smoothed_starts(fit), fit.chain.transitions
+        self.label_startprob_, self.label_transmat_ = (
+            (fit.chain.label_start, fit.chain.label_transitions) if hidden else label_chain
+        )
+        return self
+
+    def predict_proba(self, X: Any, lengths: ArrayLike | None = None) -> Floats:
+        """The probability of each of `classes_` at each row."""
+        kernel = kernels.filter_labels if self.decoder == "filter" else kernels.smooth_labels
+        rows, sequences, options = self._inputs(X, lengths)
+        return sequences.scatter(kernel(self._chain(), rows, **options).labels)
+
+    def predict(self, X: Any, lengths: ArrayLike | None = None) -> NDArray[Any]:
+        """Each row's label, by `decoder` and `balance`."""
+        if self.decoder != "viterbi":
+            probabilities = self.predict_proba(X, lengths)
+            return self.classes_[decide(probabilities, self.class_prior_, self.balance)]
+        rows, sequences, options = self._inputs(X, lengths)
+        path = kernels.decode_labels(self._chain(), rows, **options)
+        return self.classes_[sequences.scatter(path.labels)]
+
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, *, lengths: ArrayLike | None = None
+    ) -> float:
+        """The share of the labelled rows that are predicted rightly."""
+        predicted, (codes, classes) = self.predict(X, lengths), encode_labels(y, len(X))
+        weights = (codes >= 0) * (1 if sample_weight is None else np.asarray(sample_weight))
+        return float(np.average(predicted == classes[codes], weights=weights))
+
+    def log_likelihood(self, X: Any, y: Any = None, lengths: ArrayLike | None = None) -> float:
+        """log p(X | y) over all the sequences, or without y, log p(X)."""
+        rows, sequences, options = self._inputs(X, lengths)
+        if y is None:
+            return float(kernels.log_likelihood(self._chain(), rows, **options).sum())
+        labels = sequences.gather(encode_labels(y, len(rows), self.classes_)[0])
+        if labels.min() >= 0:
+            given = Chain(self.startprob_, self.transmat_)
+            return float(kernels.log_likelihood(given, rows, labels=labels, **options).sum())
+        joint = kernels.log_likelihood(self._chain(), rows, labels=labels, **options)
+        blank = np.zeros((len(rows), self.startprob_.shape[1]))
+        alone = kernels.log_likelihood(
+            self._chain(), blank, labels=labels, lengths=sequences.lengths
+        )
+        return float(joint.sum() - alone.sum())
+
+    def sequence_proba(self, X: Any, lengths: ArrayLike | None = None) -> Floats:
+        """(sequences, L) probabilities of the labels, if each sequence keeps one throughout."""
+        rows, _, options = self._inputs(X, lengths)
+        densities = kernels.gmm_log_density(options.pop("mixtures"), rows, n_threads=self.n_threads)
+        scores = np.column_stack([
+            kernels.log_likelihood(Chain(start, steps), densities, **options)
+            for start, steps in zip(self.startprob_, self.transmat_, strict=True)
+        ])  # fmt: skip
+        if (impossible := np.isneginf(scores).all(axis=1)).any():
+            raise ValueError(f"sequence {impossible.argmax()} is impossible under every label")
+        return softmax(scores + np.log(distributions(self.label_startprob_)), axis=1)
+
+    def classify_sequences(self, X: Any, lengths: ArrayLike | None = None) -> NDArray[Any]:
+        """The likeliest label of each whole sequence, in order of first appearance."""
+        best = self.sequence_proba(X, lengths).argmax(axis=1)
+        return self.classes_[best]
+
+    def stream(self) -> Stream:
+        """Follow one live sequence: a row in, the probabilities of `classes_` out."""
+        mixtures = self._mixtures()
+        live = kernels.Filter(self._chain(), mixtures)
+        return Stream(live, getattr(self, "feature_names_in_", None))
+
+    def sample(
+        self, n_samples: int = 1, random_state: Any = None, *, lengths: ArrayLike | None = None
+    ) -> tuple[Floats, NDArray[Any], NDArray[np.intp]]:
+        """Draw rows, labels and states: one sequence, or several whose `lengths` add up."""
+        mixtures, chain = self._mixtures(), self._chain()
+        limit_cells("the sample", count("n_samples", n_samples) * mixtures.means.shape[2])
+        sizes = sequence_lengths(lengths, n_samples)
+        rng = generator(self.random_state if random_state is None else random_state, "random_state")
+        over_labels = Chain(self.label_startprob_, self.label_transmat_)
+        labels = sample_path(over_labels.start, over_labels.transitions, None, sizes, rng)
+        states = sample_path(chain.start, chain.transitions, labels, sizes, rng)
+        return sample_frames(mixtures, states, rng), self.classes_[labels], states
+
+    def _chain(self) -> Chain:
+        return Chain(self.startprob_, self.transmat_, self.label_startprob_, self.label_transmat_)
+
+    def _inputs(
+        self, X: Any, lengths: ArrayLike | None
+    ) -> tuple[Floats, Sequences, dict[str, Any]]:
+        mixtures = self._mixtures()
+        self._settings()
+        rows, sequences = self._rows(X, lengths)
+        options = {"lengths": sequences.lengths, "mixtures": mixtures, "n_threads": self.n_threads}
+        return rows, sequences, options
+
+    def _settings(self) -> bool:
+        """Check the settings that only this class has. Returns whether the label chain is uniform."""
+        choice("decoder", self.decoder, "filter", "smooth", "viterbi")
+        real("balance", self.balance, 0, 1)
+        real("transition_prior", self.transition_prior)
+        real("covariance_prior", self.covariance_prior)
+        return choice("label_chain", self.label_chain, "counted", "uniform") == "uniform"
+
+    def _seeds(self, shares: Floats) -> Flags:
+        """Which label's rows seed each state: one state each, and the rest to the common ones."""
+        n_labels = len(shares)
+        if self.n_components == "labels":
+            return np.eye(n_labels, dtype=bool)
+        wanted = 2 * n_labels if self.n_components is None else self.n_components
+        n_states = count("n_components", wanted, 1, MAX_STATES)
+        limit_cells("the transitions", 16 * n_labels * n_states**2)
+        if choice("init", self.init, "labels", "kmeans") == "kmeans" or n_states < n_labels:
+            return np.ones((1, n_states), dtype=bool)
+        owned = np.ones(n_labels, dtype=int)
+        for _ in range(n_states - n_labels):
+            owned[np.argmax(np.sqrt(shares) / owned)] += 1
+        return np.repeat(np.eye(n_labels, dtype=bool), owned, axis=1)
+
+    def _prior(self, label_counts: Floats | None) -> Prior:
+        return Prior(
+            transitions=self.transition_prior * self.shared_transmat_,
+            covariance=self.pooled_covars_ if self.covariance_prior else None,
+            covariance_weight=self.covariance_prior,
+            label_start=label_counts,
+            label_transitions=None
+            if label_counts is None
+            else np.tile(label_counts, (len(label_counts), 1)),
+        )
+
+
+def _shared_transitions(visits: Floats, steps: Floats, allowed: Flags) -> Floats:
+    """Each label's matrix if all shared one, and a label only said which states suit it."""
+    shared = distributions(steps.sum(axis=0) + distributions(visits.sum(axis=0) + 1))
+    label_given_state = distributions((visits + distributions(visits.sum(axis=1))[:, None]).T).T
+    return distributions(shared * label_given_state[:, None], allowed[:, None])
+
+
+def _smoothed_starts(fit: Fit) -> Floats:
+    """Labels that seldom or never open a sequence start as they go on."""
+    if fit.counts is None:
+        return fit.chain.start
+    occupancy = distributions(fit.counts.starts + fit.counts.transitions.sum(axis=1))
+    return distributions(fit.counts.starts + occupancy, fit.chain.start)

@@ -94,7 +94,7 @@ class Agreement:
     def uar(self, counts: Floats) -> Floats:
         totals = self._margin(counts, self.true)
         hits = self._margin(counts * (self.true == self.predicted), self.true)
-        return _ratio(hits, totals).sum(axis=1) / (totals > 0).sum(axis=1)
+        return ratio(hits, totals).sum(axis=1) / (totals > 0).sum(axis=1)
 
     def kappa(self, counts: Floats) -> Floats:
         rows, columns = self._margin(counts, self.true), self._margin(counts, self.predicted)
@@ -107,7 +107,7 @@ class Agreement:
             # Each gap between neighbouring labels counts once for every pair that straddles it.
             rows, columns = rows.cumsum(axis=1)[:, :-1], columns.cumsum(axis=1)[:, :-1]
             chance = (rows * (total - columns) + columns * (total - rows)) @ np.diff(self.values)
-        return _ratio(chance - observed * total[:, 0], chance)
+        return ratio(chance - observed * total[:, 0], chance)
 
     def rho(self, counts: Floats) -> Floats:
         if self.values is None:
@@ -117,7 +117,7 @@ class Agreement:
             )
         first, second = self._ranks(counts, self.true), self._ranks(counts, self.predicted)
         spread = (counts * first**2).sum(axis=1) * (counts * second**2).sum(axis=1)
-        return _ratio((counts * first * second).sum(axis=1), np.sqrt(spread))
+        return ratio((counts * first * second).sum(axis=1), np.sqrt(spread))
 
     def _margin(self, counts: Floats, codes: NDArray[np.intp]) -> Floats:
         return counts @ indicator(codes, len(self.labels))
@@ -135,5 +135,6 @@ def indicator(codes: NDArray[np.integer], size: int) -> sparse.csr_array:
     return sparse.csr_array(entries, shape=(len(codes), size))
 
 
-def _ratio(top: Floats, bottom: Floats) -> Floats:
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    """The quotient, and 0 where `bottom` is 0."""
     return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom > 0)

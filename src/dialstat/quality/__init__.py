@@ -1,0 +1,21 @@
+"""Estimate Interaction Quality, exchange by exchange, and compare estimators."""
+
+from dialstat._ratings import median_rating
+from dialstat.quality.estimator import QualityEstimator, QualityStream
+from dialstat.quality.evaluation import Evaluation, evaluate
+from dialstat.quality.features import FeatureStream, InteractionFeatures
+from dialstat.quality.hybrid import HybridHMM, HybridStream
+from dialstat.quality.paper import paper_models
+
+__all__ = [
+    "Evaluation",
+    "FeatureStream",
+    "HybridHMM",
+    "HybridStream",
+    "InteractionFeatures",
+    "QualityEstimator",
+    "QualityStream",
+    "evaluate",
+    "median_rating",
+    "paper_models",
+]

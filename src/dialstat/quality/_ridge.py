@@ -1,0 +1,72 @@
+"""Ridge regression on sparse inputs, solved for all folds at once."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from dialstat._agreement import ratio
+from dialstat.kernels._checks import Floats
+
+_PENALTIES = (100, 30, 10, 3, 1)
+_RELIEF = 0.5  # how far an input's own correlation with the targets lowers its penalty
+_TOLERANCE = 1e-2
+_MAX_STEPS = 60
+
+
+def fit_ridge(
+    X: sparse.csr_array, targets: Floats, folds: NDArray[np.intp]
+) -> tuple[Floats, Floats, Floats]:
+    """Fit one model without each fold, lowering the penalty while held-out error falls.
+
+    Returns the models' mean weights and intercept, and each row's score from the model
+    that did not see it. Arrays below have the axes (rows or inputs, folds, targets).
+    """
+    training = (folds[:, None] != np.arange(folds.max() + 1))[..., None].astype(np.float64)
+    size = training.sum(axis=0)
+    centre = _times(X.T, training) / size
+    spread = np.maximum(_times(X.power(2).T, training) - size * centre**2, 0)
+    mean = _times(training[..., 0].T, targets[:, None])[:, 0] / size
+    centred = (targets[:, None] - mean) * training
+    goal = _times(X.T, centred)
+
+    variance = (centred**2).sum(axis=(0, 2))[:, None] / size
+    evidence = ratio((goal**2).sum(axis=2, keepdims=True), variance * (spread + 0.3))
+    freedom = (1 + evidence) ** _RELIEF
+    stiffness = (1 + (freedom * spread).sum(axis=0)) / (1 + spread.sum(axis=0)) / freedom
+
+    def scores(weights: Floats) -> Floats:
+        return _times(X, weights) - _dot(centre, weights)
+
+    weights, residual = np.zeros(goal.shape), goal.copy()
+    best_error, previous = np.inf, 0
+    for penalty in _PENALTIES:  # each starts conjugate gradients from the last solution
+        diagonal = penalty * stiffness
+        residual -= (penalty - previous) * stiffness * weights
+        scaling = 1 / (diagonal + 0.05 * spread)
+        direction = residual * scaling
+        norm = _dot(residual, direction)
+        enough = _TOLERANCE**2 * _dot(goal, goal * scaling).sum()
+        for _ in range(_MAX_STEPS):
+            image = _times(X.T, scores(direction) * training) + diagonal * direction
+            step = ratio(norm, _dot(direction, image))
+            weights += step * direction
+            residual -= step * image
+            scaled = residual * scaling
+            norm, last = _dot(residual, scaled), norm
+            if norm.sum() <= enough:
+                break
+            direction = scaled + ratio(norm, last) * direction
+        held_out = (scores(weights) + mean)[np.arange(len(folds)), folds]
+        if (error := ((held_out - targets) ** 2).sum()) >= best_error:
+            break
+        best_error, previous = error, penalty
+        best = weights.mean(axis=1), (mean - _dot(centre, weights)).mean(axis=0), held_out
+    return best
+
+
+def _times(matrix: sparse.sparray, stack: Floats) -> Floats:
+    return (matrix @ stack.reshape(len(stack), -1)).reshape(-1, *stack.shape[1:])
+
+
+def _dot(first: Floats, second: Floats) -> Floats:
+    return np.einsum("i...,i...->...", first, second)

@@ -1,0 +1,190 @@
+"""Any probabilistic classifier as the emission model under a chain of labels."""
+
+from collections.abc import Hashable
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dialstat import kernels
+from dialstat.hmm._labels import count_label_chain, decide, encode_labels, label_shares
+from dialstat.hmm._sequences import Sequences
+from dialstat.kernels._checks import Codes, Floats, choice, real
+from dialstat.quality._folds import fit_rated, sequence_parameters
+from dialstat.quality._table import as_mapping, dialogues
+
+_FLOOR = 1e-9  # a classifier's 0, as a tree gives, must not rule a label out for good
+_MAX_STEPS = 200
+
+
+class HybridHMM(ClassifierMixin, BaseEstimator):
+    """A Markov chain over the labels, with a classifier's evidence at each row.
+
+    The classifier's probabilities, divided by their means in training, stand in for the
+    emission densities. The chain assumes that rows are independent given their labels:
+    features that already sum up the past count twice, which a `weight` under 1 offsets.
+
+    Parameters
+    ----------
+    classifier : scikit-learn classifier with predict_proba, optional
+        By default, logistic regression on standardised numbers, with the mean for a missing one.
+    sequence : hashable or None
+        The column or index level that names the dialogue. With None, pass ``lengths=``.
+    weight : float
+        The power to which each row's evidence is raised.
+    decoder : {"filter", "smooth", "viterbi"}
+        "filter" uses no later rows. The others use the whole dialogue.
+    balance : float from 0 to 1
+        `predict` divides each probability by its label's share to this power. Viterbi does not.
+
+    Attributes
+    ----------
+    classifier_ : the fitted copy of `classifier`
+    classes_, class_prior_ : (L,) the labels, and their shares in training
+    classifier_prior_ : (L,) the classifier's mean probabilities in training
+    startprob_, transmat_ : (L,) and (L, L), the chain
+    """
+
+    def __init__(
+        self,
+        classifier: Any = None,
+        *,
+        sequence: Hashable | None = "dialogue",
+        weight: float = 1.0,
+        decoder: str = "filter",
+        balance: float = 0.5,
+    ) -> None:
+        self.classifier = classifier
+        self.sequence = sequence
+        self.weight = weight
+        self.decoder = decoder
+        self.balance = balance
+
+    def fit(self, X: Any, y: Any, *, lengths: ArrayLike | None = None) -> Self:
+        """Fit the classifier to the rated rows, and the chain with unrated rows summed over."""
+        self._check_settings()
+        classifier = self._classifier()
+        if not hasattr(classifier, "predict_proba"):
+            raise ValueError(
+                f"classifier must have predict_proba, but {classifier!r} does not; "
+                "wrap it in sklearn.calibration.CalibratedClassifierCV"
+            )
+        X, sequences = self._rows(X, lengths, reset=True)
+        labels, self.classes_ = encode_labels(y, len(X))
+        self.classifier_ = clone(classifier)
+        fit_rated(self.classifier_, X, pd.Series(self.classes_[labels]).where(labels >= 0))
+        self.classifier_prior_ = self._probabilities(X)[labels >= 0].mean(axis=0)
+        self.class_prior_ = label_shares(labels, len(self.classes_))
+        self.startprob_, self.transmat_ = _fit_chain(
+            sequences.gather(labels), sequences.lengths, self.class_prior_
+        )
+        return self
+
+    def predict_proba(self, X: Any, *, lengths: ArrayLike | None = None) -> Floats:
+        """The probability of each of `classes_` at each row."""
+        kernel = kernels.forward if self.decoder == "filter" else kernels.forward_backward
+        return self._run(kernel, X, lengths)
+
+    def predict(self, X: Any, *, lengths: ArrayLike | None = None) -> NDArray[Any]:
+        """Each row's label, by `decoder` and `balance`."""
+        if self.decoder == "viterbi":
+            labels = self._run(kernels.viterbi, X, lengths)
+        else:
+            labels = decide(self.predict_proba(X, lengths=lengths), self.class_prior_, self.balance)
+        return self.classes_[labels]
+
+    def stream(self) -> "HybridStream":
+        """Follow one live dialogue. An update costs about one call of the classifier."""
+        check_is_fitted(self)
+        if sequence_parameters(self.classifier_):
+            raise ValueError(
+                "classifier reads whole dialogues, so it cannot take one row at a time; put "
+                "InteractionFeatures before HybridHMM, and pass its stream's rows to this one"
+            )
+        return HybridStream(self)
+
+    def _run(self, kernel: Any, X: Any, lengths: ArrayLike | None) -> NDArray[Any]:
+        check_is_fitted(self)
+        self._check_settings()
+        X, sequences = self._rows(X, lengths, reset=False)
+        evidence = sequences.gather(self._evidence(X))
+        chain = kernels.Chain(self.startprob_, self.transmat_)
+        return sequences.scatter(kernel(chain, evidence, lengths=sequences.lengths).states)
+
+    def _rows(self, X: Any, lengths: ArrayLike | None, *, reset: bool) -> tuple[Any, Sequences]:
+        if not isinstance(X, pd.DataFrame):
+            X = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
+            return X, dialogues(self, X, lengths, reset=reset)
+        sequences = dialogues(self, X, lengths, reset=reset)
+        if not sequence_parameters(self._classifier()):
+            X = X.drop(columns=[self.sequence], errors="ignore")
+        return validate_data(self, X, reset=reset, skip_check_array=True), sequences
+
+    def _classifier(self) -> Any:
+        if self.classifier is not None:
+            return self.classifier
+        return make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression(max_iter=1000))
+
+    def _probabilities(self, X: Any) -> Floats:
+        columns = pd.Index(self.classifier_.classes_).get_indexer(self.classes_)
+        return np.maximum(self.classifier_.predict_proba(X)[:, columns], _FLOOR, dtype=np.float64)
+
+    def _evidence(self, X: Any) -> Floats:
+        return self.weight * np.log(self._probabilities(X) / self.classifier_prior_)
+
+    def _check_settings(self) -> None:
+        real("weight", self.weight)
+        real("balance", self.balance, 0, 1)
+        choice("decoder", self.decoder, "filter", "smooth", "viterbi")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = (
+            self.classifier is None or get_tags(self.classifier).input_tags.allow_nan
+        )
+        return tags
+
+
+class HybridStream:
+    """One live dialogue. Made by `HybridHMM.stream`."""
+
+    def __init__(self, model: HybridHMM) -> None:
+        self._model = copy(model)  # unaffected by a later fit
+        self._filter = kernels.Filter(kernels.Chain(model.startprob_, model.transmat_))
+
+    def update(self, exchange: Any) -> Floats:
+        """Take the next row, as a vector or a mapping by column; return its probabilities."""
+        names, row = getattr(self._model, "feature_names_in_", None), as_mapping(exchange)
+        if names is not None and list(row) != list(range(len(names))):
+            if absent := [name for name in names if name not in row]:
+                raise ValueError(f"exchange has no {absent[0]!r} (give None for a missing value)")
+            row = {name: row[name] for name in names}
+        table = pd.DataFrame([[np.nan if x is None else x for x in row.values()]], columns=names)
+        return self._filter.update(self._model._evidence(table)[0])
+
+
+def _fit_chain(labels: Codes, lengths: NDArray[np.intp], shares: Floats) -> tuple[Floats, Floats]:
+    """Count the chain; where labels are missing, take the expected counts until they settle."""
+    start, steps = count_label_chain(labels, lengths, len(shares))
+    if labels.min() >= 0:
+        return start, steps
+    known = labels[:, None]
+    possible = np.where((known < 0) | (known == np.arange(len(shares))), 0, -np.inf)
+    steps = (steps + np.eye(len(shares))) / 2  # a chain with no memory is a fixed point
+    for _ in range(_MAX_STEPS):
+        found = kernels.forward_backward(kernels.Chain(start, steps), possible, lengths=lengths)
+        counts = np.vstack([found.starts, found.transitions[0]]) + shares
+        chances, before = counts / counts.sum(axis=1, keepdims=True), steps
+        start, steps = chances[0], chances[1:]
+        if abs(steps - before).max() < 1e-4:
+            break
+    return start, steps

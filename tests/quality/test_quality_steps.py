@@ -1,0 +1,41 @@
+"""The stages of QualityEstimator, each against an independent solution."""
+
+from itertools import combinations
+
+import numpy as np
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.special import softmax
+from sklearn.linear_model import Ridge
+
+from dialstat import metrics
+from dialstat.quality import _ridge
+from dialstat.quality._decision import decision_gains
+
+
+def test_ridge_matches_scikit_learn_in_each_fold(monkeypatch):
+    for name, value in {"_PENALTIES": (300, 3), "_RELIEF": 0, "_TOLERANCE": 1e-12}.items():
+        monkeypatch.setattr(_ridge, name, value)
+    rng = np.random.default_rng(0)
+    X = rng.random((90, 8)) * (rng.random((90, 8)) < 0.4)
+    targets, folds = X @ rng.normal(size=(8, 2)) + 5, np.arange(90) % 3
+    coef, intercept, held_out = _ridge.fit_ridge(sparse.csr_array(X), targets, folds)
+    fits = [Ridge(3).fit(X[folds != k], targets[folds != k]) for k in range(3)]
+    for k, fit in enumerate(fits):
+        assert_allclose(held_out[folds == k], fit.predict(X[folds == k]))
+    assert_allclose(X @ coef + intercept, np.mean([fit.predict(X) for fit in fits], axis=0))
+
+
+def test_decisions_match_the_best_thresholds():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=30_000)
+    probabilities = softmax(np.outer(x, [-1, 0, 1]) + np.array([-1, 2, 0]), axis=1)
+    values = np.array([1.0, 2, 5])
+    y = values[(probabilities.cumsum(axis=1) < rng.random((len(x), 1))).sum(axis=1)]
+
+    def score(codes):
+        p = values[codes]
+        return metrics.kappa(y, p) + metrics.rho(y, p) + metrics.uar(y, p) / 2
+
+    best = max(score(np.digitize(x, cuts)) for cuts in combinations(np.linspace(-2, 2, 15), 2))
+    assert score((probabilities @ decision_gains(probabilities, values)).argmax(1)) > best - 0.005

@@ -1,10 +1,11 @@
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 
 class UnboundedError(ValueError):
     """At discount 1, a loop that is never left keeps paying or charging. `states` lists it."""
 
-    def __init__(self, states: Sequence[Hashable]) -> None:
+    def __init__(self, states: Sequence[Any]) -> None:
         super().__init__(states)
         self.states = states
 

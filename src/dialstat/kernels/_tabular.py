@@ -86,28 +86,29 @@ class TabularMDP:
         )
 
     @classmethod
-    def from_matrices(cls, transitions: Any, rewards: Any) -> Self:
+    def from_matrices(cls, transitions: Any, rewards: Any, *, name: str = "transitions") -> Self:
         """Read transition counts or probabilities from matrices.
 
         Parameters
         ----------
         transitions : (A, S, S), a list of A sparse matrices, or a batch (models, A, S, S)
-        rewards : (S, A), or one for each transition, laid out as one model's `transitions`
+        rewards : (S, A), or one for each transition, laid out as one model's `transitions`; or None
+        name : what errors call `transitions`
         """
         if _holds_sparse(transitions):
             n_actions, n_states = len(transitions), np.shape(transitions[0])[0]
-            parts = [_entries("transitions", matrix, n_states) for matrix in transitions]
+            parts = [_entries(name, matrix, n_states, least=0) for matrix in transitions]
             state, next_state, weight = map(np.concatenate, zip(*parts, strict=True))
             action = np.repeat(np.arange(n_actions), [len(part[0]) for part in parts])
         else:
-            dense = finite("transitions", transitions, 3, 4, least=0)
+            dense = finite(name, transitions, 3, 4, least=0)
             n_actions, n_states = dense.shape[-3:-1]
-            shaped("transitions", dense, (*dense.shape[:-1], n_states))
+            shaped(name, dense, (*dense.shape[:-1], n_states))
             cells = np.flatnonzero(dense.any(axis=0) if dense.ndim == 4 else dense > 0)
             action, state, next_state = np.unravel_index(cells, dense.shape[-3:])
             weight = dense.reshape(*dense.shape[:-3], n_actions * n_states**2).take(cells, axis=-1)
         if len(state) == 0:
-            raise ValueError("transitions are all zero")
+            raise ValueError(f"{name} are all zero")
         reward = _rewards(rewards, n_states, n_actions, state, action, next_state)
         return cls.from_steps(
             state, action, next_state, reward, n_states=n_states, n_actions=n_actions, weight=weight
@@ -158,7 +159,9 @@ def _holds_sparse(matrices: Any) -> bool:
     return isinstance(matrices, Sequence) and any(hasattr(one, "tocoo") for one in matrices)
 
 
-def _entries(name: str, matrix: Any, n_states: int) -> tuple[Codes, Codes, Floats]:
+def _entries(
+    name: str, matrix: Any, n_states: int, least: float | None = None
+) -> tuple[Codes, Codes, Floats]:
     """Rows, columns and values. SciPy trusts a matrix's indices, so they are checked first."""
     from scipy.sparse import coo_array
 
@@ -175,15 +178,15 @@ def _entries(name: str, matrix: Any, n_states: int) -> tuple[Codes, Codes, Float
     return (
         codes(f"the row indices of {name}", entries.row, 0, n_states),
         codes(f"the column indices of {name}", entries.col, 0, n_states),
-        finite(name, entries.data, least=0)
-        if name == "transitions"
-        else finite(name, entries.data),
+        finite(name, entries.data, least=least),
     )
 
 
 def _rewards(
     rewards: Any, n_states: int, n_actions: int, state: Any, action: Any, next_state: Any
 ) -> Floats:
+    if rewards is None:
+        return np.zeros(len(state))
     if _holds_sparse(rewards):
         from scipy.sparse import csr_array
 

@@ -1,0 +1,182 @@
+"""Simulated decision processes, in which every policy's true value is known."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit, ndtri
+
+from dialstat import kernels
+from dialstat.kernels._checks import Floats, Seed, count, generator, probabilities, shaped
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Process:
+    """A true MDP from which to simulate logs.
+
+    Attributes
+    ----------
+    states : DataFrame with the features of each of the S states
+    actions : the names of the A actions
+    transitions : (A, S, S + 1) probabilities; the last column ends the dialogue
+    start : (S,) probabilities
+    rewards : the mean reward of each transition; anything that broadcasts to (A, S, S + 1)
+    noise : the standard deviation of Gaussian noise on every reward
+    stake, success : a dialogue that ends from state s by action a also wins `stake`, with chance
+        `success[a, s]` (or anything that broadcasts to that), and otherwise loses it
+    shared : all of a user's dialogues draw that outcome, and half of the noise, from one number
+    """
+
+    states: pd.DataFrame
+    actions: tuple[Any, ...]
+    transitions: Floats
+    start: Floats
+    rewards: ArrayLike = 0.0
+    noise: float = 0.0
+    stake: float = 0.0
+    success: ArrayLike = 0.5
+    shared: bool = False
+
+    def __post_init__(self) -> None:
+        n_actions, n = len(self.actions), len(self.states)
+        shaped("transitions", probabilities("transitions", self.transitions), (n_actions, n, n + 1))
+        shaped("start", probabilities("start", self.start), (n,))
+
+    def simulate(
+        self,
+        n_users: int,
+        *,
+        dialogues_per_user: int = 1,
+        policy: Any = None,
+        max_turns: int = 10_000,
+        rng: Seed = None,
+    ) -> pd.DataFrame:
+        """A simulated log, with columns user, dialogue, the features, action, reward and ended.
+
+        `policy` is as for `value`. Dialogues are cut off after `max_turns`.
+        """
+        rng, n = generator(rng), len(self.states)
+        n_dialogues = count("n_users", n_users) * count("dialogues_per_user", dialogues_per_user)
+        choose, move = _Chooser(self._matrix(policy)), _Chooser(self.transitions)
+        dialogue = np.arange(n_dialogues)
+        state, turns = _Chooser(self.start)(0 * dialogue, rng), []
+        while len(dialogue) and len(turns) < count("max_turns", max_turns):
+            action = choose(state, rng)
+            onward = move(action * n + state, rng)
+            turns.append(np.array([dialogue, state, action, onward]))
+            dialogue, state = dialogue[onward < n], onward[onward < n]
+        steps = np.hstack(turns)
+        dialogue, state, action, onward = steps[:, steps[0].argsort(kind="stable")]
+        user = dialogue // dialogues_per_user
+
+        luck, jitter = rng.random(n_dialogues)[dialogue], rng.normal(size=len(dialogue))
+        if self.shared:
+            luck = rng.random(n_users)[user]
+            jitter = (jitter - ndtri(luck)) / np.sqrt(2)
+        wins = luck < np.broadcast_to(self.success, self.transitions.shape[:2])[action, state]
+        reward = np.broadcast_to(self.rewards, self.transitions.shape)[action, state, onward]
+        frame = pd.DataFrame({"user": user, "dialogue": dialogue})
+        return frame.join(self.states.iloc[state].reset_index(drop=True)).assign(
+            action=np.array(self.actions)[action],
+            reward=reward + self.noise * jitter + self.stake * (onward == n) * (2 * wins - 1),
+            ended=np.isin(dialogue, dialogue[onward == n]),
+        )
+
+    def state_values(self, policy: Any = None, *, discount: float) -> Floats:
+        """The true value of each state. See `value`."""
+        action, state, onward = np.nonzero(self.transitions)
+        n = len(self.states)
+        success = np.broadcast_to(self.success, self.transitions.shape[:2])[action, state]
+        reward = np.broadcast_to(self.rewards, self.transitions.shape)[action, state, onward]
+        model = kernels.TabularMDP.from_steps(
+            state,
+            action,
+            np.where(onward < n, onward, -1),
+            reward + self.stake * (onward == n) * (2 * success - 1),
+            weight=self.transitions[action, state, onward],
+            n_states=n,
+            n_actions=len(self.actions),
+        )
+        return kernels.evaluate_policy(model, self._matrix(policy), discount=discount)
+
+    def value(self, policy: Any = None, *, discount: float) -> float:
+        """The true expected cumulative reward of a policy.
+
+        `policy` is None for uniform choice, probabilities that broadcast to (S, A), or a fitted
+        model, which is taken to choose uniformly in states that it never saw.
+        """
+        return float(self.start @ self.state_values(policy, discount=discount))
+
+    def _matrix(self, policy: Any) -> Floats:
+        shape = (len(self.states), len(self.actions))
+        if hasattr(policy, "act"):
+            chosen = [policy.act(state, fallback=None) for state in self.states.to_dict("records")]
+            flags = np.array([[choice in (None, a) for a in self.actions] for choice in chosen])
+            return flags / flags.sum(axis=1, keepdims=True)
+        return probabilities(
+            "policy", np.broadcast_to(1 / shape[1] if policy is None else policy, shape)
+        )
+
+    def __repr__(self) -> str:
+        return f"Process({len(self.states)} states of {list(self.states)}, actions {self.actions})"
+
+
+class _Chooser:
+    """Draws from many rows of probabilities with one search."""
+
+    def __init__(self, chances: Floats) -> None:
+        sums = np.reshape(chances, (-1, np.shape(chances)[-1])).cumsum(axis=1)
+        self.width = sums.shape[1]
+        self.edges = (sums / sums[:, -1:] + 2 * np.arange(len(sums))[:, None]).ravel()
+
+    def __call__(self, rows: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.intp]:
+        return (
+            self.edges.searchsorted(2 * rows + rng.uniform(1e-9, 1, len(rows))) - rows * self.width
+        )
+
+
+def tutoring() -> Process:
+    """A simulated tutor with the study design of Tetreault, Bohus and Litman, not their data.
+
+    It has their five features and four actions, dialogues of about 50 turns, and a reward of ±100
+    at the end that a student's dialogues mostly share. The best action depends on correctness,
+    certainty and concept repetition; frustration bears on nothing. The paper's size is
+    `simulate(20, dialogues_per_user=5)`.
+    """
+    levels: dict[str, list[Any]] = {
+        "correct": [0, 1],
+        "certainty": ["certain", "neutral", "uncertain"],
+        "frustrated": [0, 1],
+        "percent_correct": ["high", "low"],
+        "repeated": [0, 1],
+    }
+    states = pd.MultiIndex.from_product(levels.values(), names=list(levels)).to_frame(index=False)
+    correct, repeated = states.correct.to_numpy(), states.repeated.to_numpy()
+    high, unsure = (
+        states.percent_correct.eq("high").to_numpy(),
+        states.certainty.eq("uncertain").to_numpy(),
+    )
+    best = np.where(repeated, 3 - correct, np.where(unsure, 1 - correct, correct))
+    apt = (np.arange(4)[:, None] == best)[:, :, None]
+
+    def becomes(flags: NDArray[Any], chance: ArrayLike) -> Floats:
+        return np.where(flags, chance, 1 - np.asarray(chance))
+
+    onward = (
+        becomes(correct, expit(-0.6 + 2.2 * apt + 0.3 * high[:, None]))
+        * becomes(high, expit(-1.2 + 1.2 * correct[:, None] + 0.9 * high[:, None]))
+        * np.where(unsure, 0.4, 0.3)
+        * becomes(states.frustrated.to_numpy(), 0.15)
+        * becomes(repeated, 0.5)
+    )
+    return Process(
+        states,
+        ("short question", "complex question", "mixed question", "no question"),
+        np.concatenate([0.98 * onward, np.full((4, len(states), 1), 0.02)], axis=2),
+        onward.mean(axis=(0, 1)),
+        stake=100,
+        success=0.05 + 0.55 * correct + 0.35 * high,
+        shared=True,
+    )

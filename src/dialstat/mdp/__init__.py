@@ -1,0 +1,29 @@
+"""Learn a policy from a log, and find out how far to trust it."""
+
+from dialstat.kernels import UnboundedError
+from dialstat.mdp._compare import Comparison, compare
+from dialstat.mdp._counts import from_counts
+from dialstat.mdp._curves import LearningCurve, learning_curve
+from dialstat.mdp._interval import Interval
+from dialstat.mdp._log import Log
+from dialstat.mdp._model import PolicyModel, fit
+from dialstat.mdp._search import Selection, select_features
+from dialstat.mdp._switcher import ModelSwitcher
+from dialstat.mdp._trial import TooLittleData
+
+__all__ = [
+    "Comparison",
+    "Interval",
+    "LearningCurve",
+    "Log",
+    "ModelSwitcher",
+    "PolicyModel",
+    "Selection",
+    "TooLittleData",
+    "UnboundedError",
+    "compare",
+    "fit",
+    "from_counts",
+    "learning_curve",
+    "select_features",
+]

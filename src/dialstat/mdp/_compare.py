@@ -1,0 +1,189 @@
+"""Which state features give the better policy."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+
+from dialstat._columns import suggestion
+from dialstat.kernels._checks import Seed, choice, generator
+from dialstat.mdp._evidence import Evidence
+from dialstat.mdp._interval import Interval, check_level
+from dialstat.mdp._log import Log
+from dialstat.mdp._model import PolicyModel, learn
+from dialstat.mdp._states import Bins, Coding, Features, feature_names
+from dialstat.mdp._trial import Trial
+
+FeatureSets = Mapping[Hashable, Features]
+
+
+@dataclass(frozen=True, eq=False)
+class Codings:
+    """Named feature sets, and their union, coded once for a log and any part of it."""
+
+    own: dict[Hashable, Coding]
+    union: Coding
+    bins: Bins
+
+    @classmethod
+    def of(cls, log: Log, feature_sets: FeatureSets, bins: Bins) -> "Codings":
+        own = {
+            name: Coding.of(log, features, bins, f"feature_sets[{name!r}]")
+            for name, features in named_sets(feature_sets).items()
+        }
+        return cls(own, reduce(Coding.joined, own.values()), bins)
+
+
+def named_sets(feature_sets: FeatureSets) -> dict[Hashable, list[Hashable]]:
+    if not isinstance(feature_sets, Mapping) or not feature_sets:
+        raise ValueError("feature_sets must map at least one name to a list of columns")
+    return {name: feature_names(names, "feature_sets") for name, names in feature_sets.items()}
+
+
+def known(name: Hashable, sets: Mapping[Hashable, object], argument: str) -> Hashable:
+    if name not in sets:
+        raise ValueError(f"{argument}: no feature set is named {name!r}; {suggestion(name, sets)}")
+    return name
+
+
+class Contest:
+    """A policy learned on each feature set, all on trial on the union of the features."""
+
+    def __init__(
+        self, log: Log, codings: Codings, discount: float, rng: Seed, n_threads: int | None
+    ) -> None:
+        union = codings.union
+        self.models = {n: learn(log, c, discount, codings.bins) for n, c in codings.own.items()}
+        self.trial = Trial(Evidence.of(log, union), union.states, discount, rng, n_threads)
+        self.candidates = {name: model._learned(union) for name, model in self.models.items()}
+
+    def interval(
+        self, name: Hashable, method: str, evaluate_on: str, level: float, draws: int
+    ) -> Interval:
+        if choice("evaluate_on", evaluate_on, "union", "own") == "union":
+            return self.trial.interval(self.candidates[name], method, level, draws)
+        return self.models[name].interval(
+            level=level,
+            draws=draws,
+            method=method,
+            rng=self.trial.rng,
+            n_threads=self.trial.n_threads,
+        )
+
+    def difference(self, name: Hashable, rival: Hashable, level: float, draws: int) -> Interval:
+        return self.trial.difference(self.candidates[name], self.candidates[rival], level, draws)
+
+    def changes(self, name: Hashable, rival: Hashable) -> tuple[int, float]:
+        """In how many of the pair's joint states they act unlike, and on what share of visits."""
+        unlike = (self.candidates[name].matrix != self.candidates[rival].matrix).any(axis=1)
+        states, visits = self.trial.states, self.trial.evidence.visits
+        features = {*self.models[name].features, *self.models[rival].features}
+        joint = states.table[unlike & (visits > 0)][:, [n in features for n in states.names]]
+        return len(np.unique(joint, axis=0)), float(visits[unlike].sum() / visits.sum())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """Feature sets side by side. Every mapping is by the sets' names.
+
+    Attributes
+    ----------
+    differences : paired intervals for each set's value less the baseline's. They hold together
+        at the level asked for, so with several sets each has a higher `level`
+    diffs : the number of states in which the action is not the baseline's
+    policy_change : the share of the log's turns that fall in those states
+    """
+
+    baseline: Hashable
+    discount: float
+    models: dict[Hashable, PolicyModel]
+    intervals: dict[Hashable, Interval]
+    differences: dict[Hashable, Interval]
+    diffs: dict[Hashable, int]
+    policy_change: dict[Hashable, float]
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each set.
+
+        `verdict` is by the paired difference, and `paper_verdict` by bounds that do not overlap
+        the baseline's. Each is "better", "worse", "undecided" or "baseline".
+        """
+        base, rows = self.intervals[self.baseline], {}
+        for name, interval in self.intervals.items():
+            paired, itself = self.differences[name], name == self.baseline
+            rows[name] = {
+                "states": len(self.models[name]._listed),
+                "diffs": self.diffs[name],
+                "policy_change": self.policy_change[name],
+                "in_sample_ecr": self.models[name].in_sample_ecr,
+                "estimate": interval.estimate,
+                "low": interval.low,
+                "high": interval.high,
+                "width": interval.width,
+                "paper_verdict": _verdict(
+                    interval.low - base.high, interval.high - base.low, itself
+                ),
+                "difference": paired.estimate,
+                "difference_low": paired.low,
+                "difference_high": paired.high,
+                "verdict": _verdict(paired.low, paired.high, itself),
+            }
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("features")
+
+    def __repr__(self) -> str:
+        base = self.intervals[self.baseline]
+        return (
+            f"Comparison at discount {self.discount:g}, {100 * base.level:g}% {base.method} "
+            f"intervals\n{self.to_frame().to_string(float_format='{:.4g}'.format)}"
+        )
+
+
+def _verdict(low: float, high: float, baseline: bool) -> str:
+    return "baseline" if baseline else "better" if low > 0 else "worse" if high < 0 else "undecided"
+
+
+def compare(
+    log: Log,
+    feature_sets: FeatureSets,
+    *,
+    discount: float,
+    baseline: Hashable | None = None,
+    level: float = 0.95,
+    draws: int = 1000,
+    method: str = "crossfit",
+    evaluate_on: str = "union",
+    bins: Bins = None,
+    rng: Seed = None,
+    n_threads: int | None = None,
+) -> Comparison:
+    """Learn a policy on each feature set, and set each against a baseline.
+
+    Parameters
+    ----------
+    feature_sets : {name: columns}
+    baseline : a name; the first by default
+    method : of each set's own interval. Differences are always cross-fitted, on the union
+    evaluate_on : {"union", "own"}
+        A model that lacks a feature which matters also misjudges its own policy, so by default
+        every policy is evaluated on the union of the sets. The paper's way is "own", with
+        `method="dirichlet"`.
+    """
+    check_level(level, draws)
+    codings = Codings.of(log, feature_sets, bins)
+    names = list(codings.own)
+    baseline = names[0] if baseline is None else known(baseline, codings.own, "baseline")
+    contest = Contest(log, codings, discount, generator(rng), n_threads)
+    n_rivals = max(len(names) - 1, 1)
+    joint_level = 1 - (1 - level) / n_rivals
+    changes = {name: contest.changes(name, baseline) for name in names}
+    return Comparison(
+        baseline,
+        discount,
+        contest.models,
+        {name: contest.interval(name, method, evaluate_on, level, draws) for name in names},
+        {name: contest.difference(name, baseline, joint_level, draws * n_rivals) for name in names},
+        {name: diffs for name, (diffs, _) in changes.items()},
+        {name: share for name, (_, share) in changes.items()},
+    )

@@ -1,0 +1,67 @@
+"""Models from count matrices rather than from a log."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from dialstat.kernels import TabularMDP
+from dialstat.kernels._checks import count, finite, shaped
+from dialstat.mdp._evidence import Evidence
+from dialstat.mdp._model import PolicyModel
+from dialstat.mdp._states import Feature, States
+
+
+def from_counts(
+    counts: Any,
+    *,
+    start: ArrayLike,
+    discount: float,
+    rewards: Any = None,
+    arrival_rewards: ArrayLike | None = None,
+) -> PolicyModel:
+    """Learn the optimal policy from transition counts.
+
+    States and actions are numbered from 0, and the one feature is called "state". A state with no
+    outgoing counts is an end, whose action is -1.
+
+    Parameters
+    ----------
+    counts : (A, S, S), or a list of A sparse matrices, whose duplicate entries add up
+    start : (S,) weights of the first state, taken as exact, or the number of the one first state
+    rewards : (S, A), or one for each transition, laid out as `counts`
+    arrival_rewards : (S,), paid on entering a state. Give this or `rewards`
+
+    Examples
+    --------
+    >>> counts = [[[5, 3, 2], [0, 0, 0], [0, 0, 0]]]
+    >>> from_counts(counts, start=0, discount=1, arrival_rewards=[0, 100, -100]).in_sample_ecr
+    20.0
+    """
+    if (rewards is None) == (arrival_rewards is None):
+        raise ValueError("give exactly one of rewards and arrival_rewards")
+    if np.iterable(rewards) and np.isscalar(next(iter(rewards), None)):
+        raise ValueError(
+            "rewards as a vector is ambiguous. If a state pays on being entered, pass "
+            "arrival_rewards; if on being left, repeat the vector for each action as (S, A)"
+        )
+    steps = TabularMDP.from_matrices(counts, rewards, name="counts")
+    n = steps.n_states
+    if steps.weight.ndim > 1:
+        raise ValueError("counts must have shape (A, S, S), but has four axes")
+    if arrival_rewards is not None:
+        paid = finite("arrival_rewards", arrival_rewards)
+        shaped("arrival_rewards", paid, (n,))
+        steps = replace(steps, reward=paid[steps.next_state])
+    if np.ndim(start) == 0:
+        start = np.arange(n) == count("start", start, 0, n - 1)
+    weights = finite("start", start, least=0)
+    shaped("start", weights, (n,))
+    if not weights.any():
+        raise ValueError("start is all zero")
+    numbers = np.arange(n, dtype=np.int32)
+    states = States((Feature("state", numbers.tolist()),), numbers[:, None])
+    evidence = Evidence(steps, numbers, weights.copy())
+    return PolicyModel(states, pd.RangeIndex(steps.n_actions), evidence, discount)

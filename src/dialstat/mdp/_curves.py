@@ -1,0 +1,133 @@
+"""How the intervals move as users are added, and when one model pulls ahead."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dialstat.kernels._checks import Seed, choice, count, generator
+from dialstat.mdp._compare import Codings, Contest, FeatureSets, known
+from dialstat.mdp._interval import check_level
+from dialstat.mdp._log import Log
+from dialstat.mdp._parallel import spread
+from dialstat.mdp._states import Bins
+from dialstat.mdp._trial import LEAST_USERS, TooLittleData
+
+MAX_POINTS = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class _Growth:
+    """A log's users in order of arrival, and a seed for each number of them."""
+
+    log: Log
+    arrivals: NDArray[np.intp]
+    codings: Codings
+    discount: float
+    seed: int
+    n_threads: int | None
+
+    def contest(self, n_users: int) -> Contest:
+        part = self.log._of_users(self.arrivals[:n_users])
+        rng = np.random.default_rng([self.seed, n_users])
+        return Contest(part, self.codings, self.discount, rng, self.n_threads)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LearningCurve:
+    """Each feature set's interval at each number of users in `sizes`."""
+
+    sizes: list[int]
+    discount: float
+    level: float
+    method: str
+    _table: pd.DataFrame
+    _growth: _Growth
+    _draws: int
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each size and set: users, features, in_sample_ecr, estimate, low, high."""
+        return self._table.copy()
+
+    def crossover(self, better: Hashable, worse: Hashable, *, rule: str = "bounds") -> int | None:
+        """The first number of users from which `better` leads to the end, or None.
+
+        By the paper's "bounds" rule its lower bound must be above the other's upper bound. By
+        "paired", the paired interval of the difference must be above 0, which comes sooner.
+        """
+        known(better, self._growth.codings.own, "better")
+        known(worse, self._growth.codings.own, "worse")
+        paired, first = choice("rule", rule, "bounds", "paired") == "paired", None
+        rows = {(row.users, row.features): row for row in self._table.itertuples()}
+        for size in reversed(self.sizes):
+            if not paired:
+                leads = rows[size, better].low > rows[size, worse].high
+            elif leads := size >= LEAST_USERS["crossfit"]:
+                contest = self._growth.contest(size)
+                leads = contest.difference(better, worse, self.level, self._draws).low > 0
+            if not leads:
+                break
+            first = size
+        return first
+
+    def __repr__(self) -> str:
+        return (
+            f"LearningCurve({list(self._growth.codings.own)}, {self.sizes[0]} to {self.sizes[-1]} "
+            f"users, discount={self.discount:g}, method={self.method!r})"
+        )
+
+
+def learning_curve(
+    log: Log,
+    feature_sets: FeatureSets,
+    *,
+    discount: float,
+    step: int = 1,
+    level: float = 0.95,
+    draws: int = 1000,
+    method: str = "crossfit",
+    evaluate_on: str = "union",
+    bins: Bins = None,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+    n_threads: int | None = None,
+) -> LearningCurve:
+    """Relearn and judge each feature set as users are added, in the order of their first rows.
+
+    The curve has a point at every multiple of `step` that can support an interval, and at the
+    whole log. `n_jobs` spreads the points through joblib. See `compare` for the rest.
+    """
+    check_level(level, draws)
+    codings, step = Codings.of(log, feature_sets, bins), count("step", step)
+    least, n_users = LEAST_USERS[choice("method", method, *LEAST_USERS)], log.n_users
+    if n_users / step > MAX_POINTS:
+        raise ValueError(
+            f"step={step} would give {n_users // step:,} points, and the limit is {MAX_POINTS:,}: "
+            f"try step={n_users // 50}"
+        )
+    seed = int(generator(rng).integers(2**63))
+    growth = _Growth(log, log._arrivals(), codings, discount, seed, n_threads)
+    acted = np.bincount(log._user, minlength=n_users)[growth.arrivals] > 0
+    if acted.sum() < least:
+        raise TooLittleData(f"a curve needs at least {least} users, but the log has {acted.sum()}")
+    smallest = int(np.searchsorted(acted.cumsum(), least)) + 1
+    sizes = [size for size in range(step, n_users, step) if size >= smallest] + [n_users]
+    task = partial(_point, growth, method, evaluate_on, level, draws)
+    table = pd.DataFrame(
+        [row for point in spread(task, sizes, n_jobs, "curve") for row in point],
+        columns=["users", "features", "in_sample_ecr", "estimate", "low", "high"],
+    )
+    return LearningCurve(sizes, discount, level, method, table, growth, draws)
+
+
+def _point(
+    growth: _Growth, method: str, evaluate_on: str, level: float, draws: int, size: int
+) -> list[tuple[object, ...]]:
+    contest, rows = growth.contest(size), []
+    for name, model in contest.models.items():
+        found = contest.interval(name, method, evaluate_on, level, draws)
+        rows.append((size, name, model.in_sample_ecr, found.estimate, found.low, found.high))
+    return list(rows)

@@ -1,0 +1,169 @@
+"""Transitions as the kernels take them, and the part of them that speaks for a policy."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dialstat import kernels
+from dialstat.kernels import TabularMDP
+from dialstat.kernels._checks import Codes, Floats
+from dialstat.kernels._tabular import END, MAX_ROWS
+from dialstat.mdp._log import Log
+from dialstat.mdp._states import Coding
+
+N_FOLDS = 10
+N_SPLITS = 3
+# An action that leads by fewer standard errors than the first is a toss-up; by the second, sure.
+TOSS_UP, SURE = 2.0, 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Steps, and the states in which dialogues start.
+
+    With `start_user`, each start is one dialogue of that user. Without it the steps are bare
+    counts, and the starts' weights are exact.
+    """
+
+    steps: TabularMDP
+    start_state: Codes
+    start_weight: Floats
+    start_user: Codes | None = None
+
+    @classmethod
+    def of(cls, log: Log, coding: Coding) -> Self:
+        state_of = np.append(coding.of_row, np.int32(END))
+        n_states, n_actions = len(coding.states), len(log.actions)
+        if n_states * n_actions > MAX_ROWS:
+            raise ValueError(
+                f"features: {n_states:,} states by {n_actions:,} actions is over the limit of "
+                f"{MAX_ROWS:,}"
+            )
+        steps = TabularMDP(
+            n_states,
+            n_actions,
+            state_of.take(log._row),
+            log._action,
+            state_of.take(log._next_row),
+            log._reward,
+            np.ones(log.n_transitions),
+            log._user,
+        )
+        return cls(steps, state_of[log._first_row], np.ones(log.n_dialogues), log._first_user)
+
+    @cached_property
+    def start(self) -> Floats:
+        weights = np.bincount(self.start_state, self.start_weight, self.steps.n_states)
+        return weights / weights.sum()
+
+    @cached_property
+    def counts(self) -> Floats:
+        return self.steps.totals()
+
+    @cached_property
+    def visits(self) -> Floats:
+        return self.counts.sum(axis=1)
+
+    @cached_property
+    def n_users(self) -> int | None:
+        """Of those who took a step; None for bare counts."""
+        if self.start_user is None or self.steps.user is None:
+            return None
+        return int(np.count_nonzero(np.bincount(self.steps.user)))
+
+    def returns(self, values: Floats, discount: float) -> Floats:
+        """Each step's reward plus the value of where it leads."""
+        return self.steps.reward + np.append(discount * values, 0).take(self.steps.next_state)
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """What the steps say of a policy.
+
+    `kept` is how far each step follows the policy, from 0 to 1. `doubt` is, for each step, how
+    far the choice of action in its state was a matter of luck, from 0 to 1.
+    """
+
+    kept: Floats
+    doubt: Floats | float = 0.0
+
+    def of(self, steps: NDArray[np.bool_]) -> "Support":
+        return Support(self.kept[steps], np.broadcast_to(self.doubt, len(steps))[steps])
+
+
+def draw_folds(n_users: int, rng: np.random.Generator) -> Codes:
+    folds = np.arange(n_users, dtype=np.int32) % N_FOLDS
+    return rng.permuted(np.tile(folds, (N_SPLITS, 1)), axis=1)
+
+
+def fixed_support(evidence: Evidence, policy: Floats) -> Support:
+    """Thin each state's steps until their actions are in the policy's proportions."""
+    odds = policy / np.where(evidence.counts > 0, evidence.counts, np.inf)
+    odds /= np.maximum(odds.max(axis=1, keepdims=True), 1e-300)
+    return Support(odds.take(evidence.steps.row))
+
+
+def learned_support(
+    evidence: Evidence,
+    solution: kernels.Solution,
+    folds: Codes,
+    discount: float,
+    n_threads: int | None,
+) -> Support:
+    """Keep the steps that follow a policy learned without their user."""
+    steps = evidence.steps
+    kept = kernels.cross_fit(steps, folds, discount=discount, n_threads=n_threads)
+    doubt = np.clip((SURE - _lead(evidence, solution, discount)) / (SURE - TOSS_UP), 0, 1)
+    # The lead takes later values as known. The folds also feel the noise in those.
+    doubt[steps.state[kept != (solution.policy.take(steps.state) == steps.action)]] = 1
+    return Support(kept, doubt.take(steps.state))
+
+
+def _lead(evidence: Evidence, solution: kernels.Solution, discount: float) -> Floats:
+    """By how many standard errors each state's action beats its nearest rival."""
+    steps, counts = evidence.steps, evidence.counts
+    gap = solution.values.take(steps.state) - evidence.returns(solution.values, discount)
+    row, weighted, n = steps.row.astype(np.intp), steps.weight * gap, np.maximum(counts, 1)
+    mean = np.bincount(row, weighted, counts.size).reshape(counts.shape) / n
+    squares = np.bincount(row, weighted * gap, counts.size).reshape(counts.shape)
+    # One more observation, as varied as the whole state, keeps a row of like outcomes honest.
+    overall = squares.sum(axis=1, keepdims=True) / n.sum(axis=1, keepdims=True)
+    error = (np.maximum(squares - n * mean**2, 0) + overall) / n**2
+    states = np.arange(len(counts))
+    lead = mean / np.sqrt(error + error[states, solution.policy, None] + 1e-300)
+    lead[(counts == 0) | (overall == 0)] = np.inf
+    lead[states, solution.policy] = np.inf
+    return lead.min(axis=1)
+
+
+def dealt(evidence: Evidence, rng: np.random.Generator) -> Evidence:
+    """Deal bare counts at random among stand-in users, so that they can be split into folds."""
+    steps, n_hands = evidence.steps, N_FOLDS * N_SPLITS
+    if (steps.weight % 1).any() or steps.weight.max() > 2**53:
+        raise ValueError(
+            "counts must be whole numbers for the default interval, which splits them into folds. "
+            "For fractional counts, use method='dirichlet'"
+        )
+    counts = steps.weight.astype(np.int64)
+    few, many = np.flatnonzero(counts <= n_hands), np.flatnonzero(counts > n_hands)
+    singly = np.repeat(few, counts[few])
+    source = np.concatenate([singly, np.repeat(many, n_hands)])
+    hands = np.concatenate(
+        [rng.integers(n_hands, size=len(singly)), np.arange(len(many) * n_hands) % n_hands]
+    )
+    shared_out = rng.multinomial(counts[many], np.full(n_hands, 1 / n_hands))
+    weight = np.concatenate([np.ones(len(singly)), shared_out.ravel()])
+    source, hands, weight = source[weight > 0], hands[weight > 0], weight[weight > 0]
+    parts = (steps.state, steps.action, steps.next_state, steps.reward)
+    state, action, next_state, reward = (part[source] for part in parts)
+    return Evidence(
+        TabularMDP(
+            steps.n_states, steps.n_actions, state, action, next_state, reward, weight,
+            hands.astype(np.int32),
+        ),
+        evidence.start_state,
+        evidence.start_weight,
+    )  # fmt: skip

@@ -1,0 +1,180 @@
+"""Feature columns as codes, and their combinations as states."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dialstat.kernels._checks import Codes, Floats, count, finite
+from dialstat.mdp._log import Log, sorted_codes
+
+Bins: TypeAlias = int | Mapping[Hashable, int | Sequence[float]] | None
+Features: TypeAlias = str | Iterable[Hashable]
+FEW_VALUES = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """A column's values, or with `edges` its bins. None, if present, is last and means missing."""
+
+    name: Hashable
+    values: list[Any]
+    edges: Floats | None = None
+
+    @cached_property
+    def _code_of(self) -> dict[Any, int]:
+        return {value: code for code, value in enumerate(self.values)}
+
+    def code(self, value: Any) -> int:
+        """-1 for a value that was never seen."""
+        if not pd.api.types.is_hashable(value):
+            return -1
+        if pd.isna(value) is True:
+            return self._code_of.get(None, -1)
+        if self.edges is not None and pd.api.types.is_number(value):
+            return int(np.searchsorted(self.edges, value))
+        return self._code_of.get(value, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class States:
+    """The combinations of feature values that occur; `table` has a row of codes for each."""
+
+    features: tuple[Feature, ...]
+    table: Codes
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def names(self) -> list[Hashable]:
+        return [feature.name for feature in self.features]
+
+    @cached_property
+    def _state_of(self) -> dict[tuple[int, ...], int]:
+        return {tuple(row): state for state, row in enumerate(self.table.tolist())}
+
+    def find(self, state: Any) -> int:
+        """The index of a mapping by feature, a tuple, or a lone feature's value; -1 if unseen."""
+        if hasattr(state, "keys"):
+            if absent := [name for name in self.names if name not in state]:
+                raise ValueError(f"state has no value for the features {absent}")
+            state = tuple(state[name] for name in self.names)
+        values = state if isinstance(state, tuple) else (state,)
+        if len(values) != len(self.features):
+            raise ValueError(f"state must give the features {self.names}, got {state!r}")
+        return self._state_of.get(tuple(map(Feature.code, self.features, values)), -1)
+
+    def describe(self, state: int) -> dict[Hashable, Any]:
+        return {
+            f.name: f.values[code] for f, code in zip(self.features, self.table[state], strict=True)
+        }
+
+    def to_frame(self, states: NDArray[np.intp], **results: Any) -> pd.DataFrame:
+        """The features of some states, beside results for them."""
+        columns = {
+            f"{f.name} (state)" if f.name in results else f.name: pd.Series(f.values).array[codes]
+            for f, codes in zip(self.features, self.table[states].T, strict=True)
+        }
+        return pd.DataFrame(columns | results)
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """States, and the state of each row of a log's frame."""
+
+    states: States
+    of_row: Codes
+
+    @classmethod
+    def single(cls, n_rows: int) -> Self:
+        return cls(States((), np.empty((1, 0), dtype=np.int32)), np.zeros(n_rows, dtype=np.int32))
+
+    @classmethod
+    def of(cls, log: Log, features: Features, bins: Bins, argument: str = "features") -> "Coding":
+        if not isinstance(log, Log):
+            raise TypeError(f"log must be an mdp.Log, got {type(log).__name__}")
+        for name in bins if isinstance(bins, Mapping) else ():
+            log._feature(name, "bins")
+        coding: Coding = cls.single(len(log.frame))
+        for name in feature_names(features, argument):
+            feature, codes = _feature(log._feature(name, argument).rename(name), bins, argument)
+            levels = np.arange(len(feature.values), dtype=np.int32)[:, None]
+            coding = coding.joined(cls(States((feature,), levels), codes))
+        return coding
+
+    def joined(self, other: "Coding") -> "Coding":
+        """The states that tell apart whatever either does."""
+        new = [i for i, name in enumerate(other.states.names) if name not in self.states.names]
+        if not new:
+            return self
+        width = len(other.states)
+        pairs = self.of_row.astype(np.int64) * width + other.of_row
+        if len(self.states) * width <= 4 * len(pairs):
+            occurs = np.bincount(pairs) > 0
+            found, of_row = np.flatnonzero(occurs), (occurs.cumsum(dtype=np.int32) - 1)[pairs]
+        else:
+            found, of_row = np.unique(pairs, return_inverse=True)
+        features = self.states.features + tuple(other.states.features[i] for i in new)
+        table = np.hstack(
+            [self.states.table[found // width], other.states.table[found % width][:, new]]
+        )
+        return Coding(States(features, table), of_row.astype(np.int32, copy=False))
+
+
+def feature_names(features: Features, argument: str) -> list[Hashable]:
+    if isinstance(features, str):
+        return [features]
+    if not isinstance(features, Iterable) or isinstance(features, pd.DataFrame):
+        raise TypeError(f"{argument} must list column names, got {type(features).__name__}")
+    return sorted(features, key=str) if isinstance(features, set) else list(dict.fromkeys(features))
+
+
+def _feature(values: pd.Series, bins: Bins, argument: str) -> tuple[Feature, Codes]:
+    name, (codes, distinct) = values.name, sorted_codes(values)
+    levels, edges, n = distinct.tolist(), None, len(distinct)
+    numeric = values.dtype.kind in "iuf"
+    fractional = values.dtype.kind == "f" and (np.modf(distinct.to_numpy(float))[0] != 0).any()
+    repeats = 2 * n <= len(values)
+    continuous = (fractional and (n > FEW_VALUES or (n > 3 and not repeats))) or (
+        numeric and n > 100 and not repeats
+    )
+    if isinstance(bins, Mapping):
+        wanted = bins.get(name)
+    else:
+        wanted = bins if continuous or (numeric and n > FEW_VALUES) else None
+    if wanted is not None:
+        if not numeric:
+            raise ValueError(f"bins: column {name!r} does not hold numbers")
+        points = distinct.to_numpy(np.float64)
+        edges = _edges(points, np.bincount(codes[codes >= 0]), wanted)
+        codes = np.append(np.searchsorted(edges, points), -1).astype(np.int32)[codes]
+        levels = bin_labels(edges)
+    elif continuous:
+        raise ValueError(
+            f"{argument}: column {name!r} is continuous, with {n} distinct values. Pass "
+            f"bins={{{name!r}: 3}} to cut it at its quantiles, or make it categorical to keep them"
+        )
+    if (codes < 0).any():
+        codes, levels = np.where(codes < 0, np.int32(len(levels)), codes), [*levels, None]
+    return Feature(name, levels, edges), codes
+
+
+def bin_labels(edges: Floats) -> list[Any]:
+    return pd.IntervalIndex.from_breaks([-np.inf, *edges, np.inf]).tolist()
+
+
+def _edges(points: Floats, counts: NDArray[np.intp], wanted: int | Sequence[float]) -> Floats:
+    """Upper ends of all bins but the last. Tied values never straddle one, and none is empty."""
+    if np.ndim(wanted):
+        return np.unique(finite("bins", wanted, 1))
+    n = count("bins", wanted, 2, 10_000)
+    if len(points) < 2:
+        return np.empty(0)
+    at = np.searchsorted(counts.cumsum(), np.arange(1, n) * counts.sum() / n)
+    edges = np.unique(points[np.minimum(at, len(points) - 2)])
+    return edges[np.isfinite(edges)]

@@ -1,23 +1,26 @@
 """The hidden Markov model whose start and transitions depend on each step's label."""
 
 from collections.abc import Hashable
+from copy import copy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, clone
 
 from dialstat import kernels
 from dialstat.hmm._base import MAX_STATES, MixtureHMM
-from dialstat.hmm._covariances import Kind
+from dialstat.hmm._covariances import KINDS, Kind
 from dialstat.hmm._em import Data, Fit, Prior, distributions
 from dialstat.hmm._labels import count_label_chain, decide, encode_labels, label_shares
 from dialstat.hmm._sampling import sample_frames, sample_path
 from dialstat.hmm._sequences import Sequences
 from dialstat.hmm._start import Flags, clustered, counted
 from dialstat.hmm._stream import Stream
-from dialstat.kernels import Chain
+from dialstat.hmm._trial import plain_wins
+from dialstat.kernels import Chain, Mixtures
 from dialstat.kernels._checks import (
     Floats,
     choice,
@@ -27,6 +30,9 @@ from dialstat.kernels._checks import (
     real,
     sequence_lengths,
 )
+
+PLAIN = {"n_components": "labels", "covariance_type": "shared"}
+FREE = {"covariance_type": "diag"}
 
 
 class ConditionedHMM(ClassifierMixin, MixtureHMM):
@@ -39,11 +45,17 @@ class ConditionedHMM(ClassifierMixin, MixtureHMM):
     Parameters
     ----------
     n_components : int, "labels" or None
-        The number of hidden states; by default two for each label. "labels" gives the plain HMM
+        The number of hidden states; by default up to two a label. "labels" gives the plain HMM
         in which each label is one state.
-    init : {"labels", "kmeans"}
-        Seed each state from the rows of one label, or cluster all rows together. With fewer
-        states than labels, the latter.
+    covariance_type : "auto", or one of `GMMHMM`'s
+        "auto" tries two forms on held-out training rows: free states with "diag" covariances,
+        and their special case, the plain HMM with a "shared" covariance. The one with the clearly
+        higher kappa is fitted. Otherwise it is the plain one, unless `n_components` is a number
+        and the free states are likelier. A plain HMM repeats states to make up that number. Any
+        other type, or init="kmeans", gives free states with no trial.
+    init : {"both", "labels", "kmeans"}
+        Seed each state from the rows of one label, or cluster all rows together, or fit from
+        both starts and keep the likelier. With fewer states than labels, all rows are clustered.
     transition_prior : pseudo-counts in each row that draw it toward a matrix shared by the labels
     covariance_prior : pseudo-rows in each component that draw it toward the pooled covariance
     label_chain : {"counted", "uniform"}
@@ -57,6 +69,7 @@ class ConditionedHMM(ClassifierMixin, MixtureHMM):
     Attributes
     ----------
     classes_, class_prior_ : (L,) the labels, and their shares in training
+    covariance_type_ : the type that was fitted
     startprob_ : (L, K)
     transmat_ : (L, K, K)
     label_startprob_, label_transmat_ : (L,) and (L, L)
@@ -72,13 +85,17 @@ class ConditionedHMM(ClassifierMixin, MixtureHMM):
     ['calm', 'cross']
     """
 
+    classes_: NDArray[Any]
+    label_startprob_: Floats
+    label_transmat_: Floats
+
     def __init__(
         self,
         n_components: int | str | None = None,
         n_mix: int = 1,
-        covariance_type: str = "diag",
+        covariance_type: str = "auto",
         *,
-        init: str = "labels",
+        init: str = "both",
         transition_prior: float = 5.0,
         covariance_prior: float = 10.0,
         min_covar: float = 1e-6,
@@ -128,9 +145,40 @@ class ConditionedHMM(ClassifierMixin, MixtureHMM):
         """Fit by Baum-Welch, given each row's label; NaN or None where it has none."""
         rows, sequences = self._rows(X, lengths, fitting=True)
         codes, classes = encode_labels(y, len(rows), self.classes_ if self._resumes else None)
-        labels, n_labels = sequences.gather(codes), len(classes)
-        data = Data(rows, sequences.lengths, labels, self.n_threads)
-        shares = distributions(label_shares(labels, n_labels))
+        data = Data(rows, sequences.lengths, sequences.gather(codes), self.n_threads)
+        shares = distributions(label_shares(codes, len(classes)))
+        form = self._form(data, classes, shares)
+        model = self._with(form)._fit(data, shares)
+        seeded = model.n_components != "labels" and len(model._seeds(shares)) > 1
+        if self.init == "both" and seeded and not self._resumes:
+            rival = self._with(form | {"init": "kmeans"})._fit(data, shares)
+            model = max(model, rival, key=lambda fitted: fitted._likelihood(data))
+        if form.get("n_components") == "labels" and self.n_components is not None:
+            model._repeat_states(self._seeds(shares))
+        self.__dict__.update({name: x for name, x in vars(model).items() if name.endswith("_")})
+        self.classes_, self.covariance_type_ = classes, model.covariance_type
+        return self
+
+    def _form(self, data: Data, classes: NDArray[Any], shares: Floats) -> dict[str, Any]:
+        """The settings that "auto" stands for on these data."""
+        if choice("covariance_type", self.covariance_type, "auto", *KINDS) != "auto":
+            return {}
+        if self._resumes:
+            n_states = len(self.means_) if self.n_components is None else self.n_components
+            return {"n_components": n_states, "covariance_type": self._fitted_type}
+        if self.n_components == "labels":
+            return PLAIN
+        if len(self._seeds(shares)) == 1:
+            return FREE
+        brief = {"sequence": None, "tol": None, "n_init": 1, "warm_start": False}
+        plain = clone(self).set_params(**brief, **PLAIN, n_iter=3)
+        free = clone(self).set_params(**brief, **FREE, n_iter=15)
+        wins = plain_wins(plain, free, data, classes, ties=self.n_components is None)
+        return PLAIN if wins else FREE
+
+    def _fit(self, data: Data, shares: Floats) -> Self:
+        assert data.labels is not None
+        labels, n_labels = data.labels, len(shares)
         seeds, uniform = self._seeds(shares), self._settings()
         label_chain = count_label_chain(labels, data.lengths, n_labels)
         if uniform:
@@ -155,11 +203,11 @@ class ConditionedHMM(ClassifierMixin, MixtureHMM):
             return Fit(chain, found.mixtures, self._prior(learned))
 
         fit = self._train(data, seeds.shape[1], start)
-        self.classes_, self.class_prior_ = classes, shares
+        self.class_prior_ = shares
         self.startprob_, self.transmat_ = _smoothed_starts(fit), fit.chain.transitions
-        self.label_startprob_, self.label_transmat_ = (
-            (fit.chain.label_start, fit.chain.label_transitions) if hidden else label_chain
-        )
+        if fit.chain.label_start is not None and fit.chain.label_transitions is not None:
+            label_chain = fit.chain.label_start, fit.chain.label_transitions
+        self.label_startprob_, self.label_transmat_ = label_chain
         return self
 
     def predict_proba(self, X: Any, lengths: ArrayLike | None = None) -> Floats:
@@ -237,6 +285,36 @@ class ConditionedHMM(ClassifierMixin, MixtureHMM):
         states = sample_path(chain.start, chain.transitions, labels, sizes, rng)
         return sample_frames(mixtures, states, rng), self.classes_[labels], states
 
+    def _likelihood(self, data: Data) -> float:
+        """log p(X, y); but log p(y | X) if labels are missing, or they would serve as states."""
+        run = partial(kernels.log_likelihood, self._chain(), data.X, mixtures=self._mixtures())
+        joint = run(**data.options()).sum()
+        if data.labels is None or data.labels.min() >= 0:
+            return joint
+        return joint - run(**data.options() | {"labels": None}).sum()
+
+    def _with(self, settings: dict[str, Any]) -> Self:
+        model = copy(self)
+        model.__dict__.update(settings)
+        return model
+
+    @property
+    def _fitted_type(self) -> str:
+        return getattr(self, "covariance_type_", FREE["covariance_type"])
+
+    def _mixtures(self) -> Mixtures:
+        if self.covariance_type == "auto":
+            return self._with({"covariance_type": self._fitted_type})._mixtures()
+        return super()._mixtures()
+
+    def _repeat_states(self, seeds: Flags) -> None:
+        """Split each state of a plain HMM into equal copies, which changes no probability."""
+        owner, split = seeds.argmax(axis=0), seeds / seeds.sum(axis=1, keepdims=True)
+        self.weights_, self.means_ = self.weights_[owner], self.means_[owner]
+        self.startprob_ = self.startprob_ @ split
+        self.transmat_ = self.transmat_[:, owner] @ split
+        self.shared_transmat_ = self.shared_transmat_[:, owner] @ split
+
     def _chain(self) -> Chain:
         return Chain(self.startprob_, self.transmat_, self.label_startprob_, self.label_transmat_)
 
@@ -250,7 +328,7 @@ class ConditionedHMM(ClassifierMixin, MixtureHMM):
         return rows, sequences, options
 
     def _settings(self) -> bool:
-        """Check the settings that only this class has. Returns whether the label chain is uniform."""
+        """Check this class's own settings. Returns whether the label chain is uniform."""
         choice("decoder", self.decoder, "filter", "smooth", "viterbi")
         real("balance", self.balance, 0, 1)
         real("transition_prior", self.transition_prior)
@@ -265,7 +343,7 @@ class ConditionedHMM(ClassifierMixin, MixtureHMM):
         wanted = 2 * n_labels if self.n_components is None else self.n_components
         n_states = count("n_components", wanted, 1, MAX_STATES)
         limit_cells("the transitions", 16 * n_labels * n_states**2)
-        if choice("init", self.init, "labels", "kmeans") == "kmeans" or n_states < n_labels:
+        if choice("init", self.init, "both", "labels", "kmeans") == "kmeans" or n_states < n_labels:
             return np.ones((1, n_states), dtype=bool)
         owned = np.ones(n_labels, dtype=int)
         for _ in range(n_states - n_labels):

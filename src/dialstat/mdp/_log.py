@@ -117,13 +117,6 @@ class Log:
             raise ValueError(f"{argument}: {name!r} is not known until the action is taken")
         return column(self.frame, name, argument)
 
-    def _same_steps(self, other: "Log") -> bool:
-        parts = ("_row", "_action", "_reward", "_user")
-        return self is other or (
-            len(self.frame) == len(other.frame)
-            and all(np.array_equal(getattr(self, part), getattr(other, part)) for part in parts)
-        )
-
     def _arrivals(self) -> NDArray[np.intp]:
         """Users in the order of their first rows."""
         return pd.unique(self._first_user[np.argsort(self._first_row)])

@@ -202,6 +202,16 @@ class PolicyModel:
             "call interval() for its expected reward)"
         )
 
+    def _parts(self) -> dict[str, Any]:
+        """What a saved model holds: the constructor's arguments, without the log."""
+        return {
+            "states": self._states,
+            "actions": self.actions,
+            "evidence": self._evidence,
+            "discount": self.discount,
+            "solution": self._solution,
+        }
+
     @cached_property
     def _action_list(self) -> list[Any]:
         return self.actions.tolist()
@@ -238,16 +248,27 @@ class PolicyModel:
 
     def _shares_log(self, other: "PolicyModel") -> bool:
         """Whether both learned from the same steps, in which case neither was fixed in advance."""
-        if self._source is None or other._source is None:
+        ours, theirs = self._evidence.steps, other._evidence.steps
+        parts = ("action", "reward", "weight", "user")
+        if self is other or not all(
+            np.array_equal(getattr(ours, p), getattr(theirs, p)) for p in parts
+        ):
             return self is other
-        return self._source.log._same_steps(other._source.log)
+        if not (
+            self._source
+            and other._source
+            and len(self._source.log.frame) == len(other._source.log.frame)
+        ):
+            if not np.array_equal(ours.state, theirs.state):
+                raise ValueError("policy was learned from these same steps: fit both on one Log")
+        return True
 
     def _candidate(self, policy: Any, trial: Trial, coding: Coding | None) -> Candidate:
         if policy is None:
             return self._learned(coding)
         if isinstance(policy, PolicyModel):
             if self._shares_log(policy):
-                return policy._learned(coding)
+                return (policy if policy._source and coding else self)._learned(coding)
             policy = partial(policy.act, fallback=None)
         if isinstance(policy, str) and policy == "logged":
             return Candidate(trial.logged)

@@ -1,5 +1,6 @@
 """Reduce several raters to one rating."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,15 @@ def median_rating(ratings: ArrayLike) -> pd.Series:
     median = padded[np.arange(len(values)), middle]
     whole = np.isfinite(median).all() and (median == np.floor(median)).all()
     return pd.Series(median.astype(np.int64) if whole else median, table.index, name="rating")
+
+
+def one_rating(y: Any) -> Any:
+    """`y` as it is, or its median if it has several raters."""
+    if getattr(y, "ndim", 1) == 2:
+        several = y.shape[1] > 1
+    else:
+        several = np.iterable(y) and any(np.size(row) > 1 for row in islice(y, 100))
+    return median_rating(y) if several else y
 
 
 def _by_rater(ratings: Any) -> pd.DataFrame:

@@ -71,6 +71,8 @@ def test_a_stream_does_not_grow_and_survives_a_bad_exchange(model, calls):
         stream.update(row.drop("act"))
     with pytest.raises(ValueError, match="'confidence' must hold finite numbers"):
         stream.update({**row, "confidence": "high"})
+    with pytest.raises(ValueError, match="a dict or 5 values"):
+        stream.update([1, 2])
     assert_array_equal(stream.update(row), model.stream().update(row))
     size = len(pickle.dumps(stream))
     for _ in range(200):
@@ -85,6 +87,13 @@ def test_partly_rated_dialogues_train(make_calls):
     assert partial.classes_.tolist() == [1, 2, 3]
     kappas = [metrics.kappa(truth, model.predict(new)) for model in (full, partial)]
     assert kappas[1] > kappas[0] - 0.04 > 0.55
+
+
+def test_raters_reduce_to_their_median_and_score_skips_the_unrated(model, calls):
+    frame, y = calls
+    raters = [[rating, 3, 1][: 2 + row % 2] for row, rating in enumerate(y)]
+    assert_array_equal(QualityEstimator(text=["user"]).fit(frame, raters).coef_, model.coef_)
+    assert model.score(frame, y.where(y > 1)) == (model.predict(frame) == y)[y > 1].mean()
 
 
 def test_text_without_spaces():

@@ -6,7 +6,13 @@ from scipy.stats import spearmanr
 from sklearn import metrics as sk
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold, KFold, LeaveOneGroupOut, cross_val_predict
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    KFold,
+    LeaveOneGroupOut,
+    cross_val_predict,
+)
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -85,6 +91,15 @@ def test_unrated_rows_feed_the_features_but_not_a_plain_classifier():
     pipeline = make_pipeline(InteractionFeatures(None), LogisticRegression())
     result = evaluate({"history": pipeline}, frame, y, sequence="call")
     assert result.scores.loc["history", "kappa"] == 1
+
+
+def test_a_search_inside_the_folds_gets_the_dialogues(calls):
+    search = GridSearchCV(
+        models()["near"], {"kneighborsclassifier__n_neighbors": [3]}, cv=GroupKFold(2)
+    )
+    fixed = models()["near"].set_params(kneighborsclassifier__n_neighbors=3)
+    found = evaluate({"search": search, "fixed": fixed}, *calls, folds=2).predictions
+    assert_array_equal(found["search"], found["fixed"])
 
 
 def test_raters_named_columns_and_unordered_labels(calls):

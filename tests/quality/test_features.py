@@ -80,6 +80,11 @@ def test_a_huge_value_stays_in_its_window():
     assert_array_equal(found[2:, -2:], [[3, 1e20], [3, 3]])
 
 
+def test_names_stay_distinct(calls):
+    frame = calls[0].assign(turn=calls[1], barge_window_sum=calls[1])
+    assert InteractionFeatures().fit_transform(frame).columns.is_unique
+
+
 def test_lengths_are_asked_for_again():
     features = InteractionFeatures(None).fit(np.eye(4), lengths=[2, 2])
     with pytest.raises(ValueError, match="lengths was given to fit"):

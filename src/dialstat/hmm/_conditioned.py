@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import clone
 
 from dialstat import kernels
 from dialstat.hmm._base import MAX_STATES, MixtureHMM
+from dialstat.hmm._classifier import SequenceClassifierMixin
 from dialstat.hmm._covariances import KINDS, Kind
 from dialstat.hmm._em import Data, Fit, Prior, distributions
 from dialstat.hmm._labels import count_label_chain, decide, encode_labels, label_shares
@@ -35,7 +36,7 @@ PLAIN = {"n_components": "labels", "covariance_type": "shared"}
 FREE = {"covariance_type": "diag"}
 
 
-class ConditionedHMM(ClassifierMixin, MixtureHMM):
+class ConditionedHMM(SequenceClassifierMixin, MixtureHMM):
     """Label every row of a sequence with a conditioned HMM (Glodek et al.).
 
     The labels share the hidden states and their emissions. Each label has its own start and
@@ -224,14 +225,6 @@ class ConditionedHMM(ClassifierMixin, MixtureHMM):
         rows, sequences, options = self._inputs(X, lengths)
         path = kernels.decode_labels(self._chain(), rows, **options)
         return self.classes_[sequences.scatter(path.labels)]
-
-    def score(
-        self, X: Any, y: Any, sample_weight: Any = None, *, lengths: ArrayLike | None = None
-    ) -> float:
-        """The share of the labelled rows that are predicted rightly."""
-        predicted, (codes, classes) = self.predict(X, lengths), encode_labels(y, len(X))
-        weights = (codes >= 0) * (1 if sample_weight is None else np.asarray(sample_weight))
-        return float(np.average(predicted == classes[codes], weights=weights))
 
     def log_likelihood(self, X: Any, y: Any = None, lengths: ArrayLike | None = None) -> float:
         """log p(X | y) over all the sequences, or without y, log p(X)."""

@@ -8,10 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
-from sklearn.model_selection import GroupKFold, check_cv
+from sklearn.model_selection import GridSearchCV, GroupKFold, RandomizedSearchCV, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from dialstat._columns import column
 from dialstat.kernels._checks import count
 
 Rows = NDArray[np.intp]
@@ -52,9 +53,11 @@ def fit_predict(
     """Fit a copy of `model` to the training rows and predict the test rows."""
     unset = [key for key, value in sequence_parameters(model).items() if value is None]
     model = clone(model).set_params(**dict.fromkeys(unset, sequence))
+    searches = isinstance(model, GridSearchCV | RandomizedSearchCV)
+    groups = pd.factorize(column(frame, sequence, "sequence"))[0][train] if searches else None
     if _uses_every_column(model):
         frame = frame.drop(columns=[sequence], errors="ignore")
-    fit_rated(model, frame.iloc[train], y.iloc[train])
+    fit_rated(model, frame.iloc[train], y.iloc[train], groups)
     return np.asarray(model.predict(frame.iloc[test]))
 
 
@@ -68,15 +71,15 @@ def _uses_every_column(model: Any) -> bool:
     )
 
 
-def fit_rated(model: Any, X: Any, y: pd.Series) -> None:
+def fit_rated(model: Any, X: Any, y: pd.Series, groups: Rows | None = None) -> None:
     """Show unrated rows to the steps that follow dialogues, and hide them from the rest."""
     rated = y.notna().to_numpy()
     steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
     aware = [hasattr(step, "fit") and bool(sequence_parameters(step)) for step in steps]
     if rated.all() or aware[-1]:
-        model.fit(X, y)
-        return
-    if any(aware):
+        rated = np.ones_like(rated)
+    elif any(aware):
         cut = len(steps) - aware[::-1].index(True)
         X, model = model[:cut].fit_transform(X, y), model[cut:]
-    model.fit(X[rated], y[rated].infer_objects())
+    options = {} if groups is None else {"groups": groups[rated]}
+    model.fit(X[rated], y[rated].infer_objects(), **options)

@@ -27,6 +27,7 @@ class Columns:
     categorical: list[Hashable]
     categories: list[list[Any]]  # of each categorical column, commonest first; None is missing
     text: list[Hashable]
+    width: int  # of the whole table
 
     @classmethod
     def fit(
@@ -59,7 +60,7 @@ class Columns:
             if ranked:
                 categorical.append(name)
                 categories.append([distinct[i] for i in ranked[:most]])
-        return cls(numeric, categorical, categories, texts)
+        return cls(numeric, categorical, categories, texts, frame.shape[1])
 
     @cached_property
     def category_names(self) -> list[str]:
@@ -94,7 +95,7 @@ class Columns:
     def read_one(self, exchange: Any) -> tuple[list[float], list[int], list[Any]]:
         """As `read`, for one mapping from column to value."""
         if not isinstance(exchange, dict):
-            exchange = as_mapping(exchange)
+            exchange = as_mapping(exchange, self.width)
         try:
             return (
                 [_number(name, exchange[name]) for name in self.numeric],
@@ -135,7 +136,7 @@ def dialogues(estimator: Any, X: Any, lengths: ArrayLike | None, *, reset: bool)
     return Sequences.of(X, estimator.sequence, lengths)
 
 
-def as_mapping(exchange: Any) -> Mapping[Any, Any]:
+def as_mapping(exchange: Any, width: int) -> Mapping[Any, Any]:
     """One row by column name; a plain vector's columns are numbered."""
     if isinstance(exchange, pd.DataFrame) and len(exchange) == 1:
         exchange = exchange.iloc[0]
@@ -143,9 +144,9 @@ def as_mapping(exchange: Any) -> Mapping[Any, Any]:
         return dict(exchange.items())
     if hasattr(exchange, "_asdict"):
         return exchange._asdict()
-    if np.ndim(exchange) == 1:
+    if np.shape(exchange) == (width,):
         return dict(enumerate(exchange))
-    raise ValueError(f"exchange must be one row, such as a dict, got {type(exchange).__name__}")
+    raise ValueError(f"exchange must be one row, as a dict or {width} values; got {exchange!r:.80}")
 
 
 def _plain(value: Any) -> Any:

@@ -7,11 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from dialstat._agreement import positions
+from dialstat._ratings import one_rating
+from dialstat.hmm._classifier import SequenceClassifierMixin
 from dialstat.hmm._labels import encode_labels
 from dialstat.kernels._checks import Floats, choice, generator
 from dialstat.quality._decision import decision_gains
@@ -31,7 +33,7 @@ _MAX_CLASSES = 50
 _MAX_NETWORK_ROWS = 200_000  # its training does not draw many more
 
 
-class QualityEstimator(ClassifierMixin, BaseEstimator):
+class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
     """Rate each exchange of a dialogue from a raw table of numbers, categories and text.
 
     Ridge regressions score each exchange: one from its words, word pairs, categories and
@@ -83,10 +85,13 @@ class QualityEstimator(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: ArrayLike, *, lengths: ArrayLike | None = None) -> Self:
-        """Learn from the rated rows. Those whose `y` is missing serve as their history."""
+        """Learn from the rated rows. Those whose `y` is missing serve as their history.
+
+        With a column or a list of several raters' ratings, their lower median is used.
+        """
         choice("decision", self.decision, *_DECISIONS)
         frame, sequences = as_frame(self, X, lengths, reset=True)
-        labels, classes = encode_labels(y, len(frame))
+        labels, classes = encode_labels(one_rating(y), len(frame))
         if not 2 <= len(classes) <= _MAX_CLASSES:
             raise ValueError(
                 f"y must hold from 2 to {_MAX_CLASSES} different ratings, "

@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 
 from dialstat._agreement import Agreement, indicator, label_series
 from dialstat._columns import column, suggestion
-from dialstat._ratings import median_rating
+from dialstat._ratings import one_rating
 from dialstat.hmm._sequences import Sequences
 from dialstat.kernels._checks import Floats, Seed, count, generator, real, sequence_lengths
 from dialstat.quality._folds import fit_predict, sequence_parameters, split
@@ -123,7 +123,7 @@ def evaluate(
     ----------
     models : mapping from name to scikit-learn classifier
         Any that has ``sequence=None`` is given the dialogues. Steps that know nothing of
-        dialogues train on rated rows only.
+        dialogues train on rated rows only. A GridSearchCV gets the dialogues as its groups.
     frame : DataFrame, or array with `lengths`
         One row an exchange, in order of time within each dialogue.
     y : array-like or column name
@@ -186,7 +186,7 @@ def _table_and_ratings(frame: Any, y: Any) -> tuple[pd.DataFrame, pd.Series]:
     frame = pd.DataFrame(frame)
     if isinstance(y, str):
         frame, y = frame.drop(columns=[y], errors="ignore"), column(frame, y, "y")
-    y = median_rating(y) if np.ndim(y) == 2 and np.shape(y)[1] > 1 else label_series("y", y)
+    y = label_series("y", one_rating(y))
     if len(y) != len(frame):
         raise ValueError(f"y has {len(y)} rows, but frame has {len(frame)}")
     return frame, y.set_axis(frame.index)

@@ -104,7 +104,10 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
         return FeatureStream(self)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """turn (from 1), the exchange's features, then those of the window and the dialogue."""
+        """turn (from 1), the exchange's features, then those of the window and the dialogue.
+
+        A name that is already taken gets an underscore after it.
+        """
         check_is_fitted(self)
         summaries = [
             f"{name}_{level}_{statistic}"
@@ -112,10 +115,12 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
             for level in ("window", "dialogue")
             for name in self._names
         ]
-        turn = "turn"
-        while turn in self._names:
-            turn += "_number"
-        return np.array([turn, *self._names, *summaries], dtype=object)
+        names: dict[str, None] = {}
+        for name in ["turn", *self._names, *summaries]:
+            while name in names:
+                name += "_"
+            names[name] = None
+        return np.array(list(names), dtype=object)
 
     @property
     def _statistics(self) -> Sequence[str]:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -16,6 +16,8 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dialstat import kernels
+from dialstat._ratings import one_rating
+from dialstat.hmm._classifier import SequenceClassifierMixin
 from dialstat.hmm._labels import count_label_chain, decide, encode_labels, label_shares
 from dialstat.hmm._sequences import Sequences
 from dialstat.kernels._checks import Codes, Floats, choice, real
@@ -26,7 +28,7 @@ _FLOOR = 1e-9  # a classifier's 0, as a tree gives, must not rule a label out fo
 _MAX_STEPS = 200
 
 
-class HybridHMM(ClassifierMixin, BaseEstimator):
+class HybridHMM(SequenceClassifierMixin, BaseEstimator):
     """A Markov chain over the labels, with a classifier's evidence at each row.
 
     The classifier's probabilities, divided by their means in training, stand in for the
@@ -79,7 +81,7 @@ class HybridHMM(ClassifierMixin, BaseEstimator):
                 "wrap it in sklearn.calibration.CalibratedClassifierCV"
             )
         X, sequences = self._rows(X, lengths, reset=True)
-        labels, self.classes_ = encode_labels(y, len(X))
+        labels, self.classes_ = encode_labels(one_rating(y), len(X))
         self.classifier_ = clone(classifier)
         fit_rated(self.classifier_, X, pd.Series(self.classes_[labels]).where(labels >= 0))
         self.classifier_prior_ = self._probabilities(X)[labels >= 0].mean(axis=0)
@@ -163,7 +165,8 @@ class HybridStream:
 
     def update(self, exchange: Any) -> Floats:
         """Take the next row, as a vector or a mapping by column; return its probabilities."""
-        names, row = getattr(self._model, "feature_names_in_", None), as_mapping(exchange)
+        names = getattr(self._model, "feature_names_in_", None)
+        row = as_mapping(exchange, self._model.n_features_in_)
         if names is not None and list(row) != list(range(len(names))):
             if absent := [name for name in names if name not in row]:
                 raise ValueError(f"exchange has no {absent[0]!r} (give None for a missing value)")

@@ -1,0 +1,108 @@
+"""Tables for people, JSON for programs, and files."""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from dialstat._files import atomic
+from dialstat.cli._terminal import printable
+
+_FORMULA = r"\s*[=+\-@]|[\t\r]"
+_PLAIN_NUMBER = r"[+-]?[0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?"
+
+
+def show(*parts: str | pd.DataFrame) -> None:
+    """Print lines and tables."""
+    for part in parts:
+        print(_layout(part) if isinstance(part, pd.DataFrame) else printable(part), flush=True)
+
+
+def bracket(interval: Any, style: str = ".4g") -> str:
+    return f"{interval.estimate:{style}} [{interval.low:{style}}, {interval.high:{style}}]"
+
+
+def _layout(table: pd.DataFrame) -> str:
+    """The first column to the left, and the others to the right."""
+    columns = []
+    for name, values in table.items():
+        cells = [_cell(value) for value in (name, *values.tolist())]
+        width = max(map(len, cells))
+        columns.append([cell.rjust(width) if columns else cell.ljust(width) for cell in cells])
+    return "\n".join("  ".join(row) for row in zip(*columns, strict=True))
+
+
+def _cell(value: Any) -> str:
+    if pd.isna(value):
+        return "(missing)"
+    return f"{value:.4g}" if isinstance(value, float) and value % 1 else printable(value)
+
+
+def show_json(result: Mapping[str, Any]) -> None:
+    """Print strict JSON: what is missing is null. A table is a list of records."""
+    print(json.dumps(_plain(result), allow_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        value = value.to_dict("records")
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int) else None if pd.isna(value) else str(value)
+
+
+def check_outputs(inputs: list[Path], **outputs: Path | None) -> None:
+    """Refuse, before any work is done, files that cannot or must not be written."""
+    taken = list(inputs)
+    for option, path in outputs.items():
+        if path is None:
+            continue
+        if any(_same_file(path, other) for other in taken):
+            raise ValueError(f"--{option}: {path} is already an input or output of this command")
+        if path.is_dir() or not path.parent.is_dir():
+            raise ValueError(f"--{option}: {path} must be a file in a folder that exists")
+        taken.append(path)
+    if picture := outputs.get("plot"):
+        if picture.suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise ValueError(f"--plot: {picture} must end in .png, .svg or .pdf")
+        import matplotlib  # noqa: F401
+
+
+def _same_file(a: Path, b: Path) -> bool:
+    return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
+
+
+def write_plot(path: Path, draw: Callable[..., Any]) -> None:
+    """Save what ``draw(ax=...)`` draws."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7.5, 4.5), dpi=150, layout="constrained")
+    draw(ax=figure.subplots())
+    with atomic(path) as temporary:
+        figure.savefig(temporary, format=path.suffix[1:].lower())
+
+
+def write_csv(table: pd.DataFrame, path: Path | None) -> None:
+    """Write a table for a spreadsheet, to a file or else to standard output."""
+
+    def as_text(values: pd.Series) -> pd.Series:
+        if values.dtype.kind in "biuf":
+            return values
+        codes, distinct = pd.factorize(values)
+        text = pd.Series(distinct, dtype=object).map(str if path else printable).astype(str)
+        formula = text.str.match(_FORMULA) & ~text.str.fullmatch(_PLAIN_NUMBER)
+        return text.mask(formula, "'" + text).reindex(codes).set_axis(values.index)
+
+    safe = table.apply(as_text).set_axis(as_text(table.columns.to_series()), axis=1)
+    if path is None:
+        print(safe.to_csv(index=False, lineterminator="\n"), end="")
+        return
+    with atomic(path) as temporary:
+        safe.to_csv(temporary, index=False, lineterminator="\r\n", compression=None)

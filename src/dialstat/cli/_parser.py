@@ -140,6 +140,7 @@ def _file(command: _Parser, dialogue: str | None = "dialogue") -> Callable[..., 
     add = command.add_argument_group("reading, where the file leaves doubt").add_argument
     add("--encoding", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
     add("--delimiter", metavar="CHAR", help=r"what separates the fields; \t for a tab")
+    add("--quote", metavar="CHAR", default='"', help="around fields; '' for none (default: \")")
     add("--decimal", choices=["point", "comma"], help="the decimal mark")
     add("--date-format", metavar="FORMAT", help="of --order, such as %%d/%%m/%%Y")
     add = command.add_argument_group("columns (COLS is a list with commas)").add_argument

@@ -1,0 +1,131 @@
+"""`dialstat quality`: evaluate, train and predict."""
+
+import sys
+from argparse import Namespace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+import dialstat
+from dialstat import datasets, quality
+from dialstat._columns import column
+from dialstat.cli._output import check_outputs, show, show_json, write_csv, write_plot
+from dialstat.cli._terminal import tell
+
+_CORPORA = {
+    "lego": (datasets.read_lego, ["Prompt", "Utterance", "SemanticParse"]),
+    "uss": (datasets.read_uss, ["system", "user"]),
+}
+_DEFAULT = "default"
+
+
+def evaluate(args: Namespace) -> None:
+    check_outputs([args.file], plot=args.plot)
+    frame, y, estimator = _rated(args)
+    models: dict[str, Any] = {_DEFAULT: estimator}
+    if args.paper:
+        levels: dict[str, Any] = {"statistics": ()} if args.corpus == "lego" else {}  # it has them
+        models |= quality.paper_models(
+            args.dialogue, text=estimator.text, random_state=args.seed, **levels
+        )
+    result = quality.evaluate(
+        models,
+        frame,
+        y,
+        folds=args.folds,
+        level=args.level,
+        draws=args.draws,
+        rng=args.seed,
+        n_jobs=args.jobs,
+        progress=sys.stderr.isatty(),
+    )
+    if args.plot:
+        write_plot(args.plot, partial(dialstat.plot.confusion, result.confusion(_DEFAULT)))
+    features = frame.columns.drop(args.dialogue).tolist()
+    if args.json:
+        show_json(
+            {
+                "models": result.to_frame().reset_index(),
+                "level": args.level,
+                "folds": args.folds,
+                "n_rated": int(y.count()),
+                "features": features,
+            }
+        )
+    else:
+        show(*repr(result).splitlines(), f"Columns used: {', '.join(features)}")
+
+
+def train(args: Namespace) -> None:
+    check_outputs([args.file], save=args.save)
+    frame, y, estimator = _rated(args)
+    dialstat.save(estimator.fit(frame, y), args.save)
+    show(f"Saved {args.save}, trained on {y.count():,} rated exchanges")
+    used = estimator.encoding_.columns
+    kinds = {"Numbers": used.numeric, "Categories": used.categorical, "Text": used.text}
+    show(*(f"{kind}: {', '.join(map(str, names))}" for kind, names in kinds.items() if names))
+
+
+def predict(args: Namespace) -> None:
+    check_outputs([args.file, args.model], output=args.output, plot=args.plot)
+    model = dialstat.load(args.model)
+    if not isinstance(model, quality.QualityEstimator) or model.sequence is None:
+        raise ValueError(f"--model: {args.model} is not a QualityEstimator with a dialogue column")
+    args.dialogue = args.dialogue or model.sequence
+    if args.corpus:
+        shown = frame = _corpus(args)[0]
+    else:
+        from dialstat.cli._exchanges import read_unrated
+
+        shown, frame = read_unrated(args, model.encoding_.columns)
+    frame = frame.assign(**{str(model.sequence): frame[args.dialogue]})
+
+    probabilities = model.predict_proba(frame)
+    results = {"predicted": model._decide(probabilities)}
+    if model.values_ is not None:
+        results["expected"] = probabilities @ model.values_
+    results |= {f"p_{label}": p for label, p in zip(model.classes_, probabilities.T, strict=True)}
+    table = shown.rename(columns={name: f"{name} (input)" for name in results})
+    table = table.join(pd.DataFrame(results, frame.index))
+
+    if args.plot:
+        ids = shown[args.dialogue].astype(str)
+        name = args.plot_dialogue or ids.iloc[0]
+        if not (rows := ids[frame.index] == name).any():
+            raise ValueError(f"--plot-dialogue: there is no dialogue {name!r}")
+        write_plot(args.plot, partial(dialstat.plot.dialogue, model, frame[rows]))
+    if args.output or not args.json:
+        write_csv(table, args.output)
+    if args.json:
+        show_json({"predictions": table})
+
+
+def _corpus(args: Namespace) -> tuple[pd.DataFrame, pd.Series]:
+    for option in ("order", "rating", "text", "categorical"):
+        if getattr(args, option, None):
+            raise ValueError(f"--{option} does not go with --corpus, which knows its columns")
+    if args.corpus == "lego":
+        tell("note: the LEGO reader is tested only on a made-up file of that layout")
+    frame, y = _CORPORA[args.corpus][0](args.file)
+    return frame.rename(columns={"dialogue": args.dialogue}), y.convert_dtypes()
+
+
+def _rated(args: Namespace) -> tuple[pd.DataFrame, pd.Series, quality.QualityEstimator]:
+    """The exchanges in order, their ratings, and an unfitted estimator for them."""
+    if args.corpus:
+        frame, y = _corpus(args)
+        for option in ("features", "ignore"):
+            for name in getattr(args, option):
+                column(frame, name, f"--{option}")
+        frame = frame[[args.dialogue, *args.features] if args.features else frame.columns]
+        frame = frame.drop(columns=args.ignore, errors="ignore")
+        text = [name for name in _CORPORA[args.corpus][1] if name in frame]
+    else:
+        from dialstat.cli._exchanges import read_rated
+
+        frame, y = read_rated(args)
+        text = [name for name in args.text if name in frame]
+    if frame.shape[1] < 2:
+        raise ValueError(f"{args.file} has no column left to learn from")
+    return frame, y, quality.QualityEstimator(args.dialogue, text=text, random_state=args.seed)

@@ -1,0 +1,224 @@
+"""Plots of results. Each draws on `ax`, or on a new figure, and returns the axes.
+
+They need matplotlib: ``pip install 'dialstat[plot]'``.
+"""
+
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+try:
+    from matplotlib.axes import Axes
+    from matplotlib.ticker import MaxNLocator
+except ModuleNotFoundError as error:
+    error.add_note("dialstat.plot needs matplotlib: pip install 'dialstat[plot]'")
+    raise
+
+from dialstat._columns import column
+
+if TYPE_CHECKING:
+    from dialstat.mdp import Comparison, Interval, LearningCurve
+
+__all__ = ["confusion", "dialogue", "draws", "intervals", "learning_curve"]
+
+# Okabe and Ito's colours, which stay apart under colour blindness.
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_INK, _REWARD = "0.2", "Expected cumulative reward"
+_MOST_BARS = 60
+
+
+def intervals(
+    results: "Comparison | Mapping[Any, Interval]",
+    *,
+    truth: Mapping[Any, float] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Intervals side by side.
+
+    Parameters
+    ----------
+    results : Comparison, or {name: Interval}
+        A comparison also shades its baseline's interval.
+    truth : {name: value}, optional
+        True values to mark, where a simulation gives them.
+    """
+    named = results if isinstance(results, Mapping) else getattr(results, "intervals", None)
+    if not named:
+        raise ValueError("results must be a Comparison, or map at least one name to an Interval")
+    if unknown := [name for name in truth or () if name not in named]:
+        raise ValueError(f"truth: no interval is named {unknown[0]!r}")
+    ax = _axes(ax, height=1.2 + 0.55 * len(named))
+    if not isinstance(results, Mapping):
+        baseline = named[results.baseline]
+        ax.axvspan(baseline.low, baseline.high, color="0.93", zorder=0)
+    for row, found in enumerate(named.values()):
+        ax.plot([found.low, found.high], [row, row], color=_COLOURS[0], linewidth=2.5)
+        ax.plot(found.estimate, row, "o", color=_COLOURS[0], markersize=8, markeredgecolor="white")
+        ax.annotate(
+            _numbers(found),
+            (found.estimate, row),
+            xytext=(0, 7),
+            textcoords="offset points",
+            ha="center",
+            color=_INK,
+            fontsize="small",
+        )
+    if truth:
+        rows = [list(named).index(name) for name in truth]
+        ax.plot(list(truth.values()), rows, "D", color=_COLOURS[1], label="True value")
+        _legend(ax)
+    ax.set_yticks(range(len(named)), map(_plain, named))
+    kinds = {f"{100 * found.level:.4g}%" for found in named.values()}
+    ax.set(
+        ylim=(len(named) - 0.5, -0.7), xlabel=f"{_REWARD} ({', '.join(sorted(kinds))} intervals)"
+    )
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    return ax
+
+
+def learning_curve(
+    curve: "LearningCurve",
+    *,
+    crossover: tuple[Hashable, Hashable] | None = None,
+    rule: str = "bounds",
+    ax: Axes | None = None,
+) -> Axes:
+    """Each feature set's estimate and band as users are added.
+
+    Parameters
+    ----------
+    crossover : (better, worse), optional
+        Mark where the first of these sets takes a lasting lead, if it does.
+    rule : {"bounds", "paired"}
+        As in `LearningCurve.crossover`.
+    """
+    size = None if crossover is None else curve.crossover(*crossover, rule=rule)
+    ax, lines, names = _axes(ax), [], []
+    for i, (name, points) in enumerate(curve.to_frame().groupby("features", sort=False)):
+        colour, users = _COLOURS[i % len(_COLOURS)], points["users"]
+        ax.fill_between(users, points["low"], points["high"], color=colour, alpha=0.17, linewidth=0)
+        lines += ax.plot(users, points["estimate"], ".-", color=colour, linewidth=2)
+        names.append(_plain(name))
+    if size is not None:
+        lines.append(ax.axvline(size, color=_INK, linestyle="--", linewidth=1))
+        names.append(f"Crossover at {size:,} users")
+    _legend(ax, lines, names)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="Users", ylabel=f"{_REWARD} ({100 * curve.level:g}% bands)")
+    ax.margins(x=0.01)
+    return ax
+
+
+def draws(results: "Interval | Mapping[Any, Interval]", *, ax: Axes | None = None) -> Axes:
+    """The distribution of an interval's draws, darker between its bounds.
+
+    Parameters
+    ----------
+    results : Interval, or {name: Interval} to lay several over each other
+    """
+    named = results if isinstance(results, Mapping) else {results.method: results}
+    if not named:
+        raise ValueError("results must be an Interval, or map at least one name to one")
+    ax, handles, names = _axes(ax), [], []
+    for i, (name, found) in enumerate(named.items()):
+        colour, samples = _COLOURS[i % len(_COLOURS)], found.samples
+        if np.ptp(samples) > 1e-9 * abs(samples).max():
+            bars = min(int(np.sqrt(len(samples))), _MOST_BARS)
+            heights, edges = np.histogram(samples, bars, density=True)
+            ax.stairs(heights, edges, color=colour, fill=True, alpha=0.15)
+            inner = edges.clip(found.low, found.high)
+            ax.stairs(heights, inner, color=colour, fill=True, alpha=0.35)
+        handles.append(ax.axvline(found.estimate, color=colour, linewidth=2))
+        names.append(f"{_plain(name)}: {_numbers(found)} at {100 * found.level:.4g}%")
+    _legend(ax, handles, names)
+    ax.set(xlabel=_REWARD, yticks=[])
+    ax.spines["left"].set_visible(False)
+    return ax
+
+
+def dialogue(model: Any, X: Any, y: ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
+    """One dialogue's predicted quality, over the probability of each rating at each exchange.
+
+    Parameters
+    ----------
+    model : a fitted classifier with `predict_proba`
+    X : the rows of one dialogue, in order
+    y : their true ratings, missing where there are none
+    """
+    sequence = getattr(model, "sequence", None)
+    if sequence is not None and (n := column(X, sequence, "sequence").nunique()) != 1:
+        raise ValueError(f"X must hold one dialogue, but holds {n}")
+    classes, turns = pd.Index(model.classes_), np.arange(1, len(X) + 1)
+    if y is not None:
+        rated = pd.Series(y).dropna()
+        if len(pd.Series(y)) != len(X) or not rated.isin(classes).all():
+            raise ValueError(f"y needs a value for each row of X: one of {list(classes)}, or none")
+    ax = _axes(ax, height=3.5)
+    _shade(ax, model.predict_proba(X).T, (turns, np.arange(len(classes))), "Probability")
+    predicted = classes.get_indexer(model.predict(X))
+    ax.plot(turns, predicted, color=_COLOURS[4], lw=2.5, drawstyle="steps-mid", label="Predicted")
+    if y is not None:
+        known = pd.Series(y).notna().to_numpy()
+        places = classes.get_indexer(rated)
+        ax.plot(turns[known], places, "o", color="white", markeredgecolor="black", label="Rated")
+    _legend(ax)
+    ax.set_yticks(range(len(classes)), map(_plain, classes))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set(xlabel="Exchange", ylabel="Rating")
+    return ax
+
+
+def confusion(counts: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """A confusion matrix, shaded by each row's shares so that rare ratings show.
+
+    Parameters
+    ----------
+    counts : DataFrame
+        True ratings down and predicted ones across, as `Evaluation.confusion` gives.
+    """
+    ax, values = _axes(ax, width=5.5), counts.to_numpy()
+    shares = values / np.maximum(values.sum(axis=1, keepdims=True), 1)
+    down, across = map(np.arange, values.shape)
+    _shade(ax, shares, (across, down), "Share of the true rating")
+    for (row, col), n in np.ndenumerate(values):
+        colour = "white" if shares[row, col] > 0.55 else _INK
+        ax.text(col, row, f"{n:,}", ha="center", va="center", color=colour)
+    ax.set_xticks(across, map(_plain, counts.columns))
+    ax.set_yticks(down, map(_plain, counts.index))
+    ax.set(xlabel="Predicted", ylabel="True", aspect="equal", ylim=(len(down) - 0.5, -0.5))
+    return ax
+
+
+def _axes(ax: Axes | None, *, width: float = 7.5, height: float = 4.5) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        _, ax = pyplot.subplots(figsize=(width, height), layout="constrained")
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _shade(ax: Axes, shares: ArrayLike, centres: tuple[Any, Any], label: str) -> None:
+    x, y = (np.append(at - 0.5, at[-1] + 0.5) for at in centres)
+    mesh = ax.pcolormesh(x, y, shares, cmap="Blues", vmin=0, vmax=1)
+    ax.figure.colorbar(mesh, ax=ax, label=label, pad=0.02)
+    ax.spines[:].set_visible(False)
+    ax.tick_params(length=0)
+
+
+def _legend(ax: Axes, *entries: Any) -> None:
+    """Above the data, where it hides none of them."""
+    ax.legend(*entries, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
+
+
+def _numbers(interval: "Interval") -> str:
+    return f"{interval.estimate:.4g} [{interval.low:.4g}, {interval.high:.4g}]"
+
+
+def _plain(label: object) -> str:
+    """A user's label, safe from being read as mathematics."""
+    return "".join(c if c.isprintable() else " " for c in str(label)).replace("$", r"\$")

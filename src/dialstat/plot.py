@@ -17,6 +17,7 @@ except ModuleNotFoundError as error:
     error.add_note("dialstat.plot needs matplotlib: pip install 'dialstat[plot]'")
     raise
 
+from dialstat._bracket import bracket
 from dialstat._columns import column
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def intervals(
         ax.plot([found.low, found.high], [row, row], color=_COLOURS[0], linewidth=2.5)
         ax.plot(found.estimate, row, "o", color=_COLOURS[0], markersize=8, markeredgecolor="white")
         ax.annotate(
-            _numbers(found),
+            bracket(found),
             (found.estimate, row),
             xytext=(0, 7),
             textcoords="offset points",
@@ -133,7 +134,7 @@ def draws(results: "Interval | Mapping[Any, Interval]", *, ax: Axes | None = Non
             inner = edges.clip(found.low, found.high)
             ax.stairs(heights, inner, color=colour, fill=True, alpha=0.35)
         handles.append(ax.axvline(found.estimate, color=colour, linewidth=2))
-        names.append(f"{_plain(name)}: {_numbers(found)} at {100 * found.level:.4g}%")
+        names.append(f"{_plain(name)}: {bracket(found)} at {100 * found.level:.4g}%")
     _legend(ax, handles, names)
     ax.set(xlabel=_REWARD, yticks=[])
     ax.spines["left"].set_visible(False)
@@ -213,10 +214,6 @@ def _shade(ax: Axes, shares: ArrayLike, centres: tuple[Any, Any], label: str) ->
 def _legend(ax: Axes, *entries: Any) -> None:
     """Above the data, where it hides none of them."""
     ax.legend(*entries, loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False)
-
-
-def _numbers(interval: "Interval") -> str:
-    return f"{interval.estimate:.4g} [{interval.low:.4g}, {interval.high:.4g}]"
 
 
 def _plain(label: object) -> str:

@@ -57,7 +57,7 @@ def _roles(args: Namespace) -> dict[str, str]:
 
 
 def _in_order(cells: pd.DataFrame, args: Namespace) -> pd.DataFrame:
-    if (unnamed := cells[args.dialogue].isna()).any():
+    if (unnamed := cells[args.dialogue].isna() | (cells[args.dialogue] == "-")).any():
         raise ValueError(
             f"--dialogue: column {args.dialogue!r} has no value in row {unnamed.idxmax()}"
         )

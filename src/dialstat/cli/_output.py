@@ -21,10 +21,6 @@ def show(*parts: str | pd.DataFrame) -> None:
         print(_layout(part) if isinstance(part, pd.DataFrame) else printable(part), flush=True)
 
 
-def bracket(interval: Any, style: str = ".4g") -> str:
-    return f"{interval.estimate:{style}} [{interval.low:{style}}, {interval.high:{style}}]"
-
-
 def _layout(table: pd.DataFrame) -> str:
     """The first column to the left, and the others to the right."""
     columns = []

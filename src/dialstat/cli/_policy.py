@@ -8,10 +8,12 @@ import pandas as pd
 
 import dialstat
 from dialstat import mdp
-from dialstat.cli._output import bracket, check_outputs, show, show_json, write_csv, write_plot
+from dialstat._bracket import bracket
+from dialstat.cli._output import check_outputs, show, show_json, write_csv, write_plot
 from dialstat.cli._parser import column_list
 from dialstat.cli._reader import read_text
 from dialstat.cli._values import Column
+from dialstat.mdp._states import FEW_VALUES
 
 _ROLES = ("dialogue", "action", "reward", "user", "order", "ended")
 _CURVE_POINTS, _STATES_SHOWN = 20, 30
@@ -87,7 +89,11 @@ def _read(args: Namespace, sets: FeatureSets) -> tuple[mdp.Log, list[str]]:
             return column.labels()
         if name in args.categorical:
             return column.labels().astype("category")
-        return column.numbers() if name in binned else column.feature(exact=True)
+        if name in binned:
+            return column.numbers()
+        return column.feature(
+            exact=not isinstance(args.bins, int) or len(column.texts) <= FEW_VALUES
+        )
 
     frame = pd.DataFrame({name: typed(name) for name in cells})
     log = mdp.Log(frame, **roles, prior_action=args.prior_action)

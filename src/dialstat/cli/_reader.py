@@ -20,6 +20,7 @@ import numpy as np
 import pandas as pd
 
 from dialstat._columns import suggestion
+from dialstat.cli._terminal import tell
 
 PARQUET, JSON = (".parquet", ".pq"), (".jsonl", ".ndjson", ".json")
 _UNREADABLE = (".xlsx", ".xls", ".ods", ".gz", ".zip", ".zst")
@@ -104,6 +105,8 @@ def _csv(database: Database, copy: Path, args: Namespace, wanted: Sequence[str])
     if not "".join(top).strip():
         raise ValueError(f"{args.file} is empty")
     at = _header_line(top, wanted)
+    if title := sum(line != "\n" for line in top[:at]):
+        tell(f"note: the header is line {at + 1}; skipped {title} line(s) above it")
     header = copy.with_name("header")
     header.write_text(top[at], encoding="utf-8")
     with copy.open("w", encoding="utf-8", newline="") as out:

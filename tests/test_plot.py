@@ -1,0 +1,75 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+from dialstat import datasets, mdp, plot, quality
+
+PRICE = r"$\nonsense$ or $5"
+SETS = {"blind": [], PRICE: ["cue"]}
+
+
+@pytest.fixture
+def ax():
+    """Axes that must render once the test has drawn on them."""
+    figure = Figure(layout="constrained")
+    yield figure.subplots()
+    figure.savefig(io.BytesIO(), dpi=30)
+
+
+@pytest.fixture(scope="module")
+def log():
+    frame = pd.DataFrame(
+        np.random.default_rng(0).integers(2, size=(200, 2)), columns=["cue", "action"]
+    )
+    return mdp.Log(frame.assign(dialogue=frame.index, reward=1 * (frame.cue == frame.action)))
+
+
+def test_intervals(ax, log):
+    comparison = mdp.compare(log, SETS, discount=1, rng=0)
+    assert plot.intervals(comparison, truth={PRICE: 1.0}, ax=ax) is ax
+    blind = comparison.intervals["blind"]
+    assert ax.lines[0].get_xydata().tolist() == [[blind.low, 0], [blind.high, 0]]
+    assert ax.lines[-1].get_xydata().tolist() == [[1, 1]]
+    assert ax.get_yticklabels()[0].get_text() == "blind"
+    with pytest.raises(ValueError, match="no interval is named 'other'"):
+        plot.intervals(comparison, truth={"other": 0}, ax=ax)
+
+
+def test_learning_curve(ax, log):
+    curve = mdp.learning_curve(log, SETS, discount=1, step=50, rng=0)
+    plot.learning_curve(curve, crossover=(PRICE, "blind"), ax=ax)
+    blind = curve.to_frame().query("features == 'blind'")
+    np.testing.assert_array_equal(ax.lines[0].get_xydata(), blind[["users", "estimate"]])
+    assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == {*blind.low, *blind.high}
+    assert ax.lines[2].get_xdata()[0] == curve.crossover(PRICE, "blind")
+    assert len(plot.learning_curve(curve, crossover=("blind", PRICE), ax=ax).lines) == 5
+
+
+def test_draws(ax):
+    spread = mdp.Interval.of(np.linspace(0, 1, 1001), 0.8, "dirichlet")
+    plot.draws({PRICE: spread, "certain": mdp.Interval.of(np.ones(99), 0.8, "dirichlet")}, ax=ax)
+    heights, edges, _ = ax.patches[1].get_data()
+    assert heights @ np.diff(edges) == pytest.approx(0.8, abs=0.01)
+    assert [line.get_xdata()[0] for line in ax.lines] == [0.5, 1]
+    assert ax.get_legend().get_texts()[0].get_text().endswith("0.500 [0.100, 0.900] at 80%")
+
+
+def test_dialogue(ax):
+    frame, y = datasets.simulate_ratings(8, rng=0)
+    model, call = quality.QualityEstimator().fit(frame, y), frame.dialogue == 1
+    plot.dialogue(model, frame[call], y[call].shift(1), ax=ax)
+    predicted, rated = (model.classes_[line.get_ydata()] for line in ax.lines)
+    np.testing.assert_array_equal(ax.collections[0].get_array().T, model.predict_proba(frame[call]))
+    np.testing.assert_array_equal(predicted, model.predict(frame[call]))
+    np.testing.assert_array_equal(rated, y[call][:-1])
+    with pytest.raises(ValueError, match="one dialogue, but holds 8"):
+        plot.dialogue(model, frame, ax=ax)
+
+
+def test_confusion(ax):
+    plot.confusion(pd.DataFrame([[3, 1], [0, 0]], ["good", PRICE], ["good", PRICE]), ax=ax)
+    assert ax.collections[0].get_array().tolist() == [[0.75, 0.25], [0, 0]]
+    assert {text.get_position(): text.get_text() for text in ax.texts}[1, 0] == "1"

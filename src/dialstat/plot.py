@@ -108,7 +108,7 @@ def learning_curve(
         lines.append(ax.axvline(size, color=_INK, linestyle="--", linewidth=1))
         names.append(f"Crossover at {size:,} users")
     _legend(ax, lines, names)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.xaxis.set_major_locator(_whole_ticks())
     ax.set(xlabel="Users", ylabel=f"{_REWARD} ({100 * curve.level:g}% bands)")
     ax.margins(x=0.01)
     return ax
@@ -168,7 +168,7 @@ def dialogue(model: Any, X: Any, y: ArrayLike | None = None, *, ax: Axes | None 
         ax.plot(turns[known], places, "o", color="white", markeredgecolor="black", label="Rated")
     _legend(ax)
     ax.set_yticks(range(len(classes)), map(_plain, classes))
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.xaxis.set_major_locator(_whole_ticks())
     ax.set(xlabel="Exchange", ylabel="Rating")
     return ax
 
@@ -209,6 +209,10 @@ def _shade(ax: Axes, shares: ArrayLike, centres: tuple[Any, Any], label: str) ->
     ax.figure.colorbar(mesh, ax=ax, label=label, pad=0.02)
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
+
+
+def _whole_ticks() -> MaxNLocator:
+    return MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
 
 
 def _legend(ax: Axes, *entries: Any) -> None:

@@ -151,6 +151,12 @@ def test_damage_is_named(fails, name, content, message):
     assert message in fails(POLICY, saved(content, name))
 
 
+def test_a_long_file_is_held_to_its_header_to_the_end(run, fails):
+    rows = CLEAN + "12,1,calm,ask,1\n  \n" * 70_000
+    assert run(POLICY, saved(rows + '12,1,"calm, late",ask,1'))["n_transitions"] == 70_025
+    assert "Line: 140026" in fails(POLICY, saved(rows + '12,1,"calm,ask,1\n12,1,calm,ask,1\n'))
+
+
 def test_delimiter_and_quote_can_be_given(run):
     saved(CLEAN.replace(",", ":").replace("ask", '"ask'))
     check(run(POLICY, "log.csv", "--delimiter", ":", "--quote", ""))

@@ -39,8 +39,8 @@ def test_train_and_predict(run, calls):
     out = run("quality predict calls.csv --model model --plot plot.png --plot-dialogue 3")
     table, model = pd.read_csv(io.StringIO(out)), fitted(calls)
     assert table.predicted.tolist() == model.predict(calls).tolist()
-    np.testing.assert_allclose(table.expected, model.expected_rating(calls))
-    np.testing.assert_allclose(table.filter(like="p_"), model.predict_proba(calls))
+    np.testing.assert_allclose(table.expected, model.expected_rating(calls), atol=1e-6)
+    np.testing.assert_allclose(table.filter(like="p_"), model.predict_proba(calls), atol=1e-6)
     assert set(table.said) == {"'=fine, thanks", r"no\x1b no"}
 
 
@@ -50,7 +50,7 @@ def test_predictions_keep_the_files_order_and_trainings_types(run, calls):
     part[::-1].rename(columns={"dialogue": "call"}).to_csv("new.csv", sep=";", decimal=",")
     found = run("quality predict new.csv --model model --dialogue call --order turn --json")
     expected = model.expected_rating(part)[::-1]
-    assert [row["expected"] for row in found["predictions"]] == pytest.approx(expected)
+    assert [row["expected"] for row in found] == pytest.approx(expected)
 
 
 def test_several_raters_and_unrated_rows(run, calls):
@@ -67,6 +67,11 @@ def test_a_stray_word_does_not_turn_numbers_into_categories(fails, calls, name):
         "calls.csv"
     )
     assert "'about 3' in row 6" in fails(TRAIN)
+
+
+def test_a_row_of_units_is_no_exchange(fails, calls):
+    Path("calls.csv").write_text(calls.to_csv(index=False).replace("\n", "\n,-,-,,-,-\n", 1))
+    assert "no value in row 2" in fails(TRAIN)
 
 
 def test_mistakes(run, fails, calls):
@@ -97,4 +102,4 @@ def test_a_made_up_uss_file(run):
     Path("uss.txt").write_text(turns * 10)
     run("quality train uss.txt --corpus uss --save model")
     found = run("quality predict uss.txt --corpus uss --model model --json")
-    assert [row["predicted"] for row in found["predictions"]] == [4, 1] * 10
+    assert [row["predicted"] for row in found] == [4, 1] * 10

@@ -2,6 +2,7 @@
 
 import warnings
 from argparse import Namespace
+from collections.abc import Hashable
 
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
@@ -11,7 +12,7 @@ from dialstat._bracket import bracket
 from dialstat.cli._output import show
 
 DISCOUNT, STUDENTS, CALLS = 0.98, 100, 120
-FEATURE_SETS = {
+FEATURE_SETS: dict[Hashable, list[str]] = {
     "correct": ["correct"],
     "+ certainty": ["correct", "certainty"],
     "+ certainty, frustrated": ["correct", "certainty", "frustrated"],

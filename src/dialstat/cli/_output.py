@@ -23,7 +23,7 @@ def show(*parts: str | pd.DataFrame) -> None:
 
 def _layout(table: pd.DataFrame) -> str:
     """The first column to the left, and the others to the right."""
-    columns = []
+    columns: list[list[str]] = []
     for name, values in table.items():
         cells = [_cell(value) for value in (name, *values.tolist())]
         width = max(map(len, cells))

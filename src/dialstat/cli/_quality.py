@@ -87,7 +87,9 @@ def predict(args: Namespace) -> None:
         results["expected"] = probabilities @ model.values_
     results |= {f"p_{label}": p for label, p in zip(model.classes_, probabilities.T, strict=True)}
     table = shown.rename(columns={name: f"{name} (input)" for name in results})
-    table = table.join(pd.DataFrame(results, frame.index))
+    table = table.join(
+        pd.DataFrame(results, frame.index).round(dict.fromkeys(list(results)[1:], 6))
+    )
 
     if args.plot:
         ids = shown[args.dialogue].astype(str)
@@ -98,7 +100,7 @@ def predict(args: Namespace) -> None:
     if args.output or not args.json:
         write_csv(table, args.output)
     if args.json:
-        show_json({"predictions": table})
+        print(table.to_json(orient="records"))
 
 
 def _corpus(args: Namespace) -> tuple[pd.DataFrame, pd.Series]:

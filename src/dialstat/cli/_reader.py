@@ -11,7 +11,6 @@ import unicodedata
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -25,6 +24,8 @@ from dialstat.cli._terminal import tell
 PARQUET, JSON = (".parquet", ".pq"), (".jsonl", ".ndjson", ".json")
 _UNREADABLE = (".xlsx", ".xls", ".ods", ".gz", ".zip", ".zst")
 _HEADER_WITHIN = 100  # lines
+_BLOCK = 1 << 20  # characters
+_SPACES_ONLY = re.compile(r"\n[ \t]+(?=\n|\Z)")
 
 Database = duckdb.DuckDBPyConnection
 Source = tuple[duckdb.DuckDBPyRelation, list[str], int]  # text, its names, the first row's number
@@ -57,8 +58,11 @@ def read_text(args: Namespace, wanted: dict[str, str], *, others: bool = False) 
     kept = np.flatnonzero(~arrays.pop("empty"))
     if not len(kept):
         raise ValueError(f"{args.file} has no rows of data")
-    columns = [np.where(np.ma.getmaskarray(x), None, np.asarray(x))[kept] for x in arrays.values()]
-    return pd.DataFrame(dict(zip(places, columns, strict=True)), kept + first, dtype=object)
+    columns = {}
+    for name, values in zip(places, arrays.values(), strict=True):
+        columns[name] = np.asarray(values)[kept]
+        columns[name][np.ma.getmaskarray(values)[kept]] = None
+    return pd.DataFrame(columns, kept + first, dtype=object, copy=False)
 
 
 @contextmanager
@@ -91,7 +95,7 @@ def _parquet(database: Database, copy: Path, args: Namespace, wanted: Sequence[s
 
 def _json(database: Database, copy: Path, args: Namespace, wanted: Sequence[str]) -> Source:
     with copy.open("w", encoding="utf-8") as out:
-        out.writelines(_lines(args))
+        out.writelines(_blocks(args))
     rows = database.read_json(
         _literal(copy), records="true", sample_size=-1, maximum_depth=1, map_inference_threshold=-1
     )
@@ -100,18 +104,16 @@ def _json(database: Database, copy: Path, args: Namespace, wanted: Sequence[str]
 
 def _csv(database: Database, copy: Path, args: Namespace, wanted: Sequence[str]) -> Source:
     """DuckDB finds the dialect from the header, and then holds every row to it."""
-    lines = _lines(args)
-    top = list(islice(lines, _HEADER_WITHIN))
-    if not "".join(top).strip():
-        raise ValueError(f"{args.file} is empty")
-    at = _header_line(top, wanted)
-    if title := sum(line != "\n" for line in top[:at]):
+    blocks = _blocks(args)
+    top = next(blocks).split("\n", _HEADER_WITHIN)
+    at = _header_line(top[:_HEADER_WITHIN], wanted)
+    if title := sum(map(bool, top[:at])):
         tell(f"note: the header is line {at + 1}; skipped {title} line(s) above it")
     header = copy.with_name("header")
-    header.write_text(top[at], encoding="utf-8")
+    header.write_text(top[at] + "\n", encoding="utf-8")
     with copy.open("w", encoding="utf-8", newline="") as out:
-        out.writelines(["\n" * (at + 1), *top[at + 1 :]])
-        out.writelines(lines)
+        out.writelines(["\n" * (at + 1), "\n".join(top[at + 1 :])])
+        out.writelines(blocks)
     given = {"quote": args.quote, "escape": args.quote, "comment": ""}
     if args.delimiter:
         given["delim"] = args.delimiter
@@ -132,11 +134,15 @@ def _csv(database: Database, copy: Path, args: Namespace, wanted: Sequence[str])
     return rows, [(name or "").strip() for name in names], at + 2
 
 
-def _lines(args: Namespace) -> Iterator[str]:
+def _blocks(args: Namespace) -> Iterator[str]:
+    """The text in runs of whole lines. A line of spaces becomes an empty one."""
     try:
         with args.file.open(encoding=args.encoding) as file:
-            for line in file:
-                yield "\n" if line.isspace() else line.removeprefix("\ufeff")
+            if not (block := file.read(_BLOCK).removeprefix("\ufeff")).strip():
+                raise ValueError(f"{args.file} is empty")
+            while block:
+                yield _SPACES_ONLY.sub("\n", "\n" + block + file.readline())[1:]
+                block = file.read(_BLOCK)
     except UnicodeError:
         raise ValueError(
             f"{args.file} is not {args.encoding} text: give its --encoding, such as cp1252"
@@ -151,7 +157,7 @@ def _header_line(lines: list[str], wanted: Sequence[str]) -> int:
 
     def merit(at: int) -> tuple[int, bool]:
         words = map(_folded, re.split(r'[,;\t|"]', lines[at]))
-        return len(names.intersection(words)), lines[at] != "\n"
+        return len(names.intersection(words)), bool(lines[at])
 
     return max(range(len(lines)), key=merit)
 

@@ -105,7 +105,7 @@ class Column:
             numeric = len(numbers) > max(FEW_VALUES, self._stray.sum())
         elif exact:
             apart = len(np.unique(numbers)) == len(self.texts)
-            numeric = apart or (len(numbers) > _MANY_VALUES and (numbers % 1).any())
+            numeric = apart or (len(numbers) > _MANY_VALUES and bool((numbers % 1).any()))
         else:
             numeric = True
         if numeric and not any(map(_PADDED.match, self.texts)):

@@ -100,6 +100,7 @@ def test_files(run, log, more):
         ("--state correct --save old --plot plot.doc", ".png, .svg or .pdf"),
         ("--state correct --save old --level 95", "level"),
         ("--state reward", "not known until"),
+        ("--state Reward", "are one column"),
         ("--search --curve", "does not go with"),
     ],
 )

@@ -47,8 +47,12 @@ def read_text(args: Namespace, wanted: dict[str, str], *, others: bool = False) 
     with _database(args.file) as (database, copy):
         rows, names, first = source(database, copy, args, list(wanted))
         places = {name: _find(name, names, option) for name, option in wanted.items()}
+        spellings = {at: name for name, at in places.items()}
+        for name, at in places.items():
+            if spellings[at] != name:
+                raise ValueError(f"{name!r} and {spellings[at]!r} are one column: spell it one way")
         if others:
-            rest = [name for at, name in enumerate(names) if name and at not in places.values()]
+            rest = [name for at, name in enumerate(names) if name and at not in spellings]
             places |= {name: _find(name, names, str(args.file)) for name in rest}
         cells = [f"nullif(nfc_normalize(trim(#{at + 1})), '')" for at in range(len(names))]
         places = dict(sorted(places.items(), key=lambda item: item[1]))

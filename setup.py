@@ -7,7 +7,9 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 # Contraction into fused multiply-adds is the only liberty taken with floating point.
-FLAGS = ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno", "-fvisibility=hidden"]
+FLAGS = ["-g0", "-ffp-contract=fast", "-fno-math-errno", "-fvisibility=hidden"]
+if "-fsanitize" not in os.environ.get("CFLAGS", ""):
+    FLAGS.append("-O3")
 X86_FLAGS = {
     "avx2": ["-mavx2", "-mfma"],
     "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma"],

@@ -105,5 +105,6 @@ class Decoder:
         if tag in RECORDS:
             return RECORDS[tag](**fields)
         estimator = ESTIMATORS[tag]()
-        vars(estimator).update(fields)
+        for name, value in fields.items():
+            setattr(estimator, name, value)
         return estimator

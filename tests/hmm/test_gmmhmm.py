@@ -184,8 +184,16 @@ def test_layouts_and_dtypes(X):
     frozen = X.copy()
     frozen.flags.writeable = False
     expected = fitted(X)
-    for other in [X.astype("f4"), X.astype(int), X.astype(">f8"), np.asfortranarray(X), frozen,
-                  np.repeat(X, 2, axis=0)[::2], X.tolist(), pd.DataFrame(X).astype("Int64")]:  # fmt: skip
+    for other in [
+        X.astype("f4"),
+        X.astype(int),
+        X.astype(">f8"),
+        np.asfortranarray(X),
+        frozen,
+        np.repeat(X, 2, axis=0)[::2],
+        X.tolist(),
+        pd.DataFrame(X).astype("Int64"),
+    ]:
         assert fitted(other).history_ == expected.history_
         assert expected.score(other) == expected.score(X)
 

@@ -61,7 +61,8 @@ class Process:
         n_dialogues = count("n_users", n_users) * count("dialogues_per_user", dialogues_per_user)
         choose, move = _Chooser(self._matrix(policy)), _Chooser(self.transitions)
         dialogue = np.arange(n_dialogues)
-        state, turns = _Chooser(self.start)(0 * dialogue, rng), []
+        state = _Chooser(self.start)(0 * dialogue, rng)
+        turns: list[NDArray[np.intp]] = []
         while len(dialogue) and len(turns) < count("max_turns", max_turns):
             action = choose(state, rng)
             onward = move(action * n + state, rng)

@@ -32,6 +32,9 @@ class MixtureHMM(BaseEstimator):
     sequence: Hashable | None
     random_state: Any
     n_threads: int | None
+    weights_: Floats
+    means_: Floats
+    covars_: Floats
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -52,7 +52,7 @@ class Prior:
             (self.label_transitions, chain.label_transitions),
         ]:
             if counts is not None and chances is not None:
-                total += counts[chances > 0] @ np.log(chances[chances > 0])
+                total += (counts[chances > 0] * np.log(chances[chances > 0])).sum()
         if self.covariance is not None:
             own = mixtures.covariances
             if mixtures.full:

@@ -129,7 +129,7 @@ def _mixtures_of(
 
 def _nearest_states(data: Data, centres: Mixtures, seeds: Flags | None) -> Codes:
     """Viterbi under a chain with no memory finds each row's nearest centre, block by block."""
-    chances = distributions(np.ones(len(centres.weights)) if seeds is None else 1.0 * seeds)
+    chances = distributions(np.ones(len(centres.weights)) if seeds is None else seeds.astype(float))
     steps = np.repeat(chances[..., None, :], chances.shape[-1], axis=-2)
     return kernels.viterbi(
         Chain(chances, steps),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dialstat.kernels import _recursions
+from dialstat.kernels import _online, _recursions
 from dialstat.kernels._beliefs import (
     Expectations,
     Filtered,
@@ -290,7 +290,7 @@ class Filter:
         gaussians = _emissions(chain, mixtures)
         if chain.n_labels > 1:
             _require_label_chain(chain)
-        self._online = _recursions.Online(chain, gaussians)
+        self._online = _online.Online(chain, gaussians)
 
     def update(self, frame: ArrayLike) -> Floats:
         """Beliefs in the labels, or with no label chain in the states, after one more frame.

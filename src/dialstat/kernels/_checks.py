@@ -28,8 +28,8 @@ def numbers(name: str, values: ArrayLike, *ndims: int) -> Floats:
     if ndims and array.ndim not in ndims:
         wanted = " or ".join(map(str, ndims))
         raise ValueError(f"{name} must have {wanted} axes, but has shape {array.shape}")
-    if np.ma.is_masked(values):
-        return np.where(np.ma.getmaskarray(values), np.nan, array)
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmask(values), np.nan, array)
     return array if array.flags.aligned else array.copy()
 
 

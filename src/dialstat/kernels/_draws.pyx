@@ -11,7 +11,7 @@ from dialstat.kernels._table cimport Table
 # Relative to the largest value. A draw's is far below any Monte Carlo error.
 cdef double EXACT_TOLERANCE = 1e-12
 cdef double DRAW_TOLERANCE = 1e-8
-# Undiscounted, a weight that underflows could close a loop that has a way out.
+# A weight that underflows could close an undiscounted loop, or empty one part of a pooled row.
 cdef double LEAST_DRAWN_WEIGHT = 1e-100
 
 
@@ -45,7 +45,8 @@ cdef class Blocks(Worker):
 
     cdef int work(self, Py_ssize_t chunk) noexcept nogil:
         cdef Py_ssize_t block, n_blocks = (self.n_models + DS_LANES - 1) // DS_LANES
-        for block in range(chunk * n_blocks // self.n_chunks, (chunk + 1) * n_blocks // self.n_chunks):
+        cdef Py_ssize_t first = chunk * n_blocks // self.n_chunks
+        for block in range(first, (chunk + 1) * n_blocks // self.n_chunks):
             self.fill(block)
             if self.use(block * DS_LANES, min(DS_LANES, self.n_models - block * DS_LANES)) < 0:
                 return -1
@@ -95,7 +96,8 @@ cdef class Rows(Blocks):
 def dirichlet(const double[::1] shape, const int32_t[::1] groups, cell, key, out, n_threads):
     """Write a draw into each row of `out`. Entry e, whose shape is positive, goes to cell[e]."""
     cdef Draws draws = Draws()
-    draws.key, draws.shape, draws.groups, draws.n_groups = key, &shape[0], &groups[0], len(groups) - 1
+    draws.key, draws.shape = key, &shape[0]
+    draws.groups, draws.n_groups = &groups[0], len(groups) - 1
     n_entries = len(shape)
     cost = 2.0 * n_entries * len(out)
     n_chunks = chunk_count(cost, len(out) / DS_LANES)
@@ -181,7 +183,7 @@ cdef int run_values(
         cdef Values worker = Values(draws, table.n_outcomes, n_models, n_chunks)
         worker.table, worker.policies, worker.start = table, policies, start
         worker.given, worker.out = given, out
-        worker.least = LEAST_DRAWN_WEIGHT if draws is not None and discount == 1 else 0
+        worker.least = LEAST_DRAWN_WEIGHT if draws is not None and (discount == 1 or pooled) else 0
         worker.solvers = [
             Solver(table, discount, DS_LANES, tolerance, pooled, insist) for _ in policies
         ]

@@ -21,4 +21,4 @@ class Stalled(ValueError):
     """Iteration could not prove its answer, so the call is tried again by elimination."""
 
     def __str__(self) -> str:
-        return "the model mixes too slowly to iterate, and is too large to eliminate: lower the discount"
+        return "the model mixes too slowly to iterate and is too large to eliminate: discount more"

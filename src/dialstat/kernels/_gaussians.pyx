@@ -60,7 +60,7 @@ cdef bint symmetric(const double* a, Py_ssize_t n) noexcept nogil:
 def positive_definite(const double[:, :, ::1] matrices):
     """Which of a stack of symmetric matrices are positive-definite."""
     cdef double[:, :, ::1] work = np.array(matrices)
-    return np.array([not isnan(invert_root(&work[c, 0, 0], work.shape[1])) for c in range(len(work))])
+    return ~np.isnan([invert_root(&work[c, 0, 0], work.shape[1]) for c in range(len(work))])
 
 
 cdef class Gaussians(Buffers):
@@ -122,7 +122,8 @@ cdef class Gaussians(Buffers):
         cdef const double* root
         cdef double* precision
         for c in range(0 if self.has_precision else self.n_states * self.n_mix):
-            precision = <double*>memset(self.precision + c * dim * dim, 0, dim * dim * sizeof(double))
+            precision = self.precision + c * dim * dim
+            memset(precision, 0, dim * dim * sizeof(double))
             for k in range(dim):
                 root = self.root + (c * dim + k) * dim
                 for i in range(k + 1):
@@ -146,8 +147,9 @@ cdef class Gaussians(Buffers):
             for i in range(dim):
                 if self.full:
                     first[c * dim + i] = source[(i + 1) * padded]
-                    for j in range(dim):
-                        second[(c * dim + i) * dim + j] = source[(max(i, j) + 1) * padded + min(i, j) + 1]
+                    for j in range(i + 1):
+                        second[(c * dim + i) * dim + j] = source[(i + 1) * padded + j + 1]
+                        second[(c * dim + j) * dim + i] = source[(i + 1) * padded + j + 1]
                 else:
                     first[c * dim + i], second[c * dim + i] = source[1 + 2 * i], source[2 + 2 * i]
         return counts, firsts, seconds
@@ -350,22 +352,23 @@ cdef class Frames(Worker):
     cdef Py_ssize_t n_chunks
 
     cdef int work(self, Py_ssize_t chunk) noexcept nogil:
-        cdef Py_ssize_t bad, n = self.frames.shape[0], size = self.emitter.capacity
+        cdef Py_ssize_t row, bad, n = self.frames.shape[0], size = self.emitter.capacity
         cdef Py_ssize_t n_tiles = (n + size - 1) // size, tile, n_states = self.emitter.n_states
         if self.beliefs is not None:
             memset(&self.out[chunk, 0], 0, self.out.shape[1] * sizeof(double))
         for tile in range(chunk * n_tiles // self.n_chunks, (chunk + 1) * n_tiles // self.n_chunks):
-            bad = self.emitter.load(&self.frames[tile * size, 0], min(size, n - tile * size))
+            row = tile * size
+            bad = self.emitter.load(&self.frames[row, 0], min(size, n - row))
             if bad >= 0:
                 with gil:
-                    return self.fail(self.emitter.bad_value(tile * size, bad))
+                    return self.fail(self.emitter.bad_value(row, bad))
             if self.beliefs is None or self.emitter.shares_size:
                 self.emitter.densities(self.emitter.shares)
             if self.beliefs is None:
-                self.emitter.steps.from_tile(&self.emitter.states, &self.out[tile * size, 0], n_states)
+                self.emitter.steps.from_tile(&self.emitter.states, &self.out[row, 0], n_states)
             else:
                 self.emitter.add_moments(
-                    &self.beliefs[tile * size, 0], n_states, self.emitter.shares, &self.out[chunk, 0]
+                    &self.beliefs[row, 0], n_states, self.emitter.shares, &self.out[chunk, 0]
                 )
             if self.stopped():
                 return -1

@@ -1,3 +1,5 @@
+from libc.string cimport memcpy
+
 from dialstat.kernels._runtime cimport Buffers
 from dialstat.kernels._steps cimport ds_chain
 
@@ -5,4 +7,28 @@ from dialstat.kernels._steps cimport ds_chain
 cdef class Layout(Buffers):
     cdef ds_chain chain
 
-    cdef double* padded(self, const double[:, :, ::1] matrices, Py_ssize_t width, bint flip) except NULL
+    cdef double* padded(
+        self, const double[:, :, ::1] matrices, Py_ssize_t width, bint flip
+    ) except NULL
+
+
+cdef inline void state_marginals(
+    const ds_chain* chain, const double* belief, double* out
+) noexcept nogil:
+    cdef Py_ssize_t label, j
+    memcpy(out, belief, chain.n_states * sizeof(double))
+    for label in range(1, chain.n_rows):
+        for j in range(chain.n_states):
+            out[j] += belief[label * chain.width + j]
+
+
+cdef inline void label_marginals(
+    const ds_chain* chain, const double* belief, double* out
+) noexcept nogil:
+    cdef Py_ssize_t label, j
+    cdef double total
+    for label in range(chain.n_rows):
+        total = 0
+        for j in range(chain.n_states):
+            total += belief[label * chain.width + j]
+        out[label] = total

@@ -48,7 +48,9 @@ cdef class Layout(Buffers):
         for m in range(matrices.shape[0]):
             for i in range(n_rows):
                 for j in range(width):
-                    value = 0 if j >= n_columns else matrices[m, j, i] if flip else matrices[m, i, j]
+                    value = 0
+                    if j < n_columns:
+                        value = matrices[m, j, i] if flip else matrices[m, i, j]
                     if self.chain.mode != DS_SCALED:
                         value = log(value) if value > 0 else -INFINITY
                     row[j] = value

@@ -9,15 +9,8 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
 from dialstat.kernels._gaussians cimport Emitter, Gaussians
-from dialstat.kernels._layout cimport Layout
-from dialstat.kernels._runtime cimport (
-    Buffers,
-    Worker,
-    chunk_count,
-    round_up,
-    run,
-    slot_count,
-)
+from dialstat.kernels._layout cimport Layout, label_marginals, state_marginals
+from dialstat.kernels._runtime cimport Worker, chunk_count, round_up, run, slot_count
 from dialstat.kernels._steps cimport (
     DS_BATCH,
     DS_BEST,
@@ -118,7 +111,9 @@ cdef class Sequences(Worker):
             self.slot = &self.job.slots[chunk, 0]
             memset(self.slot, 0, self.job.slots.shape[1] * sizeof(double))
             self.tally.transitions = self.slot + n_labels * self.width
-            self.tally.label_transitions = self.tally.transitions + n_labels * self.chain.n_states * self.width
+            self.tally.label_transitions = (
+                self.tally.transitions + n_labels * self.chain.n_states * self.width
+            )
         while first < last:
             end, self.base = first + 1, offset[first]
             while end < last and offset[end + 1] - self.base <= self.group_size:
@@ -162,6 +157,7 @@ cdef class Sequences(Worker):
         cdef const Py_ssize_t* offset = &self.job.offset[0]
         cdef Py_ssize_t tile = self.base, end = offset[end_sequence], row, n, t, bad
         cdef double total = 0, part
+        cdef const double* last
         cdef ds_run piece
         while tile < end:
             n = min(self.emitter.capacity, end - tile)
@@ -185,12 +181,12 @@ cdef class Sequences(Worker):
                         self.job.log_beta[row + t, 0] = total + part
                 total += part
                 row += piece.n
+                last = piece.alpha + (piece.n - 1) * self.size
                 if row == offset[s + 1]:
-                    part = self.steps.log_total(self.chain, piece.alpha + (piece.n - 1) * self.size)
-                    self.job.log_likelihood[s], total = total + part, 0
-                    s += 1
+                    self.job.log_likelihood[s] = total + self.steps.log_total(self.chain, last)
+                    s, total = s + 1, 0
                 else:
-                    memcpy(self.carried, piece.alpha + (piece.n - 1) * self.size, self.size * sizeof(double))
+                    memcpy(self.carried, last, self.size * sizeof(double))
             if self.job.task == FILTER:
                 piece = self.run_at(tile, n, tile)
                 self.steps.normalise(self.chain, &piece)
@@ -216,7 +212,9 @@ cdef class Sequences(Worker):
             return 0
         if self.job.task == DECODE:
             piece = self.run_at(start, end - start, start)
-            self.steps.trace(self.chain, &piece, &self.job.label_path[start], &self.job.state_path[start])
+            self.steps.trace(
+                self.chain, &piece, &self.job.label_path[start], &self.job.state_path[start]
+            )
             return 0
         for j in range(self.size):
             beta[j] = self.chain.mode == DS_SCALED
@@ -243,17 +241,16 @@ cdef class Sequences(Worker):
 
     cdef int gather(self, Py_ssize_t end) noexcept nogil:
         """Hand on the group's smoothed beliefs: to the outputs, and to the mixtures' moments."""
-        cdef Py_ssize_t tile = self.base, n, t, j, label
+        cdef Py_ssize_t tile = self.base, n, t, n_states = self.chain.n_states
         cdef double* beliefs
         while tile < end:
             n = min(self.emitter.capacity, end - tile)
             beliefs = self.run_at(tile, n, tile).alpha
             self.report(beliefs, tile, n)
             if self.job.moments_at:
-                for t in range(n):
-                    for label in range(1, self.chain.n_rows):
-                        for j in range(self.width):
-                            beliefs[t * self.size + j] += beliefs[t * self.size + label * self.width + j]
+                for t in range(n if self.chain.n_rows > 1 else 0):
+                    state_marginals(self.chain, beliefs + t * self.size, self.scratch)
+                    memcpy(beliefs + t * self.size, self.scratch, n_states * sizeof(double))
                 self.emitter.load(&self.job.frames[tile, 0], n)
                 if self.emitter.shares_size and self.shares_at(tile) == self.emitter.shares:
                     self.emitter.densities(self.emitter.shares)
@@ -266,41 +263,21 @@ cdef class Sequences(Worker):
         return 0
 
     cdef void report(self, const double* beliefs, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
-        cdef Py_ssize_t t
-        if self.job.states is not None:
-            for t in range(n):
-                state_marginals(self.chain, beliefs + t * self.size, &self.job.states[first + t, 0])
-        if self.job.by_label is not None:
-            for t in range(n):
-                label_marginals(self.chain, beliefs + t * self.size, &self.job.by_label[first + t, 0])
+        cdef Py_ssize_t t, size = self.size
+        for t in range(0 if self.job.states is None else n):
+            state_marginals(self.chain, beliefs + t * size, &self.job.states[first + t, 0])
+        for t in range(0 if self.job.by_label is None else n):
+            label_marginals(self.chain, beliefs + t * size, &self.job.by_label[first + t, 0])
 
     cdef void report_messages(self, Py_ssize_t s) noexcept nogil:
         """Put back the scale, whose running total the forward pass left in log_beta[:, 0]."""
-        cdef Py_ssize_t t, j, end = self.job.offset[s + 1]
+        cdef Py_ssize_t t, j, at, end = self.job.offset[s + 1]
         cdef double scale, whole = self.job.log_beta[end - 1, 0]
         for t in range(self.job.offset[s], end):
-            scale = self.job.log_beta[t, 0]
+            scale, at = self.job.log_beta[t, 0], (t - self.base) * self.width
             for j in range(self.chain.n_states):
-                self.job.states[t, j] = self.alpha[(t - self.base) * self.width + j] + scale
-                self.job.log_beta[t, j] = self.emission[(t - self.base) * self.width + j] + (whole - scale)
-
-
-cdef inline void state_marginals(const ds_chain* chain, const double* belief, double* out) noexcept nogil:
-    cdef Py_ssize_t label, j
-    memcpy(out, belief, chain.n_states * sizeof(double))
-    for label in range(1, chain.n_rows):
-        for j in range(chain.n_states):
-            out[j] += belief[label * chain.width + j]
-
-
-cdef inline void label_marginals(const ds_chain* chain, const double* belief, double* out) noexcept nogil:
-    cdef Py_ssize_t label, j
-    cdef double total
-    for label in range(chain.n_rows):
-        total = 0
-        for j in range(chain.n_states):
-            total += belief[label * chain.width + j]
-        out[label] = total
+                self.job.states[t, j] = self.alpha[at + j] + scale
+                self.job.log_beta[t, j] = self.emission[at + j] + (whole - scale)
 
 
 def recurse(
@@ -317,7 +294,8 @@ def recurse(
         job.first = job.exact = Layout(chain, DS_BEST if task == DECODE else DS_LOG)
     else:
         job.first, job.exact = Layout(chain, DS_SCALED), Layout(chain, DS_LOG)
-    job.task, job.gaussians, job.frames, job.offset, job.labels = task, gaussians, frames, offset, labels
+    job.task, job.gaussians = task, gaussians
+    job.frames, job.offset, job.labels = frames, offset, labels
     job.states, job.by_label, job.log_beta, job.slots = states, by_label, log_beta, None
     job.label_path, job.state_path = paths
     for s in range(len(offset) - 1):
@@ -348,53 +326,3 @@ def recurse(
         sums[steps_end:steps_end + n_labels * n_labels].reshape(n_labels, n_labels),
         gaussians.unpack(sums[job.moments_at:]) if moments else None,
     )
-
-
-cdef class Online(Buffers):
-    """The forward step, one frame at a time, in logarithms so that it never has to go back."""
-
-    cdef Layout layout
-    cdef Emitter emitter
-    cdef ds_run step
-    cdef double* belief
-    cdef Py_ssize_t n_out
-    cdef readonly double log_likelihood
-    cdef double scale
-
-    def __init__(self, chain, Gaussians gaussians):
-        cdef Layout layout = Layout(chain, DS_LOG)
-        cdef Py_ssize_t size = layout.chain.n_rows * layout.chain.width
-        self.layout, self.emitter = layout, Emitter(gaussians, layout.chain.n_states, 1)
-        self.n_out = layout.chain.n_states if layout.chain.label_step == NULL else layout.chain.n_labels
-        self.belief = self.doubles(size)
-        self.step = ds_run(
-            n=1, labels=NULL, previous=NULL, emission=self.doubles(layout.chain.width),
-            alpha=self.doubles(size), shift=self.doubles(self.emitter.capacity),
-            work=self.doubles(4 * size),
-        )
-
-    def update(self, const double[::1] frame):
-        """Holds the GIL: a step is shorter than handing it over, and needs no other lock."""
-        cdef const ds_chain* chain = &self.layout.chain
-        if frame.shape[0] != self.emitter.n_columns:
-            raise ValueError(f"frame must have {self.emitter.n_columns} values, got {frame.shape[0]}")
-        result = np.empty(self.n_out)
-        cdef double[::1] out = result
-        cdef Py_ssize_t bad = self.emitter.load(&frame[0], 1)
-        if bad >= 0:
-            raise self.emitter.bad_value(0, bad)
-        self.emitter.densities(self.emitter.shares)
-        self.emitter.write(chain, self.step.emission, self.step.shift)
-        self.emitter.steps.forward(chain, &self.step)
-        if not self.step.shift[0] > -INFINITY:
-            raise ValueError("frame is impossible under the model, and was not taken in")
-        memcpy(self.belief, self.step.alpha, chain.n_rows * chain.width * sizeof(double))
-        self.step.previous = self.belief
-        self.scale += self.step.shift[0]
-        self.log_likelihood = self.scale + self.emitter.steps.log_total(chain, self.belief)
-        self.emitter.steps.normalise(chain, &self.step)
-        if chain.label_step == NULL:
-            state_marginals(chain, self.step.alpha, &out[0])
-        else:
-            label_marginals(chain, self.step.alpha, &out[0])
-        return result

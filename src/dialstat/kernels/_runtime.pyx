@@ -27,6 +27,18 @@ cdef extern from "pythread.h" nogil:
     int PyThread_acquire_lock_timed(PyThread_type_lock, long long, int)
 
 
+cdef extern from *:
+    """
+    /* Under AddressSanitizer every buffer gets a block of its own, so that overruns show. */
+    #ifdef __SANITIZE_ADDRESS__
+    #define DS_BLOCK_BYTES 0
+    #else
+    #define DS_BLOCK_BYTES (1 << 16)
+    #endif
+    """
+    Py_ssize_t DS_BLOCK_BYTES
+
+
 cdef extern from "<time.h>" nogil:
     cdef struct timespec:
         long tv_sec, tv_nsec
@@ -40,7 +52,6 @@ cdef double THREAD_COST = 60e3
 cdef double POLL_SECONDS = 0.05
 cdef double SPIN_SECONDS = 300e-6
 cdef Py_ssize_t ALIGNMENT = 64
-cdef Py_ssize_t BLOCK_BYTES = 1 << 16
 
 cdef const ds_steps* chosen = ds_available(0)
 
@@ -110,7 +121,7 @@ cdef class Buffers:
         cdef Py_buffer view
         n_bytes = round_up(max(n_bytes, 1), ALIGNMENT)
         if n_bytes > self.n_spare:
-            block = np.empty(max(n_bytes, BLOCK_BYTES) + ALIGNMENT, dtype=np.uint8)
+            block = np.empty(max(n_bytes, DS_BLOCK_BYTES) + ALIGNMENT, dtype=np.uint8)
             self.blocks.append(block)
             PyObject_GetBuffer(block, &view, PyBUF_WRITABLE)
             self.spare = <char*>view.buf + (-<size_t>view.buf) % ALIGNMENT

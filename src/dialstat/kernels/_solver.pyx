@@ -34,7 +34,7 @@ cdef class Solver(Buffers):
         cdef Py_ssize_t i, n = table.rows.n_states, n_entries = min(table.n_outcomes, n * n)
         self.table, self.insist, self.tolerance = table, insist, tolerance
         self.steps = vector_steps() if lanes > 1 else scalar_steps()
-        self.capacity = min(n * n // 2, MOST_FILL if insist else min(4 * n_entries + 8 * n, MOST_FILL))
+        self.capacity = min(n * n // 2, MOST_FILL, MOST_FILL if insist else 4 * n_entries + 8 * n)
         self.position, self.loop = self.indices(n), self.indices(n)
         self.edge_start, self.edge = self.indices(n + 1), self.indices(table.n_outcomes)
         self.scratch = self.indices(5 * n)
@@ -171,7 +171,8 @@ cdef class Solver(Buffers):
                     break
                 j = p.lower[reached]
                 reached += 1
-                columns, n_columns = p.upper + p.upper_start[j], p.upper_start[j + 1] - p.upper_start[j]
+                columns = p.upper + p.upper_start[j]
+                n_columns = p.upper_start[j + 1] - p.upper_start[j]
                 budget -= n_columns + 2
             if budget < 0 or max(n_lower, n_upper) > self.capacity:
                 return False
@@ -240,7 +241,9 @@ cdef class Solver(Buffers):
         cdef Py_ssize_t size = (self.pattern.start[self.pattern.n] + 1) * self.system.lanes
         cdef Py_ssize_t _, n_steps = max(10, min(150, 200_000_000 // size))
         for _ in range(MOST_STEPS // n_steps):
-            if self.steps.refine(&self.pattern, &self.system, reward, relative, absolute, n_steps, v):
+            if self.steps.refine(
+                &self.pattern, &self.system, reward, relative, absolute, n_steps, v
+            ):
                 return 0
             if worker.stopped():
                 return -1

@@ -14,10 +14,14 @@ from dialstat.kernels._tabular import END, MAX_ROWS
 from dialstat.mdp._log import Log
 from dialstat.mdp._states import Coding
 
-N_FOLDS = 10
-N_SPLITS = 3
+N_FOLDS = 5
+N_SPLITS = 6
 # An action that leads by fewer standard errors than the first is a toss-up; by the second, sure.
-TOSS_UP, SURE = 2.0, 4.0
+TOSS_UP, SURE = 2.5, 4.5
+# Each fold's policy lacks a fifth of the data, and never takes an action that only that fold
+# tried. So the learned policy's own steps count too: as a pseudo-count, and by a small share.
+HOPE_COUNT, HOPE_SHARE = 0.2, 0.04
+MOST_RIVAL_WEIGHT = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +64,19 @@ class Evidence:
         return weights / weights.sum()
 
     @cached_property
+    def state(self) -> NDArray[np.intp]:
+        """The steps' states, in the type that NumPy indexes with."""
+        return self.steps.state.astype(np.intp)
+
+    @cached_property
+    def row(self) -> NDArray[np.intp]:
+        return self.steps.row.astype(np.intp)
+
+    def by_state(self, shares: Floats) -> Floats:
+        """The weight of each state's steps, each counted by its share."""
+        return sums(self.state, shares * self.steps.weight, self.steps.n_states)
+
+    @cached_property
     def counts(self) -> Floats:
         return self.steps.totals()
 
@@ -83,15 +100,22 @@ class Evidence:
 class Support:
     """What the steps say of a policy.
 
-    `kept` is how far each step follows the policy, from 0 to 1. `doubt` is, for each step, how
-    far the choice of action in its state was a matter of luck, from 0 to 1.
+    For each step: `kept` is how far it follows the policy, from 0 to 1. For a learned policy,
+    `doubt` is how far the choice in its state was a matter of luck, from 0 to 1, and `hoped` is
+    a small weight for following the policy that this very step helped to choose.
     """
 
     kept: Floats
-    doubt: Floats | float = 0.0
+    doubt: Floats | None = None
+    hoped: Floats | None = None
 
     def of(self, steps: NDArray[np.bool_]) -> "Support":
-        return Support(self.kept[steps], np.broadcast_to(self.doubt, len(steps))[steps])
+        parts = (self.doubt, self.hoped)
+        return Support(self.kept[steps], *(part if part is None else part[steps] for part in parts))
+
+
+def sums(group: NDArray[np.intp], values: Floats, n_groups: int) -> Floats:
+    return np.bincount(group, values, n_groups).astype(np.float64, copy=False)
 
 
 def draw_folds(n_users: int, rng: np.random.Generator) -> Codes:
@@ -103,7 +127,7 @@ def fixed_support(evidence: Evidence, policy: Floats) -> Support:
     """Thin each state's steps until their actions are in the policy's proportions."""
     odds = policy / np.where(evidence.counts > 0, evidence.counts, np.inf)
     odds /= np.maximum(odds.max(axis=1, keepdims=True), 1e-300)
-    return Support(odds.take(evidence.steps.row))
+    return Support(odds.take(evidence.row))
 
 
 def learned_support(
@@ -114,19 +138,24 @@ def learned_support(
     n_threads: int | None,
 ) -> Support:
     """Keep the steps that follow a policy learned without their user."""
-    steps = evidence.steps
+    steps, counts, row = evidence.steps, np.maximum(evidence.counts, 1), evidence.row
     kept = kernels.cross_fit(steps, folds, discount=discount, n_threads=n_threads)
+    chosen = solution.policy[:, None] == np.arange(steps.n_actions)
     doubt = np.clip((SURE - _lead(evidence, solution, discount)) / (SURE - TOSS_UP), 0, 1)
     # The lead takes later values as known. The folds also feel the noise in those.
-    doubt[steps.state[kept != (solution.policy.take(steps.state) == steps.action)]] = 1
-    return Support(kept, doubt.take(steps.state))
+    doubt[evidence.state[kept != chosen.take(row)]] = 1
+    # One fold's liking for a common action must not drown the rare action that was learned.
+    own_count = counts[np.arange(len(counts)), solution.policy, None]
+    kept *= np.minimum(1, MOST_RIVAL_WEIGHT * own_count / counts).take(row)
+    hoped = chosen * (HOPE_COUNT / counts + HOPE_SHARE * doubt[:, None])
+    return Support(kept, doubt.take(evidence.state), hoped.take(row))
 
 
 def _lead(evidence: Evidence, solution: kernels.Solution, discount: float) -> Floats:
     """By how many standard errors each state's action beats its nearest rival."""
     steps, counts = evidence.steps, evidence.counts
-    gap = solution.values.take(steps.state) - evidence.returns(solution.values, discount)
-    row, weighted, n = steps.row.astype(np.intp), steps.weight * gap, np.maximum(counts, 1)
+    gap = solution.values.take(evidence.state) - evidence.returns(solution.values, discount)
+    row, weighted, n = evidence.row, steps.weight * gap, np.maximum(counts, 1)
     mean = np.bincount(row, weighted, counts.size).reshape(counts.shape) / n
     squares = np.bincount(row, weighted * gap, counts.size).reshape(counts.shape)
     # One more observation, as varied as the whole state, keeps a row of like outcomes honest.
@@ -155,7 +184,7 @@ def dealt(evidence: Evidence, rng: np.random.Generator) -> Evidence:
         [rng.integers(n_hands, size=len(singly)), np.arange(len(many) * n_hands) % n_hands]
     )
     shared_out = rng.multinomial(counts[many], np.full(n_hands, 1 / n_hands))
-    weight = np.concatenate([np.ones(len(singly)), shared_out.ravel()])
+    weight = np.concatenate([np.ones(len(singly)), shared_out.ravel()], dtype=np.float64)
     source, hands, weight = source[weight > 0], hands[weight > 0], weight[weight > 0]
     parts = (steps.state, steps.action, steps.next_state, steps.reward)
     state, action, next_state, reward = (part[source] for part in parts)

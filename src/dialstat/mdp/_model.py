@@ -248,19 +248,15 @@ class PolicyModel:
 
     def _shares_log(self, other: "PolicyModel") -> bool:
         """Whether both learned from the same steps, in which case neither was fixed in advance."""
-        ours, theirs = self._evidence.steps, other._evidence.steps
-        parts = ("action", "reward", "weight", "user")
-        if self is other or not all(
-            np.array_equal(getattr(ours, p), getattr(theirs, p)) for p in parts
-        ):
+
+        def same(part: str) -> bool:
+            return np.array_equal(*(getattr(m._evidence.steps, part) for m in (self, other)))
+
+        if self is other or not all(map(same, ["action", "reward", "weight", "user"])):
             return self is other
-        if not (
-            self._source
-            and other._source
-            and len(self._source.log.frame) == len(other._source.log.frame)
-        ):
-            if not np.array_equal(ours.state, theirs.state):
-                raise ValueError("policy was learned from these same steps: fit both on one Log")
+        sizes = {m._source and len(m._source.log.frame) for m in (self, other)}
+        if (None in sizes or len(sizes) > 1) and not same("state"):
+            raise ValueError("policy was learned from these same steps: fit both on one Log")
         return True
 
     def _candidate(self, policy: Any, trial: Trial, coding: Coding | None) -> Candidate:

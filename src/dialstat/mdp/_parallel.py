@@ -5,11 +5,12 @@ from joblib import Parallel, delayed
 from tqdm.auto import tqdm
 
 T = TypeVar("T")
+QUIET_SECONDS = 0.5
 
 
 def spread(
     task: Callable[[Any], T], items: Sequence[Any], n_jobs: int | None, description: str
 ) -> list[T]:
     """Run on joblib's active backend, with a progress bar on a terminal or in a notebook."""
-    with tqdm(items, desc=description, disable=None, delay=0.5, leave=False) as shown:
+    with tqdm(items, desc=description, disable=None, delay=QUIET_SECONDS, leave=False) as shown:
         return Parallel(n_jobs=n_jobs)(delayed(task)(item) for item in shown)

@@ -96,7 +96,8 @@ def select_features(
             )  # fmt: skip
         return Interval.of(samples, level, "crossfit")
 
-    coding, steps = Coding.single(len(log.frame)), []
+    coding = Coding.single(len(log.frame))
+    steps: list[tuple[Hashable, int, float]] = []
     support = support_of(learn(seen, coding, discount), folds)
     while remaining and len(steps) < max_features:
         task = partial(_gains, seen, coding, support.kept, folds, discount, n_threads)
@@ -129,7 +130,7 @@ def _split_users(log: Log, share: float, rng: np.random.Generator) -> list[np.nd
     if min(map(len, parts)) < LEAST_USERS["crossfit"]:
         raise TooLittleData(
             f"a search needs at least {LEAST_USERS['crossfit']} users to search with and as many "
-            f"to judge by, but search_share={share:g} splits them {len(parts[0])} to {len(parts[1])}"
+            f"to judge by, but search_share={share:g} gives {len(parts[0])} and {len(parts[1])}"
         )
     return parts
 

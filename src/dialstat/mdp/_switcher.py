@@ -109,7 +109,8 @@ class ModelSwitcher:
         due = n_users >= self._next_look
         if due or n_dialogues >= REFIT_GROWTH * self._fitted_at:
             whole = pd.concat([*self._frames, frame], ignore_index=True)
-            log = Log(whole, **self._log_options | {"dialogue": _SERIAL})
+            options: dict[str, Any] = self._log_options | {"dialogue": _SERIAL}
+            log = Log(whole, **options)
             if due:
                 self._look(log)
             else:

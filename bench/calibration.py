@@ -1,0 +1,132 @@
+"""How often 95% intervals hold the learned policy's true value, on simulated logs.
+
+python bench/calibration.py [--logs 400]
+"""
+
+import argparse
+import itertools
+import zlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from dialstat import datasets, mdp
+
+# (states, dialogues, discount)
+SIZES = [
+    (2, 20, 0.9),
+    (2, 1000, 1),
+    (4, 100, 0.95),
+    (12, 20, 1),
+    (12, 100, 0.95),
+    (12, 1000, 0.9),
+    (50, 20, 0.95),
+    (50, 100, 0.9),
+    (50, 1000, 1),
+]
+HARDSHIPS = ["lopsided logging", "cut-off dialogues", "bare counts"]
+
+
+@dataclass(frozen=True)
+class Setting:
+    kind: str
+    states: int
+    dialogues: int
+    discount: float
+    hardship: str = "none"
+
+
+def settings():
+    plain = [Setting(kind, *size) for kind in datasets.KINDS for size in SIZES]
+    hard = [
+        Setting(kind, *size, hardship)
+        for hardship, kind in itertools.product(HARDSHIPS, datasets.KINDS)
+        for size in [(4, 300, 1), (12, 100, 0.95)]
+        # Counts cannot show that users share rewards; see docs/methods.md.
+        if (hardship, kind) != ("bare counts", "shared rewards")
+    ]
+    # Where every turn may pay, sparse counts hold loops that pay for ever, which `fit` refuses.
+    return [
+        replace(s, discount=min(s.discount, 0.99)) if s.kind in ("small effects", "sparse") else s
+        for s in plain + hard
+    ]
+
+
+def one_log(setting, seed):
+    """A fresh truth and a fresh log: whether each interval holds its target, and the widths."""
+    rng = np.random.default_rng([zlib.crc32(repr(setting).encode()), seed])
+    process = datasets.random_process(setting.kind, setting.states, rng=rng)
+    n, discount, hardship = setting.states, setting.discount, setting.hardship
+    each = 5 if process.shared and setting.dialogues > 20 else 2 if process.shared else 1
+    logging = np.full((n, 4), 0.25)
+    if hardship == "lopsided logging":
+        logging = rng.permuted(np.tile([0.85, 0.05, 0.05, 0.05], (n, 1)), axis=1)
+    frame = process.simulate(
+        setting.dialogues // each,
+        dialogues_per_user=each,
+        policy=logging,
+        max_turns=max(12, 2 * n) if hardship == "cut-off dialogues" else 10_000,
+        rng=rng,
+    )
+    if hardship == "bare counts":
+        model = from_counts(frame, process, discount)
+        chosen = model.policy.action.to_numpy()[:n, None]
+        learned = (chosen == np.arange(4)) + (chosen < 0) / 4
+    else:
+        log = mdp.Log(frame, user="user", ended="ended")
+        learned = model = mdp.fit(log, ["state"], discount=discount)
+    values = process.state_values(learned, discount=discount)
+    truth, logged = process.start @ values, process.value(logging, discount=discount)
+
+    def holds(interval, target):
+        return interval.low - 1e-9 <= target <= interval.high + 1e-9
+
+    ours, paper = model.interval(rng=rng), model.interval(method="dirichlet", rng=rng)
+    states = model.state_intervals(draws=400, rng=rng)
+    state, low, high = (states[name].to_numpy()[:n] for name in ["state", "low", "high"])
+    return {
+        "default": holds(ours, truth),
+        "paper": holds(paper, truth),
+        "width ratio": ours.width / max(paper.width, 1e-12),
+        "gain": holds(model.gain(draws=400, rng=rng), truth - logged),
+        "logged": holds(model.interval(policy="logged", draws=400, rng=rng), logged),
+        "state values": np.mean((low - 1e-9 <= values[state]) & (values[state] <= high + 1e-9)),
+        "over": ours.low > truth,
+    }
+
+
+def from_counts(frame, process, discount):
+    """Counts have one reward a transition, so each distinct way of ending is a state."""
+    n = len(process.states)
+    last = frame.dialogue != frame.dialogue.shift(-1)
+    onward = np.where(last, n + (frame.reward > 0), frame.state.shift(-1, fill_value=0))
+    cells = (pd.Index(process.actions).get_indexer(frame.action), frame.state, onward)
+    counts, rewards = np.zeros((2, 4, n + 2, n + 2))
+    np.add.at(counts, cells, 1)
+    means = np.broadcast_to(process.rewards, process.transitions.shape)
+    rewards[:, :n] = means[:, :, [*range(n + 1), n]]
+    rewards[:, :n, n:] += [-process.stake, process.stake]
+    return mdp.from_counts(counts, start=[*process.start, 0, 0], rewards=rewards, discount=discount)
+
+
+def study(setting, n_logs):
+    logs = pd.DataFrame([one_log(setting, seed) for seed in range(n_logs)]).astype(float)
+    summary = (100 * logs.mean()).to_dict() | {"width ratio": logs["width ratio"].median()}
+    return vars(setting) | summary
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--logs", type=int, default=400)
+    parser.add_argument("--jobs", type=int, default=-1)
+    options = parser.parse_args()
+    tasks = (delayed(study)(setting, options.logs) for setting in settings())
+    table = pd.DataFrame(Parallel(n_jobs=options.jobs)(tasks))
+    print(table.round(2).to_string(index=False))
+    print(table.iloc[:, 5:].agg(["min", "mean", "median"]).round(2).to_string())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+"""Error rates and data needs of `compare`, `ModelSwitcher` and `select_features`.
+
+python bench/decisions.py [--logs 400]
+
+The search needs the Deep Thought logs, in the folder that DIALSTAT_DATA names.
+"""
+
+import argparse
+import os
+import time
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from scenarios import BETTER, NO_BETTER, SETS, closed_loop, scenario
+
+from dialstat import datasets, kernels, mdp, reference
+
+
+def comparisons(name, n_dialogues, n_logs):
+    process, rows = scenario(name), []
+    for seed in range(n_logs):
+        rng = np.random.default_rng([n_dialogues, seed])
+        found = mdp.compare(
+            mdp.Log(process.simulate(n_dialogues, rng=rng)), SETS, discount=0.95, rng=rng
+        )
+        plain, rich = (process.value(model, discount=0.95) for model in found.models.values())
+        row = found.to_frame().loc["rich"]
+        rows.append({
+            "covers": row.difference_low - 1e-9 <= rich - plain <= row.difference_high + 1e-9,
+            "better": row.verdict == "better",
+            "worse": row.verdict == "worse",
+            "better by bounds": row.paper_verdict == "better",
+        })  # fmt: skip
+    return {"scenario": name, "dialogues": n_dialogues} | (
+        100 * pd.DataFrame(rows).mean()
+    ).to_dict()
+
+
+def switches(name, n_runs):
+    histories = [closed_loop(scenario(name), 1000, seed).history for seed in range(n_runs)]
+    moments = [history.users.iloc[-1] for history in histories if history.switched.any()]
+    return {
+        "scenario": name,
+        "switched by 1,000 dialogues": 100 * len(moments) / n_runs,
+        "median dialogues": np.median(moments) if moments else "-",
+    }
+
+
+def search(frame, **options):
+    log = mdp.Log(frame, dialogue="student", action="priorTutorAction", prior_action=True)
+    return mdp.select_features(log, frame.columns[6:], discount=0.9, bins=2, **options)
+
+
+def shuffled_search_claims_a_gain(frame, seed):
+    actions = np.random.default_rng(seed).permutation(frame.priorTutorAction)
+    return search(frame.assign(priorTutorAction=actions), rng=seed).gain.low > 0
+
+
+def time_search(frame):
+    for confidence in [0.9, 0]:  # the default stopping rule, and all eight features
+        seconds = []
+        for backend in [kernels, reference]:
+            with mock.patch.multiple(
+                kernels, **{n: getattr(backend, n) for n in reference.__all__}
+            ):
+                began = time.perf_counter()
+                found = search(frame, confidence=confidence, rng=0)
+                seconds.append(time.perf_counter() - began)
+            print(f"{backend.__name__}: {seconds[-1]:.2f} s, {found}")
+        print(f"confidence={confidence}: {seconds[1] / seconds[0]:.0f} times as fast")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--logs", type=int, default=400)
+    n_logs, parallel = parser.parse_args().logs, Parallel(n_jobs=-1)
+    names = NO_BETTER + BETTER
+    for tasks in [
+        [delayed(comparisons)(name, n, n_logs) for name in names for n in (30, 100, 300, 1000)],
+        [delayed(switches)(name, n_logs // 2) for name in names],
+    ]:
+        print(pd.DataFrame(parallel(tasks)).round(1).to_string(index=False))
+    if folder := os.environ.get("DIALSTAT_DATA"):
+        frame = datasets.read_deep_thought(Path(folder) / "deep_thought/raw_features.csv")
+        claims = parallel(
+            delayed(shuffled_search_claims_a_gain)(frame, seed) for seed in range(100)
+        )
+        print(f"shuffled actions: a gain was claimed in {sum(claims)} of 100 searches")
+        time_search(frame)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,225 @@
+"""Time dialstat's public classes beside the peers, check that they agree, and print the tables.
+
+python bench/peers.py [sequences] [policies] [crossfit] [wide] [others]
+"""
+
+import logging
+import os
+import platform
+import sys
+import time
+import warnings
+from importlib.metadata import version
+from pathlib import Path
+
+# Let OpenBLAS choose its own fastest kernels. This must come before NumPy loads.
+for name in ["OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"]:
+    os.environ.pop(name, None)
+
+import numpy as np
+import policy_peers
+import sequence_peers
+import workloads
+from scipy import stats
+from sklearn.mixture import GaussianMixture
+from tables import show
+
+import dialstat
+from dialstat import datasets, hmm, kernels, mdp, reference
+
+
+def timed(call):
+    time.sleep(0.2)  # the last library's idle threads spin for a while
+    return workloads.best_time(call, budget=0.4)
+
+
+def line(workload, call, ours, peers):
+    fastest = min(peers, key=peers.get)
+    return {
+        "Workload": workload,
+        "Call": call,
+        "dialstat, ms": 1e3 * ours,
+        "Fastest peer": fastest,
+        "Peer, ms": 1e3 * peers[fastest],
+        "Ratio": peers[fastest] / ours,
+    }
+
+
+def sequence_lines(load):
+    X, lengths, fixed = load.X, load.lengths, load.model()
+    ours = {
+        "EM step": lambda: load.model(n_iter=1, tol=None).fit(X, lengths).means_,
+        "score": lambda: fixed.score(X, lengths),
+        "Viterbi": lambda: fixed.predict(X, lengths),
+    }
+    peers = sequence_peers.peers(load)
+    for call, function in ours.items():
+        (expected, seconds), times = timed(function), {}
+        for name, calls in peers.items():
+            found, times[name] = timed(calls[call])
+            # dynamax's M-step has a prior, which moves the means of states with few rows.
+            tolerance = 0.05 if (name, call) == ("dynamax", "EM step") else 1e-5
+            agree = np.isclose(np.ravel(found), np.ravel(expected), rtol=1e-7, atol=tolerance)
+            assert agree.mean() > (0.9 if tolerance > 0.01 else 0.999), (load, call, name)
+        yield line(load, call, seconds, times)
+
+
+def agree(ours, theirs, *context):
+    assert stats.ks_2samp(ours, theirs).pvalue > 1e-6, context
+
+
+def dirichlet_line(load):
+    options = {"start": load.start, "arrival_rewards": load.arrival_rewards}
+    if load.discount == 1:  # with costs alone, no loop pays
+        load.arrival_rewards[:] = -abs(load.arrival_rewards)
+    model = mdp.from_counts(load.counts, discount=load.discount, **options)
+    ours, seconds = timed(lambda: model.interval(method="dirichlet", draws=load.draws, rng=0))
+    policy, times = model.policy, {}
+    peers = policy_peers.dirichlet_peers(load, policy.action.to_numpy(), policy.value.to_numpy())
+    for name, draw in peers.items():
+        # A peer that is far too slow for all the draws is timed on as many as take a second.
+        draws = int(
+            np.clip(16 / workloads.best_time(lambda draw=draw: draw(16), 0)[1], 64, load.draws)
+        )
+        samples, times[name] = timed(lambda draw=draw, draws=draws: draw(draws))
+        times[name] *= load.draws / draws
+        agree(ours.samples, samples, load, name)
+    return line(load, "paper's interval", seconds, times)
+
+
+def crossfit_line(name, model):
+    ours, seconds = timed(lambda: model.interval(rng=0))
+    samples, peer = timed(
+        lambda: policy_peers.numpy_crossfit(model, 1000, np.random.default_rng(0))
+    )
+    assert ours.low < np.median(samples) < ours.high, name
+    return line(name, "default interval", seconds, {"NumPy and SciPy": peer})
+
+
+def crossfit_lines():
+    for load in workloads.POLICIES:
+        model = mdp.fit(mdp.Log(load.frame), ["state"], discount=load.discount)
+        yield crossfit_line(f"{load.n_states:,} states, {len(load.frame):,} turns", model)
+    if folder := os.environ.get("DIALSTAT_DATA"):
+        frame = datasets.read_deep_thought(Path(folder) / "deep_thought/level_difficulty.csv")
+        log = mdp.Log(frame, dialogue="student", action="priorTutorAction", prior_action=True)
+        yield crossfit_line("Deep Thought", mdp.fit(log, ["Level", "probDiff"], discount=0.9))
+
+
+def density_line(load):
+    _, _, weights, means, covars = load.parameters
+    weights, means, covars = weights.ravel() / len(weights), np.vstack(means), np.vstack(covars)
+    peer = GaussianMixture(len(weights), covariance_type=load.covariance)
+    peer.weights_, peer.means_ = weights, means
+    roots = (
+        np.linalg.inv(np.linalg.cholesky(covars)).swapaxes(1, 2)
+        if covars.ndim == 3
+        else covars**-0.5
+    )
+    peer.precisions_cholesky_ = roots
+    mixtures = kernels.Mixtures(weights[None], means[None], covars[None])
+    (ours, seconds), (theirs, peer_seconds) = (
+        timed(lambda: kernels.gmm_log_density(mixtures, load.X)[:, 0]),
+        timed(lambda: peer.score_samples(load.X)),
+    )
+    np.testing.assert_allclose(ours, theirs, rtol=1e-9)
+    return line(load, "mixture density", seconds, {"scikit-learn": peer_seconds})
+
+
+def conditioned_lines():
+    frame, ratings = datasets.simulate_ratings(rng=0)
+    X, lengths = frame.drop(columns="dialogue").to_numpy()[:4000], np.full(160, 25)
+    model = hmm.ConditionedHMM(9, covariance_type="diag", decoder="smooth", random_state=0)
+    model.fit(X, ratings[:4000], lengths)
+    chain, mixtures = model._chain(), model._mixtures()
+    expanded = workloads.SequenceLoad(160, 25, 29, 45)
+    vars(expanded)["X"], vars(expanded)["parameters"] = (
+        X,
+        (
+            (chain.label_start[:, None] * chain.start).ravel(),
+            np.einsum("ab,bij->aibj", chain.label_transitions, chain.transitions).reshape(45, 45),
+            *(
+                np.vstack([part] * 5)
+                for part in (mixtures.weights, mixtures.means, mixtures.covariances)
+            ),
+        ),
+    )
+    peers = sequence_peers.peers(expanded)
+    peers["NumPy reference"] = {
+        "score": lambda: reference.log_likelihood(
+            chain, X, lengths=lengths, mixtures=mixtures
+        ).sum(),
+        "Viterbi": lambda: (
+            9 * reference.decode_labels(chain, X, lengths=lengths, mixtures=mixtures).labels
+        ),
+    }
+    model.set_params(decoder="viterbi")
+    ours = {
+        "score": lambda: model.log_likelihood(X, lengths=lengths),
+        "Viterbi": lambda: model.predict(X, lengths) - 1,
+    }
+    for call, function in ours.items():
+        (expected, seconds), times = timed(function), {}
+        for name, calls in peers.items():
+            found, times[name] = timed(calls[call])
+            np.testing.assert_allclose(found if call == "score" else np.ravel(found) // 9, expected)
+        yield line("160 × 25, 29, 5 labels × 9 states", f"conditioned {call}", seconds, times)
+
+
+def whole_fit_line(load):
+    options = {"covariance_type": load.covariance, "n_iter": 20, "random_state": 0}
+    ours = hmm.GMMHMM(load.n_states, tol=None, **options)
+    peer = sequence_peers.hmmlearn.GaussianHMM
+    times = {
+        f"hmmlearn {kind}": timed(
+            lambda kind=kind: peer(load.n_states, tol=-np.inf, implementation=kind, **options).fit(
+                load.X, load.lengths
+            )
+        )[1]
+        for kind in ["log", "scaling"]
+    }
+    return line(
+        load, "k-means and 20 steps", timed(lambda: ours.fit(load.X, load.lengths))[1], times
+    )
+
+
+SECTIONS = {
+    "sequences": lambda: [row for load in workloads.SEQUENCES for row in sequence_lines(load)],
+    "policies": lambda: [
+        dirichlet_line(load) for load in [workloads.MANY_DRAWS, *workloads.POLICIES]
+    ],
+    "crossfit": lambda: list(crossfit_lines()),
+    "wide": lambda: (
+        [row for load in workloads.WIDE_SEQUENCES for row in sequence_lines(load)]
+        + [dirichlet_line(load) for load in workloads.WIDE_POLICIES]
+    ),
+    "others": lambda: [
+        *map(density_line, workloads.SEQUENCES[:2]),
+        *conditioned_lines(),
+        *map(whole_fit_line, [workloads.WIDE_SEQUENCES[1], *workloads.SEQUENCES[2:4]]),
+    ],
+}
+
+
+def main():
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
+    cpu = Path("/proc/cpuinfo")
+    names = (
+        [text for text in cpu.read_text().splitlines() if "model name" in text]
+        if cpu.exists()
+        else []
+    )
+    print(names[0].partition(": ")[2] if names else platform.processor())
+    dialstat.show_config()
+    peers = ["hmmlearn", "pomegranate", "torch", "dynamax", "jax", "numba", "quantecon"]
+    print(", ".join(f"{name} {version(name)}" for name in peers))
+    for name in sys.argv[1:] or SECTIONS:
+        rows = SECTIONS[name]()
+        ratios = [row["Ratio"] for row in rows]
+        show(name, rows)
+        print(f"\nGeometric mean {stats.gmean(ratios):.1f}, least {min(ratios):.1f}.", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,39 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from dialstat.kernels._checks import Codes, Floats
+from dialstat.kernels._table import Table
+
+def dirichlet(
+    shape: Floats,
+    groups: Codes,
+    cell: NDArray[np.intp],
+    key: NDArray[np.uint64],
+    out: Floats,
+    n_threads: int | None,
+) -> None: ...
+def given_values(
+    table: Table,
+    weights: Floats,
+    policies: Floats,
+    discount: float,
+    out: Floats,
+    n_threads: int | None,
+    insist: bool,
+) -> None: ...
+def sampled_values(
+    table: Table,
+    user: Codes | None,
+    n_users: int,
+    key: NDArray[np.uint64],
+    policies: Floats,
+    discount: float,
+    start: Floats | None,
+    pooled: bool,
+    out: Floats,
+    n_threads: int | None,
+    insist: bool,
+) -> None: ...
+def single_values(
+    table: Table, policy: Floats, discount: float, out: Floats, insist: bool
+) -> None: ...

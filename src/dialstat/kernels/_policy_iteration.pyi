@@ -1,0 +1,16 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from dialstat.kernels._checks import Codes, Floats
+from dialstat.kernels._table import Table
+
+def optimal(table: Table, discount: float, insist: bool) -> tuple[Codes, Floats]: ...
+def follows_held_out(
+    table: Table,
+    discount: float,
+    user: Codes,
+    folds: Codes,
+    n_folds: int,
+    n_threads: int | None,
+    insist: bool,
+) -> NDArray[np.uint8]: ...

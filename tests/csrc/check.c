@@ -1,0 +1,167 @@
+/* The C steps against libm, closed forms and plain loops, with no Python, so that they can be
+ * checked on other processors and compilers. Build with -DDS_WIDTH=n; see tests/csrc/run. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#define DS_ISA checked
+#include "steps.h"
+
+static int n_passed, n_failed;
+
+static void expect(const char *what, double found, double expected, double tolerance) {
+    if (found == expected || fabs(found - expected) <= tolerance) {
+        n_passed++;
+        return;
+    }
+    printf("%s: %.17g, expected %.17g\n", what, found, expected);
+    n_failed++;
+}
+
+static double uniform(void) { return (rand() + 0.5) / (RAND_MAX + 1.0); }
+
+static void check_elementary(void) {
+    for (int i = 0; i < 1000; i++) {
+        double x = 1400 * uniform() - 700, turns = uniform() - 0.5;
+        vec cosine, sine;
+        circle(splat(turns), &cosine, &sine);
+        expect("exp", first_lane(vexp(splat(x))) / exp(x), 1, 1e-15);
+        expect("log", first_lane(vlog(splat(exp(x)))), x, 1e-15 * (1 + fabs(x)));
+        expect("cosine", first_lane(cosine), cos(6.283185307179586 * turns), 1e-14);
+        expect("sine", first_lane(sine), sin(6.283185307179586 * turns), 1e-14);
+    }
+    expect("exp of -inf", first_lane(vexp(splat(-INFINITY))), 0, 0);
+}
+
+static void check_gammas(double a, double b) {
+    enum { BLOCKS = 5000, N = BLOCKS * DS_LANES };
+    const uint64_t key[2] = {1, 2};
+    const int32_t start[] = {0, 2};
+    double shape[] = {a, b}, out[2 * DS_LANES], work[2 * DS_LANES], mean = 0, variance = 0;
+    for (int block = 0; block < BLOCKS; block++) {
+        ds_rng rng;
+        seed(&rng, key, block);
+        gammas(&rng, shape, 0, start, 1, work, out);
+        for (int lane = 0; lane < DS_LANES; lane++) {
+            double deviation = out[lane] / (out[lane] + out[DS_LANES + lane]) - a / (a + b);
+            mean += deviation / N;
+            variance += deviation * deviation / N;
+        }
+    }
+    double expected = a * b / ((a + b) * (a + b) * (a + b + 1));
+    expect("beta mean", mean, 0, 4 * sqrt(expected / N));
+    expect("beta variance", variance / expected, 1, 0.04);
+}
+
+/* Two states that pay 1 and 3 and pass to each other, or end with a chance set by the lane. */
+static void check_systems(void) {
+    const int32_t start[] = {0, 2, 4}, next[] = {1, -1, 0, -1};
+    const double reward[] = {1, 1, 3, 3}, policy[] = {1, 1}, relative[DS_LANES] = {0};
+    int32_t state[] = {0, 1}, slot[] = {DS_SLOT_FIRST, DS_SLOT_END, DS_SLOT_FIRST, DS_SLOT_END};
+    int32_t rows[] = {0, 1, 2}, column[] = {1, 0}, lower_start[] = {0, 0, 1},
+            upper_start[] = {0, 1, 1};
+    ds_table table = {2, 1, start, next, reward};
+    ds_pattern pattern = {2,    policy, 0.9,         0,          state,       slot,
+                          rows, column, lower_start, column + 1, upper_start, column};
+    double weight[4 * DS_LANES], space[5][14 * DS_LANES], v[2][2 * DS_LANES] = {{0}};
+    ds_system system = {DS_LANES, space[0], space[1], space[2], space[3], space[4]};
+    for (int i = 0; i < 4 * DS_LANES; i++)
+        weight[i] = i / DS_LANES % 2 ? 1 : 1 + i % DS_LANES;
+    assemble(&table, &pattern, weight, 0, &system);
+    for (int i = 0; i < 9 && !refine(&pattern, &system, system.reward, relative, 1e-13, 9, v[0]);)
+        i++;
+    eliminate(&pattern, &system, 0, 2, v[1]);
+    for (int lane = 0; lane < DS_LANES; lane++) {
+        double q = 0.9 * (1 + lane) / (2 + lane);
+        expect("refine", v[0][lane], (1 + 3 * q) / (1 - q * q), 1e-11);
+        expect("eliminate", v[1][lane], (1 + 3 * q) / (1 - q * q), 1e-13);
+    }
+}
+
+static void check_gaussians(void) {
+    enum { T = 43, D = 9, STRIDE = 48, SIZE = 12 };
+    double x[T][D], back[T][D], mean[D], root[D][D] = {{0}}, factor[SIZE * SIZE], *packed = factor;
+    double cells[D * STRIDE], work[SIZE * STRIDE], out[STRIDE], weight[STRIDE] = {0};
+    double full[SIZE * SIZE] = {0}, diagonal[1 + 2 * SIZE] = {0};
+    ds_tile tile = {cells, D, T, STRIDE};
+    for (int i = 0; i < T * D; i++) {
+        x[i / D][i % D] = uniform(), mean[i % D] = uniform(), weight[i / D] = uniform();
+        root[i % D][i / D % (i % D + 1)] = uniform();
+    }
+    for (int end = 1; end <= D; end += DS_PANEL)
+        for (int d = 0; d < end; d++)
+            for (int i = end - DS_PANEL; i < end; i++)
+                *packed++ = i < 0 ? 0 : root[i][d];
+    to_tile(x[0], D, &tile);
+    from_tile(&tile, back[0], D);
+    expect("round trip", memcmp(x, back, sizeof x), 0, 0);
+    expect("within", within(&tile, 0, 1) - within(&tile, 0, 0.9), 1, 0);
+    log_gaussian(&tile, mean, factor, 1, 2, work, out);
+    moments(&tile, mean, weight, 1, work, full);
+    moments(&tile, mean, weight, 0, work, diagonal);
+    double cross = 0, square = 0;
+    for (int t = 0; t < T; t++) {
+        double expected = 2;
+        for (int i = 0; i < D; i++) {
+            double y = 0;
+            for (int d = 0; d <= i; d++)
+                y += root[i][d] * (x[t][d] - mean[d]);
+            expected -= y * y / 2;
+        }
+        expect("density", out[t], expected, 1e-13);
+        cross += weight[t] * (x[t][8] - mean[8]) * (x[t][2] - mean[2]);
+        square += weight[t] * (x[t][8] - mean[8]) * (x[t][8] - mean[8]);
+    }
+    expect("full moment", full[9 * SIZE + 3], cross, 1e-13);
+    expect("diagonal moment", diagonal[2 + 2 * 8], square, 1e-13);
+}
+
+/* Three steps over K states, against the sum and the largest over all K^3 paths. */
+static void check_recursions(int mode) {
+    enum { K = 11, WIDTH = (K + W - 1) / W * W };
+    double a[K][K], b[3][K], start[WIDTH], step[2][K][WIDTH], unreachable[WIDTH], beta[WIDTH];
+    double emission[3][WIDTH], alpha[3][WIDTH], shift[3] = {0}, work[4 * WIDTH];
+    double sum = 0, through = 0, best = 0, none = first_lane(nothing(mode));
+    for (int i = 0; i < K * K; i++)
+        a[i / K][i % K] = uniform() / K, b[i % 3][i / K] = uniform();
+#define IN_MODE(j, p) (j >= K ? none : mode == DS_SCALED ? (p) : log(p))
+    for (int j = 0; j < WIDTH; j++) {
+        start[j] = beta[j] = IN_MODE(j, 1.0), unreachable[j] = j >= K;
+        for (int i = 0; i < K; i++) {
+            step[0][i][j] = IN_MODE(j, a[i][j]), step[1][i][j] = IN_MODE(j, a[j][i]);
+            emission[i % 3][j] = IN_MODE(j, b[i % 3][j]);
+        }
+    }
+    int best_path = 0;
+    for (int path = 0; path < K * K * K; path++) {
+        int i = path / K / K, j = path / K % K, k = path % K;
+        double chance = b[0][i] * a[i][j] * b[1][j] * a[j][k] * b[2][k];
+        sum += chance, through += j == K - 1 ? chance : 0;
+        if (chance > best)
+            best = chance, best_path = path;
+    }
+    ds_chain chain = {mode, 1, K, WIDTH, 1, start, step[0][0], step[1][0], NULL, NULL, unreachable};
+    ds_run run = {3, NULL, NULL, emission[0], alpha[0], shift, work};
+    expect("safe", forward(&chain, &run), 1, 0);
+    double score = shift[0] + shift[1] + shift[2] + log_total(&chain, alpha[2]);
+    expect("score", score, log(mode == DS_BEST ? best : sum), 1e-13);
+    if (mode == DS_BEST) {
+        int32_t labels[3], states[3];
+        trace(&chain, &run, labels, states);
+        expect("path", (states[0] * K + states[1]) * K + states[2], best_path, 0);
+    } else {
+        backward(&chain, &run, beta, 0, NULL);
+        expect("belief", alpha[1][K - 1], through / sum, 1e-14);
+    }
+}
+
+int main(void) {
+    check_elementary();
+    check_gammas(3, 7);
+    check_gammas(0.2, 0.5);
+    check_systems();
+    check_gaussians();
+    for (int mode = DS_SCALED; mode <= DS_BEST; mode++)
+        check_recursions(mode);
+    printf("width %d, %d checks hold and %d do not\n", W, n_passed, n_failed);
+    return n_failed != 0;
+}

@@ -1,0 +1,126 @@
+"""Threads, forks, signals and imports."""
+
+import dataclasses
+import inspect
+import multiprocessing
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+import random_models as make
+
+from dialstat import kernels, reference
+
+
+def large_calls():
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(1, 80, 400)
+    X, chain = (
+        rng.normal(size=(lengths.sum(), 6)),
+        make.chain(rng, 3, 5, label_chain=True, zeros=0.4),
+    )
+    X[rng.random(X.shape) < 0.01] = np.nan
+    mixtures = make.mixtures(rng, 5, 2, 6, full=True, spread=6)
+    sequences = {"lengths": lengths, "mixtures": mixtures}
+    small, large = make.process(rng, 12, 2, 9, n_users=30), make.process(rng, 500, 2, 9, n_users=30)
+    batch = dataclasses.replace(small, weight=rng.gamma(1, size=(999, len(small.weight))))
+    draws = {"discount": 0.95, "rng": 1, "reweight_users": True}
+    return [
+        (kernels.sample_dirichlet, (rng.gamma(1, size=(9, 9)), 9999), {"rng": 1}),
+        (kernels.sample_policy_values, (small, [0] * 12, 9999), draws),
+        (kernels.sample_policy_values, (large, [0] * 500, 99), draws),
+        (kernels.evaluate_policy, (batch, [0] * 12), {"discount": 1}),
+        (kernels.cross_fit, (large, rng.integers(10, size=(3, 30))), {"discount": 0.9}),
+        (kernels.gmm_log_density, (mixtures, X), {}),
+        (kernels.gmm_statistics, (mixtures, X, rng.random((len(X), 5))), {}),
+        *[
+            (function, (chain, X), sequences)
+            for function in [
+                kernels.forward,
+                kernels.expectations,
+                kernels.smooth_labels,
+                kernels.viterbi,
+            ]
+        ],
+    ]
+
+
+def results(n_threads):
+    return pickle.dumps(
+        [f(*args, **options, n_threads=n_threads) for f, args, options in large_calls()]
+    )
+
+
+@pytest.mark.usefixtures("isa")
+def test_the_same_bits_for_any_number_of_threads():
+    assert results(1) == results(2) == results(7)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child():
+    expected = results(2)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(results(2) != expected)
+    )
+    child.start()
+    child.join(120)
+    child.kill()
+    assert child.exitcode == 0
+
+
+def endless_calls():
+    rng = np.random.default_rng(0)
+    model, chain = make.process(rng, 3000, 1, 9), make.chain(rng, 1, 1500)
+    mixtures, X = make.mixtures(rng, 1500, 1, 1), np.zeros((2_000_000, 1))
+    draws = {"discount": 0.9, "start": np.ones(3000)}
+    return [
+        lambda: kernels.sample_policy_values(model, [0] * 3000, 10**7, **draws),
+        lambda: kernels.log_likelihood(chain, X, mixtures=mixtures),
+        lambda: kernels.log_likelihood(chain, X, mixtures=mixtures, lengths=[10, len(X) - 10]),
+    ]
+
+
+@pytest.mark.parametrize("which", range(3))
+def test_ctrl_c_stops_a_long_call_that_has_released_the_gil(which):
+    call, sent = endless_calls()[which], []
+
+    def interrupt():  # this thread could not run if the call held the GIL
+        sent.append(time.monotonic())
+        signal.raise_signal(signal.SIGINT)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(0.4, interrupt).start()
+    with pytest.raises(KeyboardInterrupt):
+        call()
+    signal.signal(signal.SIGINT, before)
+    assert time.monotonic() - sent[0] < 1
+
+
+def python(code, **environment):
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+
+
+def test_importing_the_kernels_is_light_and_keeps_subnormals():
+    code = (
+        "import sys, dialstat.kernels as k; tiny = 1e-310\n"
+        "print({'pandas', 'sklearn'} & set(sys.modules), tiny / 2 > 0, "
+        "k.instruction_set(), k.thread_count())"
+    )
+    assert (
+        python(code, DIALSTAT_ISA="baseline", OMP_NUM_THREADS="3").stdout
+        == "set() True baseline 3\n"
+    )
+    assert "DIALSTAT_ISA is 'mmx'" in python(code, DIALSTAT_ISA="mmx").stderr
+
+
+@pytest.mark.parametrize("name", reference.__all__)
+def test_the_reference_has_the_same_signatures(name):
+    assert inspect.signature(getattr(reference, name)) == inspect.signature(getattr(kernels, name))

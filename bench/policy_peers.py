@@ -180,7 +180,7 @@ def numpy_crossfit(model, draws, rng):
         n <= MOST_DENSE,
         steps.next_state % (n + 1),
     )
-    row, rewards = steps.row.astype(np.int64), np.unique(steps.reward, return_inverse=True)[1]
+    row = steps.row.astype(np.int64)
     edges, edge = np.unique(row * (n + 1) + onward, return_inverse=True)
     edge_row, edge_next = divmod(edges, n + 1)
     kept = np.zeros(len(row))
@@ -196,12 +196,17 @@ def numpy_crossfit(model, draws, rng):
         ])  # fmt: skip
         kept += (policies[fold, steps.state] == steps.action) / 6
 
-    keys = (steps.state.astype(np.int64) * (n + 1) + onward) * (rewards.max() + 1) + rewards
-    _, first, outcome = np.unique(keys, return_index=True, return_inverse=True)
-    prior = np.bincount(outcome, 0.8 / evidence.visits[steps.state])[:, None]
-    used = kept > 0
+    # As in ours, a few steps drawn at random carry a pseudo-count that the kept ones outweigh.
+    atoms = 256 / (np.bincount(steps.state, kept, n) + 0.8)
+    chance = np.minimum(1, np.ceil(atoms) / np.maximum(evidence.visits, 1))[steps.state]
+    pseudo = (rng.random(len(row)) < chance) * 0.8 / (chance * evidence.visits[steps.state])
+    used = np.flatnonzero(kept + pseudo)
+    rewards = np.unique(steps.reward[used], return_inverse=True)[1]
+    keys = (steps.state[used].astype(np.int64) * (n + 1) + onward[used]) * (rewards.max() + 1)
+    _, first, outcome = np.unique(keys + rewards, return_index=True, return_inverse=True)
+    first, prior = used[first], np.bincount(outcome, pseudo[used])[:, None]
     by_user = sparse.csr_array(
-        (kept[used], (outcome[used], steps.user[used])), shape=(len(first), n_users)
+        (kept[used], (outcome, steps.user[used])), shape=(len(first), n_users)
     )
     if dense and by_user.nnz > np.prod(by_user.shape) / 20:
         by_user = by_user.toarray()

@@ -50,7 +50,7 @@ typedef struct {
 typedef struct {
     ptrdiff_t lanes;
     double *entry, *leak, *reward, *upper;
-    double *work; /* 6 * n + DS_SLOT_FIRST values a lane */
+    double *work; /* 4 * n + DS_SLOT_FIRST values a lane */
 } ds_system;
 
 /* ---- Sequences. A tile holds one row per feature or state, and frames side by side. ---- */

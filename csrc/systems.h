@@ -31,7 +31,7 @@ static void assemble(const ds_table *table, const ds_pattern *pattern, const dou
                 if (pattern->policy[row] == 0)
                     continue;
                 vec share = splat(pattern->policy[row]);
-                if (!pattern->pooled)
+                if (!pattern->pooled && pattern->policy[row] != 1) /* alone, it is scaled below */
                     share /= row_weight(table, row, weight, splat(least), lanes, lane);
                 for (ptrdiff_t e = table->start[row]; e < table->start[row + 1]; e++) {
                     vec mass = share * vmax(load(AT(weight, e)), splat(least));
@@ -95,36 +95,24 @@ static void eliminate(const ds_pattern *pattern, ds_system *system, ptrdiff_t fr
     }
 }
 
-/* One Gauss-Seidel sweep over x in place. `fall` gets the old values less the new. */
-INLINE void sweep(const ds_pattern *pattern, const ds_system *system, const double *reward,
-                  double *x, double *fall, ptrdiff_t lane) {
-    const ptrdiff_t lanes = system->lanes;
+/* Row i of a Gauss-Seidel sweep over x, in place. Returns the old value less the new. */
+INLINE vec relax(const ds_pattern *pattern, const double *entry, ptrdiff_t i, vec reward, double *x,
+                 ptrdiff_t lanes, ptrdiff_t lane) {
     const int32_t *column = pattern->column;
-    const double *entry = system->entry;
-    for (ptrdiff_t i = 0, k = 0; i < pattern->n; i++) {
-        vec even = reward ? load(AT(reward, i)) : splat(0), odd = splat(0);
-        ptrdiff_t end = pattern->start[i + 1];
-        for (; k + 1 < end; k += 2) {
-            even += load(AT(entry, k)) * load(AT(x, column[k]));
-            odd += load(AT(entry, k + 1)) * load(AT(x, column[k + 1]));
-        }
-        if (k < end) {
-            even += load(AT(entry, k)) * load(AT(x, column[k]));
-            k++;
-        }
-        store(AT(fall, i), load(AT(x, i)) - (even + odd));
-        store(AT(x, i), even + odd);
+    ptrdiff_t k = pattern->start[i], end = pattern->start[i + 1];
+    vec old = load(AT(x, i)), sum[2] = {reward, splat(0)};
+    for (; k + 1 < end; k += 2) {
+        sum[0] += load(AT(entry, k)) * load(AT(x, column[k]));
+        sum[1] += load(AT(entry, k + 1)) * load(AT(x, column[k + 1]));
     }
+    if (k < end)
+        sum[0] += load(AT(entry, k)) * load(AT(x, column[k]));
+    store(AT(x, i), sum[0] + sum[1]);
+    return old - (sum[0] + sum[1]);
 }
 
-INLINE vec dot(const double *a, const double *b, ptrdiff_t n, ptrdiff_t lanes, ptrdiff_t lane) {
-    vec even = splat(0), odd = n % 2 ? load(AT(a, n - 1)) * load(AT(b, n - 1)) : splat(0);
-    for (ptrdiff_t i = 0; i + 1 < n; i += 2) {
-        even += load(AT(a, i)) * load(AT(b, i));
-        odd += load(AT(a, i + 1)) * load(AT(b, i + 1));
-    }
-    return even + odd;
-}
+/* BiCGSTAB's shadow vector. The usual choice, the first residual, breaks down when it is sparse. */
+INLINE double shadow(ptrdiff_t i) { return (uint32_t)(i + 1) * 2654435761u * 0x1p-32; }
 
 /* Zero in lanes that have finished or broken down, which leaves them as they are. */
 INLINE vec ratio(vec a, vec b, bits done) {
@@ -133,19 +121,22 @@ INLINE vec ratio(vec a, vec b, bits done) {
 
 /* Improve v by up to n_steps of BiCGSTAB, preconditioned by Gauss-Seidel. Returns 1 once a sweep
  * moves no value by more than `absolute` plus `relative` (one a lane) times the largest value. */
-static int refine(const ds_pattern *pattern, ds_system *system, const double *reward,
+static int refine(const ds_pattern *shared, ds_system *system, const double *reward,
                   const double *relative, double absolute, ptrdiff_t n_steps, double *v) {
-    const ptrdiff_t lanes = system->lanes, n = pattern->n, size = n * lanes;
-    double *r = system->work, *shadow = r + size, *p = shadow + size, *ap = p + size;
-    double *ar = ap + size, *x = ar + size;
+    const ds_pattern pattern = *shared;
+    const ptrdiff_t lanes = system->lanes, n = pattern.n;
+    const double *entry = system->entry;
+    double *r = system->work, *p = r + n * lanes, *ap = p + n * lanes, *x = ap + n * lanes;
+    const vec zero = splat(0);
     int converged = 1;
     for (ptrdiff_t lane = 0; lane < lanes; lane += W) {
-        vec worst = splat(0), largest = splat(0), poison = splat(0);
-        sweep(pattern, system, reward, v, r, lane);
+        vec worst = zero, largest = zero, poison = zero, rho = zero;
         for (ptrdiff_t i = 0; i < n; i++) {
-            worst = vmax(worst, vabs(load(AT(r, i))));
+            vec fall = relax(&pattern, entry, i, load(AT(reward, i)), v, lanes, lane);
+            store(AT(r, i), fall);
+            worst = vmax(worst, vabs(fall));
             largest = vmax(largest, vabs(load(AT(v, i))));
-            poison += 0.0 * load(AT(r, i)); /* vmax would drop a NaN */
+            poison += 0.0 * fall; /* vmax would drop a NaN */
         }
         bits done = at_most(worst + poison, absolute + load(relative + lane) * largest);
         if (all(done))
@@ -156,41 +147,43 @@ static int refine(const ds_pattern *pattern, ds_system *system, const double *re
         vec unit = worst, scale = ratio(splat(-1), unit, done);
         for (ptrdiff_t i = 0; i < n; i++) {
             vec residual = scale * load(AT(r, i));
-            add_to(AT(v, i), pick(done, splat(0), load(AT(r, i))));
+            add_to(AT(v, i), pick(done, zero, load(AT(r, i))));
             store(AT(r, i), residual);
             store(AT(p, i), residual);
             store(AT(x, i), residual);
-            /* The residual itself, when sparse, is a shadow that breaks down at once. */
-            store(AT(shadow, i), residual + (double)((uint32_t)(i + 1) * 2654435761u) * 0x1p-36);
+            rho += shadow(i) * residual;
         }
-        vec rho = dot(shadow, r, n, lanes, lane);
-        for (ptrdiff_t step = 0; step < n_steps; step++) {
-            sweep(pattern, system, NULL, x, ap, lane);
-            vec alpha = ratio(rho, dot(shadow, ap, n, lanes, lane), done);
+        /* Large systems are bound by memory, so each pass does all that it can. */
+        for (ptrdiff_t step = 0; step < n_steps && !all(done); step++) {
+            vec along = zero, cross = zero, square = zero, shadow_ar = zero;
             for (ptrdiff_t i = 0; i < n; i++) {
-                add_to(AT(r, i), -alpha * load(AT(ap, i)));
-                store(AT(x, i), load(AT(r, i)));
+                store(AT(ap, i), relax(&pattern, entry, i, zero, x, lanes, lane));
+                along += shadow(i) * load(AT(ap, i));
             }
-            sweep(pattern, system, NULL, x, ar, lane);
-            vec omega = ratio(dot(ar, r, n, lanes, lane), dot(ar, ar, n, lanes, lane), done);
-            vec next_rho = worst = largest = splat(0);
+            vec alpha = ratio(rho, along, done);
+            for (ptrdiff_t i = 0; i < n; i++)
+                store(AT(x, i), load(AT(r, i)) - alpha * load(AT(ap, i)));
             for (ptrdiff_t i = 0; i < n; i++) {
-                add_to(AT(v, i), unit * (alpha * load(AT(p, i)) + omega * load(AT(r, i))));
-                add_to(AT(r, i), -omega * load(AT(ar, i)));
-                next_rho += load(AT(shadow, i)) * load(AT(r, i));
-                worst = vmax(worst, vabs(load(AT(r, i))));
+                vec s = load(AT(x, i)), ar = relax(&pattern, entry, i, zero, x, lanes, lane);
+                cross += ar * s;
+                square += ar * ar;
+                shadow_ar += shadow(i) * ar;
+            }
+            vec omega = ratio(cross, square, done), beta = ratio(-shadow_ar, along, done);
+            rho = worst = largest = zero;
+            for (ptrdiff_t i = 0; i < n; i++) {
+                vec s = load(AT(r, i)) - alpha * load(AT(ap, i));
+                vec residual = s - omega * (s - load(AT(x, i)));
+                vec direction = residual + beta * (load(AT(p, i)) - omega * load(AT(ap, i)));
+                add_to(AT(v, i), unit * (alpha * load(AT(p, i)) + omega * s));
+                store(AT(r, i), residual);
+                store(AT(p, i), direction);
+                store(AT(x, i), direction);
+                rho += shadow(i) * residual;
+                worst = vmax(worst, vabs(residual));
                 largest = vmax(largest, vabs(load(AT(v, i))));
             }
-            done |= at_most(unit * worst, 0.5 * (absolute + load(relative + lane) * largest));
-            if (all(done))
-                break;
-            vec beta = ratio(next_rho * alpha, rho * omega, done);
-            rho = next_rho;
-            for (ptrdiff_t i = 0; i < n; i++) {
-                vec onward = load(AT(p, i)) - omega * load(AT(ap, i));
-                store(AT(p, i), load(AT(r, i)) + beta * onward);
-                store(AT(x, i), load(AT(p, i)));
-            }
+            done |= at_most(unit * worst, 0.9 * (absolute + load(relative + lane) * largest));
         }
     }
     return converged;

@@ -39,9 +39,9 @@ cdef class Blocks(Worker):
         self.steps, self.draws = vector_steps(), draws
         self.n_entries, self.n_models, self.n_chunks = n_entries, n_models, n_chunks
         self.weight = self.doubles(n_entries * DS_LANES)
-        if draws is not None:
-            self.scratch = self.doubles(max(n_entries, draws.n_users) * DS_LANES)
-            self.shapes = self.doubles(n_entries * DS_LANES if draws.n_users else 0)
+        n_users = 0 if draws is None else draws.n_users
+        self.scratch = self.doubles(max(n_entries, n_users) * DS_LANES)
+        self.shapes = self.doubles(n_entries * DS_LANES if n_users else 0)
 
     cdef int work(self, Py_ssize_t chunk) noexcept nogil:
         cdef Py_ssize_t block, n_blocks = (self.n_models + DS_LANES - 1) // DS_LANES
@@ -122,6 +122,7 @@ cdef class Values(Blocks):
     cdef double[:, :, ::1] out
     cdef double least
     cdef bint planned
+    cdef double* centres  # each policy's values by the table's own weights
 
     cdef void fill(self, Py_ssize_t block) noexcept nogil:
         cdef Py_ssize_t i, lane, model
@@ -143,15 +144,30 @@ cdef class Values(Blocks):
         self.planned = True
         return 0
 
+    cdef int solve_centre(self, Solver solver, double* centre) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.n_entries * DS_LANES):
+            self.scratch[i] = self.table.weight[i // DS_LANES]
+        if solver.solve(self.scratch, self.least, self) < 0:
+            return -1
+        for i in range(solver.pattern.n):
+            centre[i] = solver.value[i * DS_LANES]
+        return 0
+
     cdef int evaluate(
         self, Solver solver, Py_ssize_t p, Py_ssize_t first, Py_ssize_t n
     ) noexcept nogil:
         cdef Py_ssize_t i, lane, state
         cdef double mean[DS_LANES]
+        cdef double* centre = self.centres + p * self.table.rows.n_states
         if not self.planned:
             solver.plan(&self.policies[p, 0], self.table.weight)
-        if not solver.direct:  # the last block's values would tie the result to the threads
-            memset(solver.value, 0, solver.pattern.n * DS_LANES * sizeof(double))
+            if not solver.direct and self.solve_centre(solver, centre) < 0:
+                return -1
+        # Starting from the last block's values would tie the result to the threads.
+        for i in range(0 if solver.direct else solver.pattern.n):
+            for lane in range(DS_LANES):
+                solver.value[i * DS_LANES + lane] = centre[i]
         if solver.solve(self.weight, self.least, self) < 0:
             return -1
         memset(mean, 0, sizeof(mean))
@@ -183,6 +199,7 @@ cdef int run_values(
         cdef Values worker = Values(draws, table.n_outcomes, n_models, n_chunks)
         worker.table, worker.policies, worker.start = table, policies, start
         worker.given, worker.out = given, out
+        worker.centres = worker.doubles(len(policies) * table.rows.n_states)
         worker.least = LEAST_DRAWN_WEIGHT if draws is not None and (discount == 1 or pooled) else 0
         worker.solvers = [
             Solver(table, discount, DS_LANES, tolerance, pooled, insist) for _ in policies

@@ -7,7 +7,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from dialstat.kernels import _draws, _policy_iteration
+import dialstat.kernels._draws as _draws
+import dialstat.kernels._policy_iteration as _policy_iteration
 from dialstat.kernels._checks import (
     Codes,
     Floats,

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from dialstat.kernels._checks import limit_cells
+
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy, memset
@@ -34,24 +36,35 @@ cdef class PolicyIteration(Worker):
     cdef int32_t* arrival_start
     cdef int32_t* arrival  # outcomes by next state
     cdef int32_t* quiet  # whether a row can be taken for ever with no reward
+    cdef int32_t* queue
     cdef int32_t* queued
 
     def __init__(self, Table table, double discount, bint insist):
-        cdef Py_ssize_t n = table.rows.n_states
+        cdef Py_ssize_t row, n = table.rows.n_states
         self.table, self.rows, self.discount = table, table.rows, discount
         self.solver = Solver(table, discount, 1, TOLERANCE, False, insist)
         self.weight = table.weight
         self.total, self.mean_reward = self.doubles(table.n_rows), self.doubles(table.n_rows)
-        self.chosen, self.value = self.doubles(table.n_rows), self.doubles(n + 1) + 1
+        self.chosen, self.value = self.doubles(table.n_rows), self.zeros(n + 1) + 1
         self.action, self.bounded_action = self.indices(n), self.indices(n)
-        self.order = self.indices(n)
+        # Sweeps that meet successors first carry a distant reward back in one pass.
+        for row in range(table.n_rows):
+            self.chosen[row] = 1
+        with nogil:
+            self.solver.order(self.chosen, table.weight, False)
+        self.order, self.n_active = self.indices(n), self.solver.pattern.n
+        memcpy(self.order, self.solver.pattern.state, self.n_active * sizeof(int32_t))
         if discount == 1:
+            self.queue = self.indices(n)
             self.arrival_start, self.arrival = self.indices(n + 2), self.indices(table.n_outcomes)
             self.quiet, self.queued = self.indices(table.n_rows), self.indices(n)
             group_by(self.rows.next, table.n_outcomes, n, self.arrival_start, self.arrival)
 
-    cdef int optimise(self, bint lenient) noexcept nogil:
-        """With `lenient`, a loop that pays is no error: the search stops short of it."""
+    cdef int optimise(self, bint lenient, bint warm) noexcept nogil:
+        """With `lenient`, a loop that pays is no error: the search stops short of it.
+
+        With `warm`, start from the last call's values, where that cannot bear on ties.
+        """
         cdef Py_ssize_t n = self.rows.n_states, n_actions = self.rows.n_actions, row, e, s, round
         cdef double total, reward
         for s in range(n):
@@ -64,14 +77,11 @@ cdef class PolicyIteration(Worker):
                 self.total[row] = total
                 if total > 0:
                     self.mean_reward[row], self.action[s] = reward / total, row - s * n_actions
-        memset(self.value - 1, 0, (n + 1) * sizeof(double))
+            if self.action[s] < 0 or not warm or self.discount == 1:
+                self.value[s] = 0
         if self.discount == 1:
             self.head_for_an_end()
-        # Sweeps that meet successors first carry a distant reward back in one pass.
-        self.solver.order(self.total, self.weight, False)
-        self.n_active = self.solver.pattern.n
-        memcpy(self.order, self.solver.pattern.state, self.n_active * sizeof(int32_t))
-        if self.discount < 1:
+        else:
             self.improve()
         for round in range(1000 + n):
             self.mark_chosen()
@@ -117,14 +127,14 @@ cdef class PolicyIteration(Worker):
     cdef bint improve(self) noexcept nogil:
         """Switch to clearly better actions. If there are none, settle ties and return False."""
         cdef Py_ssize_t n_actions = self.rows.n_actions, i, s, a, sweep, best, n_changes = 0
-        cdef double tie = 0, worth, best_worth, own_worth = 0
+        cdef double tie = 0, worth, best_worth, own_worth
         cdef int32_t* first_best = self.solver.scratch
         for s in range(self.rows.n_states):
             tie = max(tie, TIE * fabs(self.value[s]))
         for sweep in range(SWEEPS):
             n_changes = 0
             for i in range(self.n_active):
-                s, best, best_worth = self.order[i], -1, 0
+                s, best, best_worth, own_worth = self.order[i], -1, 0, 0
                 for a in range(n_actions):
                     if self.total[s * n_actions + a] > 0:
                         worth = self.worth(s * n_actions + a)
@@ -152,7 +162,7 @@ cdef class PolicyIteration(Worker):
         """
         cdef Py_ssize_t n = self.rows.n_states, n_actions = self.rows.n_actions
         cdef Py_ssize_t s, e, k, row, head = 0, tail = 0
-        cdef int32_t* queue = self.order
+        cdef int32_t* queue = self.queue
         cdef double* arrived = self.chosen  # a row's weight into states that have their action
         for row in range(self.table.n_rows):
             self.quiet[row], arrived[row] = self.total[row] > 0, 0
@@ -215,7 +225,7 @@ cdef class Whole(PolicyIteration):
         self.action_out, self.value_out = action_out, value_out
 
     cdef int work(self, Py_ssize_t chunk) noexcept nogil:
-        if self.optimise(False) < 0:
+        if self.optimise(False, False) < 0:
             return -1
         memcpy(&self.action_out[0], self.action, self.rows.n_states * sizeof(int32_t))
         memcpy(&self.value_out[0], self.value, self.rows.n_states * sizeof(double))
@@ -223,32 +233,49 @@ cdef class Whole(PolicyIteration):
 
 
 cdef class HeldOut(PolicyIteration):
-    """A chunk is one fold of one split."""
+    """A chunk is one split."""
 
     cdef const int32_t[::1] user
     cdef const int32_t[:, ::1] folds
     cdef Py_ssize_t n_folds
     cdef uint8_t[:, ::1] follows
+    cdef double* weights  # (folds, outcomes)
+    cdef uint8_t* followed  # (folds, outcomes)
 
     def __init__(self, Table table, discount, insist, user, folds, n_folds, follows):
         super().__init__(table, discount, insist)
         self.user, self.folds, self.n_folds, self.follows = user, folds, n_folds, follows
+        limit_cells("the folds", table.n_outcomes * n_folds)
         self.weight = self.doubles(table.n_outcomes)
+        self.weights = self.doubles(table.n_outcomes * n_folds)
+        self.followed = <uint8_t*>self.reserve(table.n_outcomes * n_folds)
 
-    cdef int work(self, Py_ssize_t chunk) noexcept nogil:
-        cdef Py_ssize_t split = chunk // self.n_folds, held_out = chunk % self.n_folds, i
+    cdef int work(self, Py_ssize_t split) noexcept nogil:
+        cdef Py_ssize_t n_folds = self.n_folds, n_outcomes = self.table.n_outcomes
+        cdef Py_ssize_t i, e, f, held_out
         cdef const int32_t* fold = &self.folds[split, 0]
+        cdef const int32_t* user = &self.user[0]
         cdef const int32_t* outcome = self.table.outcome
-        memset(self.weight, 0, self.table.n_outcomes * sizeof(double))
+        cdef const double* step_weight = &self.table.step_weight[0]
+        cdef double* weights = self.weights
+        cdef uint8_t* followed = self.followed
+        cdef uint8_t* follows = &self.follows[split, 0]
+        memset(weights, 0, n_outcomes * n_folds * sizeof(double))
         for i in range(self.table.n_steps):
-            if outcome[i] >= 0 and fold[self.user[i]] != held_out:
-                self.weight[outcome[i]] += self.table.step_weight[i]
-        if self.optimise(True) < 0:
-            return -1
-        self.mark_chosen()
+            if outcome[i] >= 0:
+                weights[fold[user[i]] * n_outcomes + outcome[i]] += step_weight[i]
+        for held_out in range(n_folds):
+            memset(self.weight, 0, n_outcomes * sizeof(double))
+            for f in range(n_folds):
+                for e in range(n_outcomes if f != held_out else 0):
+                    self.weight[e] += weights[f * n_outcomes + e]
+            if self.optimise(True, held_out > 0) < 0:
+                return -1
+            self.mark_chosen()
+            for e in range(n_outcomes):
+                followed[held_out * n_outcomes + e] = self.chosen[self.table.row[e]] > 0
         for i in range(self.table.n_steps):
-            if outcome[i] >= 0 and fold[self.user[i]] == held_out:
-                self.follows[split, i] = self.chosen[self.table.row[outcome[i]]] > 0
+            follows[i] = outcome[i] >= 0 and followed[fold[user[i]] * n_outcomes + outcome[i]]
         return 0
 
 
@@ -261,9 +288,9 @@ def optimal(Table table, discount, insist):
 
 def follows_held_out(Table table, discount, user, folds, n_folds, n_threads, insist):
     follows = np.zeros((len(folds), table.n_steps), dtype=np.uint8)
-    n_chunks = len(folds) * n_folds
     run(
         lambda: HeldOut(table, discount, insist, user, folds, n_folds, follows),
-        n_chunks, n_chunks * (2.0 * table.n_steps + 20.0 * table.n_outcomes), n_threads,
+        len(folds), len(folds) * (2.0 * table.n_steps + 15.0 * n_folds * table.n_outcomes),
+        n_threads,
     )
     return follows

@@ -25,6 +25,8 @@ cdef class Solver(Buffers):
     cdef void order(self, const double* policy, const double* weight, bint endless) noexcept nogil
     cdef void place(self, const int32_t* states, Py_ssize_t n, bint endless) noexcept nogil
     cdef void plan(self, const double* policy, const double* weight) noexcept nogil
+    cdef void lay_out(self) noexcept nogil
+    cdef void order_for_sweeps(self, const double* weight) noexcept nogil
     cdef bint plan_fill(self) noexcept nogil
     cdef int solve(self, const double* weight, double least, Worker worker) noexcept nogil
     cdef int iterate(self, Worker worker) noexcept nogil

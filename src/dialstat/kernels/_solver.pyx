@@ -14,10 +14,17 @@ from libc.string cimport memcpy, memset
 from dialstat.kernels._runtime cimport scalar_steps, vector_steps
 from dialstat.kernels._steps cimport DS_LANES, DS_SLOT_END, DS_SLOT_FIRST, DS_SLOT_SELF
 
+
+cdef enum:  # in `position`, while the states are being ordered
+    UNPLACED = -2
+    ON_PATH = -3
+
+
 cdef Py_ssize_t MOST_FILL = 1 << 26
 cdef Py_ssize_t MOST_STEPS = 1500
 cdef double LONGEST_HORIZON = 1e6  # beyond it a small residual no longer proves a small error
 cdef double ROUNDING = 1e-14
+cdef double HEAVY = 0.18  # the share of a row that makes an edge worth following
 
 
 cdef int ascending(const void* a, const void* b) noexcept nogil:
@@ -48,7 +55,7 @@ cdef class Solver(Buffers):
         self.system = ds_system(
             lanes=lanes, entry=self.doubles(n_entries * lanes), leak=self.doubles(n * lanes),
             reward=self.doubles(n * lanes), upper=self.doubles(self.capacity * lanes),
-            work=self.doubles((6 * n + DS_SLOT_FIRST) * lanes),
+            work=self.doubles((4 * n + DS_SLOT_FIRST) * lanes),
         )
         self.value, self.ones = self.zeros(n * lanes), self.doubles(n * lanes)
         self.duration = self.doubles(n * lanes)
@@ -69,7 +76,7 @@ cdef class Solver(Buffers):
         for s in range(n):
             self.edge_start[s] = cursor[s] = n_edges
             rank[s] = -1
-            self.position[s] = -2
+            self.position[s] = UNPLACED
             for row in range(s * n_actions, (s + 1) * n_actions):
                 for e in range(start[row], start[row + 1] if policy[row] > 0 else 0):
                     self.pattern.slot[e] = DS_SLOT_SELF
@@ -112,7 +119,7 @@ cdef class Solver(Buffers):
             for k in range(self.edge_start[states[i]], self.edge_start[states[i] + 1]):
                 e = self.edge[k]
                 target = self.table.rows.next[e]
-                closed = closed and target >= 0 and self.position[target] == -2
+                closed = closed and target >= 0 and self.position[target] == UNPLACED
                 pays = pays or self.table.rows.reward[e] != 0
         if closed and pays:
             memcpy(self.loop, states, n * sizeof(int32_t))
@@ -125,11 +132,18 @@ cdef class Solver(Buffers):
 
     cdef void plan(self, const double* policy, const double* weight) noexcept nogil:
         """Lay out the equations for models whose zero weights are those of `weight`."""
+        self.pattern.policy = policy
+        self.order(policy, weight, self.pattern.discount == 1)
+        self.lay_out()
+        self.direct = self.plan_fill()
+        if not self.direct and self.system.lanes > 1:  # one system would not repay the effort
+            self.order_for_sweeps(weight)
+            self.lay_out()
+
+    cdef void lay_out(self) noexcept nogil:
         cdef ds_pattern* p = &self.pattern
         cdef Py_ssize_t i, j, k, e, target, n_entries = 0
         cdef int32_t* entry_of = self.scratch
-        self.order(policy, weight, p.discount == 1)
-        p.policy = policy
         memset(entry_of, -1, p.n * sizeof(int32_t))
         for i in range(p.n):
             p.start[i] = n_entries
@@ -145,7 +159,36 @@ cdef class Solver(Buffers):
                         n_entries += 1
                     p.slot[e] = DS_SLOT_FIRST + entry_of[j] - p.start[i]
         p.start[p.n] = n_entries
-        self.direct = self.plan_fill()
+
+    cdef void order_for_sweeps(self, const double* weight) noexcept nogil:
+        """Move each state behind its likeliest successors, so a sweep finds their new values.
+
+        Following only a few of the edges leaves few cycles that must be broken.
+        """
+        cdef Py_ssize_t n = self.pattern.n, n_placed = 0, i, k, e, s, target, depth, best
+        cdef int32_t* before = self.scratch
+        cdef int32_t* path = before + n
+        cdef double total, heaviest
+        memcpy(before, self.pattern.state, n * sizeof(int32_t))
+        for i in range(n):
+            self.position[before[i]] = UNPLACED
+        for i in range(n):
+            path[0], depth = before[i], 0 if self.position[before[i]] == UNPLACED else -1
+            while depth >= 0:
+                s, best, total, heaviest = path[depth], -1, 0, 0
+                self.position[s] = ON_PATH
+                for k in range(self.edge_start[s], self.edge_start[s + 1]):
+                    e = self.edge[k]
+                    total, target = total + weight[e], self.table.rows.next[e]
+                    if target >= 0 and self.position[target] == UNPLACED and weight[e] > heaviest:
+                        best, heaviest = target, weight[e]
+                if heaviest > HEAVY * total:
+                    depth += 1
+                    path[depth] = best
+                else:
+                    self.position[s], self.pattern.state[n_placed] = n_placed, s
+                    n_placed += 1
+                    depth -= 1
 
     cdef bint plan_fill(self) noexcept nogil:
         """Find where elimination fills in. Give up once it would cost more than iteration."""
@@ -178,8 +221,12 @@ cdef class Solver(Buffers):
                 return False
             p.lower_start[i + 1], p.upper_start[i + 1] = n_lower, n_upper
         for i in range(p.n):
-            k = p.lower_start[i]
-            qsort(p.lower + k, p.lower_start[i + 1] - k, sizeof(int32_t), ascending)
+            k, n_columns = p.lower_start[i], p.lower_start[i + 1] - p.lower_start[i]
+            if n_columns == i:  # a full row, as in most small models, needs no sorting
+                for j in range(i):
+                    p.lower[k + j] = j
+            else:
+                qsort(p.lower + k, n_columns, sizeof(int32_t), ascending)
         return True
 
     cdef int solve(self, const double* weight, double least, Worker worker) noexcept nogil:

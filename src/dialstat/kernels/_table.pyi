@@ -1,11 +1,12 @@
 from typing_extensions import disjoint_base
 
-from dialstat.kernels._checks import Floats
+from dialstat.kernels._checks import Codes, Floats
 from dialstat.kernels._runtime import Buffers
 from dialstat.kernels._tabular import TabularMDP
 
 @disjoint_base
 class Table(Buffers):
     def __init__(self, model: TabularMDP, wanted: Floats | None = None) -> None: ...
+    def outcomes(self) -> tuple[Codes, Codes, Floats, Floats]: ...
 
 def row_totals(model: TabularMDP) -> Floats: ...

@@ -32,6 +32,13 @@ cdef inline uint64_t fingerprint(uint64_t row, uint64_t next_state, double rewar
     return (bits ^ bits >> 29) * 0x9e3779b97f4a7c15ULL
 
 
+cdef copied(const void* values, Py_ssize_t n, dtype):
+    result = np.empty(n, dtype=dtype)
+    cdef unsigned char[::1] raw = result.view(np.uint8)
+    memcpy(&raw[0], values, len(raw))
+    return result
+
+
 cdef class Steps:
     """A model's arrays. They are the user's to change, so their indices are checked at each use."""
 
@@ -135,6 +142,14 @@ cdef class Table(Buffers):
             for i in listed[:n_wanted]:
                 self.outcome[i] = place[self.outcome[i]]
                 self.weight[self.outcome[i]] += weight[i]
+
+    def outcomes(self):
+        """The row, next state, reward and weight of each outcome."""
+        cdef Py_ssize_t n = self.n_outcomes
+        return (
+            copied(self.row, n, np.int32), copied(self.rows.next, n, np.int32),
+            copied(self.rows.reward, n, np.float64), copied(self.weight, n, np.float64),
+        )
 
     cdef ds_sparse by_user(self, const int32_t[::1] user) except *:
         """Weights by outcome and user. Column 0 is for user -1, who is nobody."""

@@ -17,7 +17,7 @@ from dialstat.kernels._checks import (
     numbers,
     shaped,
 )
-from dialstat.kernels._table import row_totals
+from dialstat.kernels._table import Table, row_totals
 
 END = -1
 MAX_ROWS = 100_000_000
@@ -122,6 +122,12 @@ class TabularMDP:
     def totals(self) -> Floats:
         """The weight of each (state, action) pair."""
         return row_totals(self)
+
+    def merged(self) -> "TabularMDP":
+        """The same model with repeated steps added up, and no users. It is quicker to work on."""
+        row, next_state, reward, weight = Table(self).outcomes()
+        state, action = np.divmod(row, np.int32(self.n_actions))
+        return TabularMDP(self.n_states, self.n_actions, state, action, next_state, reward, weight)
 
     def policy_matrix(self, policy: ArrayLike, *, pooled: bool = False) -> Floats:
         """Check a policy, (S,) actions or (S, A) probabilities, and return it as the latter.

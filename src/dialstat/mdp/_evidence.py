@@ -64,21 +64,22 @@ class Evidence:
         return weights / weights.sum()
 
     @cached_property
+    def outcomes(self) -> TabularMDP:
+        """The distinct steps. What does not concern users is worked out on these."""
+        return self.steps.merged()
+
+    @cached_property
     def state(self) -> NDArray[np.intp]:
-        """The steps' states, in the type that NumPy indexes with."""
-        return self.steps.state.astype(np.intp)
+        """Of each outcome, in the type that NumPy indexes with."""
+        return self.outcomes.state.astype(np.intp)
 
     @cached_property
     def row(self) -> NDArray[np.intp]:
-        return self.steps.row.astype(np.intp)
-
-    def by_state(self, shares: Floats) -> Floats:
-        """The weight of each state's steps, each counted by its share."""
-        return sums(self.state, shares * self.steps.weight, self.steps.n_states)
+        return self.outcomes.row.astype(np.intp)
 
     @cached_property
     def counts(self) -> Floats:
-        return self.steps.totals()
+        return self.outcomes.totals()
 
     @cached_property
     def visits(self) -> Floats:
@@ -91,30 +92,35 @@ class Evidence:
             return None
         return int(np.count_nonzero(np.bincount(self.steps.user)))
 
-    def returns(self, values: Floats, discount: float) -> Floats:
-        """Each step's reward plus the value of where it leads."""
-        return self.steps.reward + np.append(discount * values, 0).take(self.steps.next_state)
+    def surprises(self, values: Floats, discount: float) -> Floats:
+        """How much more each outcome returns than its state is worth."""
+        onward = np.append(discount * values, 0).take(self.outcomes.next_state)
+        return self.outcomes.reward + onward - values.take(self.state)
+
+    def by_state(self, values: Floats) -> Floats:
+        """The weighted sum, over each state's outcomes."""
+        return sums(self.state, values * self.outcomes.weight, self.steps.n_states)
 
 
 @dataclass(frozen=True, eq=False)
 class Support:
     """What the steps say of a policy.
 
-    For each step: `kept` is how far it follows the policy, from 0 to 1. For a learned policy,
-    `doubt` is how far the choice in its state was a matter of luck, from 0 to 1, and `hoped` is
-    a small weight for following the policy that this very step helped to choose.
+    `kept` is how far each step follows the policy, from 0 to 1. `doubt` (S,) is how far each
+    state's choice was a matter of luck, from 0 to 1. `hoped` (S, A) is a small weight for steps
+    that follow the policy which they helped to choose. A fixed policy has neither.
     """
 
     kept: Floats
-    doubt: Floats | None = None
-    hoped: Floats | None = None
+    doubt: Floats
+    hoped: Floats
 
-    def of(self, steps: NDArray[np.bool_]) -> "Support":
-        parts = (self.doubt, self.hoped)
-        return Support(self.kept[steps], *(part if part is None else part[steps] for part in parts))
+    def on(self, projection: NDArray[np.intp] | slice) -> "Support":
+        """For finer states, each of which projects to one of the present ones."""
+        return Support(self.kept, self.doubt[projection], self.hoped[projection])
 
 
-def sums(group: NDArray[np.intp], values: Floats, n_groups: int) -> Floats:
+def sums(group: NDArray[np.integer], values: Floats, n_groups: int) -> Floats:
     return np.bincount(group, values, n_groups).astype(np.float64, copy=False)
 
 
@@ -127,7 +133,7 @@ def fixed_support(evidence: Evidence, policy: Floats) -> Support:
     """Thin each state's steps until their actions are in the policy's proportions."""
     odds = policy / np.where(evidence.counts > 0, evidence.counts, np.inf)
     odds /= np.maximum(odds.max(axis=1, keepdims=True), 1e-300)
-    return Support(odds.take(evidence.row))
+    return Support(odds.take(evidence.steps.row), np.zeros(len(odds)), np.zeros_like(odds))
 
 
 def learned_support(
@@ -138,24 +144,27 @@ def learned_support(
     n_threads: int | None,
 ) -> Support:
     """Keep the steps that follow a policy learned without their user."""
-    steps, counts, row = evidence.steps, np.maximum(evidence.counts, 1), evidence.row
+    steps, counts, row = (
+        evidence.steps,
+        np.maximum(evidence.counts, 1),
+        evidence.steps.row.astype(np.intp),
+    )
     kept = kernels.cross_fit(steps, folds, discount=discount, n_threads=n_threads)
     chosen = solution.policy[:, None] == np.arange(steps.n_actions)
     doubt = np.clip((SURE - _lead(evidence, solution, discount)) / (SURE - TOSS_UP), 0, 1)
     # The lead takes later values as known. The folds also feel the noise in those.
-    doubt[evidence.state[kept != chosen.take(row)]] = 1
+    doubt[steps.state[kept != chosen.take(row)]] = 1
     # One fold's liking for a common action must not drown the rare action that was learned.
     own_count = counts[np.arange(len(counts)), solution.policy, None]
     kept *= np.minimum(1, MOST_RIVAL_WEIGHT * own_count / counts).take(row)
     hoped = chosen * (HOPE_COUNT / counts + HOPE_SHARE * doubt[:, None])
-    return Support(kept, doubt.take(evidence.state), hoped.take(row))
+    return Support(kept, doubt, hoped)
 
 
 def _lead(evidence: Evidence, solution: kernels.Solution, discount: float) -> Floats:
     """By how many standard errors each state's action beats its nearest rival."""
-    steps, counts = evidence.steps, evidence.counts
-    gap = solution.values.take(evidence.state) - evidence.returns(solution.values, discount)
-    row, weighted, n = evidence.row, steps.weight * gap, np.maximum(counts, 1)
+    counts, gap = evidence.counts, -evidence.surprises(solution.values, discount)
+    row, weighted, n = evidence.row, evidence.outcomes.weight * gap, np.maximum(counts, 1)
     mean = np.bincount(row, weighted, counts.size).reshape(counts.shape) / n
     squares = np.bincount(row, weighted * gap, counts.size).reshape(counts.shape)
     # One more observation, as varied as the whole state, keeps a row of like outcomes honest.
@@ -170,7 +179,7 @@ def _lead(evidence: Evidence, solution: kernels.Solution, discount: float) -> Fl
 
 def dealt(evidence: Evidence, rng: np.random.Generator) -> Evidence:
     """Deal bare counts at random among stand-in users, so that they can be split into folds."""
-    steps, n_hands = evidence.steps, N_FOLDS * N_SPLITS
+    steps, n_hands = evidence.outcomes, N_FOLDS * N_SPLITS
     if (steps.weight % 1).any() or steps.weight.max() > 2**53:
         raise ValueError(
             "counts must be whole numbers for the default interval, which splits them into folds. "

@@ -77,7 +77,7 @@ class PolicyModel:
         self.discount, self.actions = real("discount", discount, 0, 1), actions
         self._states, self._evidence, self._source = states, evidence, source
         with naming_loops(states):
-            self._solution = solution or kernels.solve_mdp(evidence.steps, discount=discount)
+            self._solution = solution or kernels.solve_mdp(evidence.outcomes, discount=discount)
 
     @property
     def features(self) -> list[Hashable]:
@@ -281,13 +281,11 @@ class PolicyModel:
 
     def _learned(self, coding: Coding | None) -> Candidate:
         """This model's policy, on states that refine its own."""
-        chosen = self._solution.policy[self._projection(coding)]
-        matrix = 1.0 * (chosen[:, None] == np.arange(len(self.actions)))
-        return Candidate(matrix, Learner(self._evidence, self._solution, self.discount))
+        projection = self._projection(coding)
+        matrix = 1.0 * (self._solution.policy[projection, None] == np.arange(len(self.actions)))
+        return Candidate(matrix, Learner(self._evidence, self._solution, self.discount, projection))
 
     def _projection(self, coding: Coding | None) -> NDArray[np.intp] | slice:
         if coding is None or self._source is None or coding is self._source.coding:
             return slice(None)
-        own_state = np.empty(len(coding.states), dtype=np.intp)
-        own_state[coding.of_row] = self._source.coding.of_row
-        return own_state
+        return coding.projection(self._source.coding)

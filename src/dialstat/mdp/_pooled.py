@@ -21,13 +21,15 @@ SMALL_SAMPLE = 5.0
 NOBODY, PRIOR, HOPE, FIRST_USER = -1, 0, 1, 2
 
 
-def pooled_chain(evidence: Evidence, kept: Floats | float) -> TabularMDP:
+def pooled_chain(evidence: Evidence, kept: Floats) -> TabularMDP:
     """The kept steps, and in each state a pseudo-count spread over the steps of all actions."""
     steps = evidence.steps
-    shares = kept + (PSEUDO_COUNT / np.maximum(evidence.visits, 1e-300)).take(evidence.state)
-    return replace(
-        steps, n_actions=1, action=np.zeros_like(steps.action), weight=shares * steps.weight
-    )
+    prior = PSEUDO_COUNT / np.maximum(steps.totals().sum(axis=1), 1e-300)
+    return _as_chain(replace(steps, weight=(kept + prior.take(steps.state)) * steps.weight))
+
+
+def _as_chain(steps: TabularMDP) -> TabularMDP:
+    return replace(steps, n_actions=1, action=np.zeros_like(steps.action))
 
 
 def chain_values(chain: TabularMDP, discount: float) -> Floats:
@@ -49,13 +51,14 @@ def occupancy(chain: TabularMDP, start: Floats, discount: float) -> Floats:
 def row_variances(evidence: Evidence, support: Support, discount: float) -> Floats:
     """Each (state, action) row's part of the variance of the pooled chain's value."""
     chain = pooled_chain(evidence, support.kept)
-    totals = chain.totals()[:, 0]
-    leverage = occupancy(chain, evidence.start, discount) ** 2 / np.maximum(
-        totals * (totals + 1), 1
+    pooled = replace(evidence, steps=replace(evidence.steps, weight=chain.weight))
+    leverage = occupancy(chain, evidence.start, discount) ** 2
+    leverage *= 1 + _extra_variance([support], pooled.visits)
+    leverage /= np.maximum(pooled.visits * (pooled.visits + 1), 1)
+    squares = (
+        pooled.outcomes.weight * pooled.surprises(chain_values(chain, discount), discount) ** 2
     )
-    leverage *= 1 + _extra_variance(evidence, [support], evidence.by_state(support.kept))
-    variance = leverage[evidence.state] * chain.weight * _surprises(evidence, chain, discount) ** 2
-    return sums(evidence.row, variance, evidence.counts.size)
+    return sums(pooled.row, leverage[pooled.state] * squares, evidence.counts.size)
 
 
 def pooled_draws(
@@ -69,7 +72,7 @@ def pooled_draws(
     n_threads: int | None,
 ) -> Floats:
     """Draw the value of one policy, or the first's less the second's: (draws,) or (draws, S)."""
-    chain, n = _weighted_steps(evidence, supports, discount), evidence.steps.n_states
+    chain, n = _weighted_steps(evidence, supports, discount, rng), evidence.steps.n_states
     # Part 0 is what every policy keeps; parts 1 and 2 are what only one of a pair does.
     parts = np.array([[1.0]] if len(supports) == 1 else [[1.0, 1, 0], [1, 0, 1]])
     # A log's starts are steps out of one more state, which the discount must not wipe out.
@@ -91,38 +94,37 @@ def pooled_draws(
     return _widened(samples[:, :n] if by_state else samples, evidence.n_users)
 
 
-def _weighted_steps(evidence: Evidence, supports: Sequence[Support], discount: float) -> TabularMDP:
-    steps, n, bare = evidence.steps, evidence.steps.n_states, evidence.start_user is None
-    n_kept = np.minimum.reduce([evidence.by_state(support.kept) for support in supports])
-    # Reweighting users gives the variance once, and the Dirichlet draw adds the extra. Bare
-    # counts have no users, so there the draw gives both.
-    scale = 1 / (_extra_variance(evidence, supports, n_kept) + bare)
-    weight = steps.weight * scale.take(evidence.state)
+def _weighted_steps(
+    evidence: Evidence, supports: Sequence[Support], discount: float, rng: np.random.Generator
+) -> TabularMDP:
+    steps, outcomes = evidence.steps, evidence.outcomes
+    n, bare = steps.n_states, evidence.start_user is None
+    kept = [support.kept * steps.weight for support in supports]
+    n_kept = np.minimum.reduce([sums(steps.state, weight, n) for weight in kept])
     pieces = []
 
-    def add(part: int, shares: Floats, user: Codes | int) -> None:
-        rows = (shares > 0).nonzero()[0]
-        state = steps.state.take(rows)
-        pieces.append((
-            state,
-            np.full_like(state, part),
-            steps.next_state.take(rows),
-            steps.reward.take(rows),
-            (shares * weight).take(rows),
-            np.full_like(state, user) if isinstance(user, int) else user.take(rows),
-        ))  # fmt: skip
+    def add(source: TabularMDP, weights: list[Floats], user: Codes | int) -> None:
+        if len(weights) == 2:
+            common = np.minimum(*weights)
+            weights = [common, weights[0] - common, weights[1] - common]
+        for part, weight in enumerate(weights):
+            rows = (weight > 0).nonzero()[0]
+            state = source.state.take(rows)
+            pieces.append((
+                state,
+                np.full(len(rows), part, dtype=np.int32),
+                source.next_state.take(rows),
+                source.reward.take(rows),
+                weight.take(rows) * scale.take(state),
+                np.full(len(rows), user, dtype=np.int32) if isinstance(user, int) else user.take(rows),
+            ))  # fmt: skip
 
-    def add_in_parts(shares: list[Floats], user: Codes | int) -> None:
-        common = np.minimum(shares[0], shares[-1])
-        add(0, common, user)
-        for part, share in enumerate(shares if len(shares) > 1 else [], start=1):
-            add(part, share - common, user)
-
-    prior = _pseudo_counts(evidence, n_kept, discount) / np.maximum(evidence.visits, 1e-300)
-    add(0, prior.take(evidence.state), PRIOR)
-    add_in_parts([0 * s.kept if s.hoped is None else s.hoped for s in supports], HOPE)
-    users = NOBODY if bare or steps.user is None else steps.user + np.int32(FIRST_USER)
-    add_in_parts([support.kept for support in supports], users)
+    # Reweighting users gives the variance once, and the Dirichlet draw adds the extra. Bare
+    # counts have no users, so there the draw gives both.
+    scale = 1 / (_extra_variance(supports, n_kept) + bare)
+    add(outcomes, [_prior(evidence, n_kept, discount, rng)], PRIOR)
+    add(outcomes, [s.hoped.take(evidence.row) * outcomes.weight for s in supports], HOPE)
+    add(steps, kept, NOBODY if bare or steps.user is None else steps.user + np.int32(FIRST_USER))
     if evidence.start_user is not None:
         first, zeros = evidence.start_state, np.zeros_like(evidence.start_state)
         starts = evidence.start_weight * max(1, len(first) / SMALL_SAMPLE)
@@ -132,15 +134,29 @@ def _weighted_steps(evidence: Evidence, supports: Sequence[Support], discount: f
     return TabularMDP(n + 1, n_parts, *map(np.concatenate, zip(*pieces, strict=True)))
 
 
-def _extra_variance(evidence: Evidence, supports: Sequence[Support], n_kept: Floats) -> Floats:
+def _extra_variance(supports: Sequence[Support], n_kept: Floats) -> Floats:
     """By what share each state's variance exceeds what resampling the users shows.
 
     Where the choice of action is luck, the folds' policies share their data, which doubles it.
     """
-    extra = SMALL_SAMPLE / np.maximum(n_kept, SMALL_SAMPLE)
-    for doubt in (support.doubt for support in supports if support.doubt is not None):
-        extra = np.maximum(extra, evidence.by_state(doubt) / np.maximum(evidence.visits, 1e-300))
-    return extra
+    small = SMALL_SAMPLE / np.maximum(n_kept, SMALL_SAMPLE)
+    return np.maximum.reduce([small, *(support.doubt for support in supports)])
+
+
+def _prior(evidence: Evidence, n_kept: Floats, discount: float, rng: np.random.Generator) -> Floats:
+    """Each outcome's part of its state's pseudo-count.
+
+    Where the kept steps outweigh it by far, a few outcomes drawn at random stand for them all.
+    That adds a four-hundredth to the variance, and spares every draw most of its entries.
+    """
+    state, mass = evidence.state, _pseudo_counts(evidence, n_kept, discount)
+    shares = evidence.outcomes.weight / evidence.visits.take(state)
+    wanted = np.ceil(400 * mass**2 / (n_kept + mass))
+    # Undiscounted, an outcome left out might be the only way out of a loop.
+    few = (2 * wanted < np.bincount(state, minlength=len(mass))) & (discount < 1)
+    atoms = (wanted * few).take(state)
+    hits = np.diff(np.floor((shares * atoms).cumsum() + rng.uniform(0.001, 0.999)), prepend=0)
+    return mass.take(state) * np.divide(hits, atoms, out=shares, where=atoms > 0)
 
 
 def _pseudo_counts(evidence: Evidence, n_kept: Floats, discount: float) -> Floats:
@@ -148,18 +164,12 @@ def _pseudo_counts(evidence: Evidence, n_kept: Floats, discount: float) -> Float
 
     A state's kurtosis is about the number of steps between such outcomes.
     """
-    surprises = _surprises(evidence, pooled_chain(evidence, 1), discount)
+    surprises = evidence.surprises(chain_values(_as_chain(evidence.outcomes), discount), discount)
     squares = (surprises / max(abs(surprises).max(), 1e-300)) ** 2
     # What is only rounding has no kurtosis worth the name.
     spread = evidence.by_state(squares) + 1e-20
     kurtosis = np.maximum(evidence.visits * evidence.by_state(squares**2) / spread**2, 1)
     return PSEUDO_COUNT * np.maximum(1, kurtosis / 2.5 / (1 + (n_kept / (3 * kurtosis)) ** 2))
-
-
-def _surprises(evidence: Evidence, chain: TabularMDP, discount: float) -> Floats:
-    """How much more each step returns than its state is worth in the chain."""
-    values = chain_values(chain, discount)
-    return evidence.returns(values, discount) - values.take(evidence.state)
 
 
 def _widened(samples: Floats, n_users: int | None) -> Floats:

@@ -1,7 +1,7 @@
 """Forward search for state features, with an interval that the search cannot have flattered."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -107,19 +107,23 @@ def select_features(
         name = list(remaining)[int(gains.argmax())]
         richer = coding.joined(remaining.pop(name))
         rival = support_of(learn(seen, richer, discount), folds)
-        if (interval(richer, seen, [rival, support]).samples > 0).mean() < confidence:
+        if (
+            interval(richer, seen, [rival, support.on(richer.projection(coding))]).samples > 0
+        ).mean() < confidence:
             break
         coding, support = richer, rival
         steps.append((name, len(coding.states), float(gains.max())))
 
     model = learn(log, coding, discount, bins)
     unseen = log._of_users(judges)
-    support = support_of(model, draw_folds(log.n_users, rng)).of(np.isin(log._user, judges))
+    support = support_of(model, draw_folds(log.n_users, rng))
+    support = replace(support, kept=support.kept[np.isin(log._user, judges)])
+    logged = Support(np.ones(unseen.n_transitions), 0 * support.doubt, 0 * support.hoped)
     return Selection(
         model.features,
         model,
         interval(coding, unseen, [support]),
-        interval(coding, unseen, [support, Support(np.ones(unseen.n_transitions))]),
+        interval(coding, unseen, [support, logged]),
         steps,
     )
 

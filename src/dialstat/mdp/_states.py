@@ -107,6 +107,12 @@ class Coding:
             coding = coding.joined(cls(States((feature,), levels), codes))
         return coding
 
+    def projection(self, coarser: "Coding") -> NDArray[np.intp]:
+        """The state of `coarser` that each of these states falls in."""
+        found = np.empty(len(self.states), dtype=np.intp)
+        found[self.of_row] = coarser.of_row
+        return found
+
     def joined(self, other: "Coding") -> "Coding":
         """The states that tell apart whatever either does."""
         new = [i for i, name in enumerate(other.states.names) if name not in self.states.names]

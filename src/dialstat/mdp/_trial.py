@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dialstat import kernels
 from dialstat.kernels._checks import Codes, Floats, Seed, choice, generator
@@ -39,6 +40,7 @@ class Learner:
     evidence: Evidence
     solution: kernels.Solution
     discount: float
+    projection: NDArray[np.intp] | slice  # from the trial's states to its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +113,7 @@ class Trial:
     ) -> tuple[Floats, Floats]:
         """The draws, and the states' values by the counts themselves."""
         self._require_data("dirichlet")
-        steps, learner = self.evidence.steps, candidate.learner
+        steps, learner = self.evidence.outcomes, candidate.learner
         own = learner is not None and learner.evidence is self.evidence
         matrix = candidate.matrix if own else self._within_the_log(candidate)
         with naming_loops(self.states):
@@ -139,7 +141,7 @@ class Trial:
                     self._folds,
                     learner.discount,
                     self.n_threads,
-                )
+                ).on(learner.projection)
             supports.append(self._supports[candidate])
         return evidence, supports
 

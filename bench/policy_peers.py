@@ -196,6 +196,7 @@ def numpy_crossfit(model, draws, rng):
         ])  # fmt: skip
         kept += (policies[fold, steps.state] == steps.action) / 6
 
+    n_teams = min(n_users, 2048)
     # As in ours, a few steps drawn at random carry a pseudo-count that the kept ones outweigh.
     atoms = 256 / (np.bincount(steps.state, kept, n) + 0.8)
     chance = np.minimum(1, np.ceil(atoms) / np.maximum(evidence.visits, 1))[steps.state]
@@ -206,13 +207,13 @@ def numpy_crossfit(model, draws, rng):
     _, first, outcome = np.unique(keys + rewards, return_index=True, return_inverse=True)
     first, prior = used[first], np.bincount(outcome, pseudo[used])[:, None]
     by_user = sparse.csr_array(
-        (kept[used], (outcome, steps.user[used])), shape=(len(first), n_users)
+        (kept[used], (outcome, steps.user[used] % n_teams)), shape=(len(first), n_teams)
     )
     if dense and by_user.nnz > np.prod(by_user.shape) / 20:
         by_user = by_user.toarray()
 
     def shapes(m):
-        return by_user @ rng.standard_exponential((n_users, m)) + prior * rng.standard_exponential(
+        return by_user @ rng.standard_exponential((n_teams, m)) + prior * rng.standard_exponential(
             m
         )
 

@@ -34,7 +34,8 @@ INLINE int forward_of(const ds_chain *shared, const ds_run *shared_run, const in
     const ds_run run = *shared_run;
     const ptrdiff_t size = joint ? chain.n_labels * width : width;
     const double *previous = run.previous;
-    vec least = splat(1);
+    const int narrow = !joint && mode != DS_LOG && width == W;
+    vec least = splat(1), last = previous ? load(previous) : least;
     for (ptrdiff_t t = 0; t < run.n; t++) {
         double *alpha = run.alpha + t * size, *emission = run.emission + t * width;
         label_range labels = labels_at(&chain, &run, joint, t);
@@ -43,15 +44,19 @@ INLINE int forward_of(const ds_chain *shared, const ds_run *shared_run, const in
             store(alpha + j, nothing(mode));
         for (ptrdiff_t label = labels.first; label < labels.end; label++) {
             double *row = joint ? alpha + label * width : alpha;
-            if (previous)
+            const double *step = chain.step + label * chain.n_states * width;
+            if (previous && narrow)
+                store(row, narrow_product(mode, last, chain.n_states, step));
+            else if (previous)
                 product(mode, entering(&chain, mode, joint, width, previous, label, run.work),
-                        chain.n_states, chain.step + label * chain.n_states * width, width, row);
+                        chain.n_states, step, width, row);
             for (ptrdiff_t j = 0; j < width; j += W) {
                 vec predicted = previous ? load(row + j) : load(chain.start + label * width + j);
                 if (mode == DS_SCALED && previous)
                     least = vmin(least, predicted + load(chain.unreachable + label * width + j));
-                store(row + j, times(mode, predicted, load(emission + j)));
-                largest = vmax(largest, load(row + j));
+                last = times(mode, predicted, load(emission + j));
+                store(row + j, last);
+                largest = vmax(largest, last);
             }
         }
         /* Rescaling the emission too spares the backward pass from knowing the scale. */
@@ -62,6 +67,7 @@ INLINE int forward_of(const ds_chain *shared, const ds_run *shared_run, const in
             divide(mode, alpha, size, largest);
             divide(mode, emission, width, largest);
             run.shift[t] += first_lane(mode == DS_SCALED ? vlog(largest) : largest);
+            last = load(alpha);
         }
         previous = alpha;
     }
@@ -178,8 +184,11 @@ INLINE void backward_of(const ds_chain *shared, const ds_run *shared_run, double
                 memcpy(emission, beta, width * sizeof(double));
             if (!previous)
                 return;
-            product(mode, after, chain.n_states, chain.step_back + label * chain.n_states * width,
-                    width, ahead + row);
+            const double *step = chain.step_back + label * chain.n_states * width;
+            if (!joint && mode != DS_LOG && width == W)
+                store(ahead, narrow_product(mode, load(after), chain.n_states, step));
+            else
+                product(mode, after, chain.n_states, step, width, ahead + row);
             if (tally)
                 tally_step(shared, mode, width, label,
                            entering(&chain, mode, joint, width, previous, label, before), after,
@@ -240,6 +249,26 @@ INLINE int32_t best_of(const double *a, const double *b, ptrdiff_t width, double
     return 0;
 }
 
+/* The best predecessor of `state`, by way of every state's. With few states that is quicker than
+ * finding the one, because it need not wait for the step after. */
+INLINE int32_t best_before(const ds_chain *chain, const double *alpha, ptrdiff_t label,
+                           ptrdiff_t state, double *work) {
+    const double *step = chain->step + label * chain->n_states * chain->width;
+    for (ptrdiff_t j = 0; j < chain->width; j += W) {
+        vec best = alpha[0] + load(step + j);
+        bits from = {0};
+        for (ptrdiff_t i = 1; i < chain->n_states; i++) {
+            vec score = alpha[i] + load(step + i * chain->width + j);
+            from = as_bits(pick(below(best, score), as_vec((bits){0} + i), as_vec(from)));
+            best = vmax(best, score);
+        }
+        memcpy(work + j, &from, sizeof from);
+    }
+    uint64_t found;
+    memcpy(&found, work + state, sizeof found);
+    return (int32_t)found;
+}
+
 /* The best path through a whole sequence. Finding each step's best predecessor again, for the one
  * state on the path, costs less than keeping a pointer for every state. */
 static void trace(const ds_chain *chain, const ds_run *run, int32_t *labels, int32_t *states) {
@@ -261,6 +290,12 @@ static void trace(const ds_chain *chain, const ds_run *run, int32_t *labels, int
         }
         labels[t] = (int32_t)label;
         states[t] = (int32_t)state;
+        for (; !joint && chain->n_states * width <= 10 * W && t > 0; t--) {
+            state = best_before(chain, run->alpha + (t - 1) * width, label, state, run->work);
+            label = labels_at(chain, run, 0, t - 1).first;
+            labels[t - 1] = (int32_t)label;
+            states[t - 1] = (int32_t)state;
+        }
         step = chain->step_back + (label * chain->n_states + state) * width;
         label_step = joint ? chain->label_step_back + label * n_labels : NULL;
     }

@@ -24,11 +24,12 @@ INLINE void product_span(const int mode, const int span, const double *x, ptrdif
             sum[k] = gather(mode, sum[k], times(mode, splat(x[i + k / span]), entry));
         }
     }
-    for (; ways > 1 && i < n; i++, matrix += width) {
-        UNROLL
-        for (int k = 0; k < span; k++)
-            sum[k] = gather(mode, sum[k], times(mode, splat(x[i]), load(matrix + k * W)));
-    }
+    UNROLL
+    for (int k = 0; k < (ways - 1) * span; k++)
+        if (i + k / span < n) {
+            vec entry = load(matrix + k / span * width + k % span * W);
+            sum[k] = gather(mode, sum[k], times(mode, splat(x[i + k / span]), entry));
+        }
     UNROLL
     for (int k = 0; k < span; k++) {
         if (ways == 4)
@@ -61,6 +62,19 @@ INLINE void product(const int mode, const double *x, ptrdiff_t n, const double *
         }
         add_to(out + j, vlog(sum));
     }
+}
+
+/* As `product`, for one vector. Kept in a register, x need not wait to be stored and loaded. */
+INLINE vec narrow_product(const int mode, vec x, ptrdiff_t n, const double *matrix) {
+    pun lanes = {.real = x};
+    vec sum[2] = {times(mode, splat(lanes.lane[0]), load(matrix)), nothing(mode)};
+    UNROLL
+    for (int i = 1; i < W; i++)
+        if (i < n) {
+            vec term = times(mode, splat(lanes.lane[i]), load(matrix + i * W));
+            sum[i % 2] = i == 1 ? term : gather(mode, sum[i % 2], term);
+        }
+    return gather(mode, sum[0], sum[1]);
 }
 
 /* What n values come to, in every lane. */

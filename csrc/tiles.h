@@ -40,10 +40,11 @@ static void transpose(const double *from, ptrdiff_t from_stride, ptrdiff_t n_row
         }
 }
 
-/* Lanes past the last frame are set to 0. */
+/* Lanes past the last frame are set to 0, as far as the widest vectors reach. */
 static void to_tile(const double *rows, ptrdiff_t row_stride, ds_tile *tile) {
-    for (ptrdiff_t i = 0; tile->n_frames % W && i < tile->n_rows; i++)
-        store(tile->value + i * tile->stride + tile->n_frames / W * W, splat(0));
+    ptrdiff_t tail = tile->n_frames / DS_LANES * DS_LANES;
+    for (ptrdiff_t i = 0; tail < tile->n_frames && i < tile->n_rows; i++)
+        memset(tile->value + i * tile->stride + tail, 0, DS_LANES * sizeof(double));
     transpose(rows, row_stride, tile->n_frames, tile->n_rows, tile->value, tile->stride);
 }
 

@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Hashable
-from typing import Any
+from copy import deepcopy
+from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -15,13 +17,22 @@ from sklearn.utils.validation import validate_data
 from dialstat.hmm._covariances import Kind, kind_named, variance_units
 from dialstat.hmm._em import Data, Fit, baum_welch
 from dialstat.hmm._sequences import Sequences
-from dialstat.kernels import Mixtures
+from dialstat.kernels import Chain, Mixtures
 from dialstat.kernels._checks import Floats, count, generator, limit_cells, numbers, real
 
 MAX_STATES = 10_000
+# Kept apart from the estimators, so that predicting changes nothing in them.
+_PREPARED: WeakKeyDictionary[Any, tuple[Any, tuple[Chain, Mixtures]]] = WeakKeyDictionary()
 
 
 class MixtureHMM(BaseEstimator):
+    _PARAMETERS: ClassVar[tuple[str, ...]] = (
+        "startprob_",
+        "transmat_",
+        "weights_",
+        "means_",
+        "covars_",
+    )
     n_mix: int
     covariance_type: str
     min_covar: float
@@ -86,9 +97,21 @@ class MixtureHMM(BaseEstimator):
             self, X, reset=reset, dtype=np.float64, order="C", ensure_all_finite=False
         )
 
-    def _mixtures(self) -> Mixtures:
+    def _chain(self) -> Chain:
+        raise NotImplementedError
+
+    def _model(self) -> tuple[Chain, Mixtures]:
+        """The parameters as the kernels take them, made anew only if the user changed any."""
         if not hasattr(self, "means_"):
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
+        arrays = [np.asarray(getattr(self, name)) for name in self._PARAMETERS]
+        key = self.covariance_type, [(a.shape, a.dtype, a.tobytes()) for a in arrays]
+        known = _PREPARED.get(self)
+        if known is None or known[0] != key:
+            known = _PREPARED[self] = key, (deepcopy(self._chain()), self._mixtures())
+        return known[1]
+
+    def _mixtures(self) -> Mixtures:
         means = numbers("means_", self.means_, 3)
         covariances = kind_named(self.covariance_type).expand(self.covars_, means.shape)
         return Mixtures(self.weights_, means, covariances)

@@ -86,6 +86,7 @@ class ConditionedHMM(SequenceClassifierMixin, MixtureHMM):
     ['calm', 'cross']
     """
 
+    _PARAMETERS = (*MixtureHMM._PARAMETERS, "label_startprob_", "label_transmat_")
     classes_: NDArray[Any]
     label_startprob_: Floats
     label_transmat_: Floats
@@ -261,15 +262,13 @@ class ConditionedHMM(SequenceClassifierMixin, MixtureHMM):
 
     def stream(self) -> Stream:
         """Follow one live sequence: a row in, the probabilities of `classes_` out."""
-        mixtures = self._mixtures()
-        live = kernels.Filter(self._chain(), mixtures)
-        return Stream(live, getattr(self, "feature_names_in_", None))
+        return Stream(kernels.Filter(*self._model()), getattr(self, "feature_names_in_", None))
 
     def sample(
         self, n_samples: int = 1, random_state: Any = None, *, lengths: ArrayLike | None = None
     ) -> tuple[Floats, NDArray[Any], NDArray[np.intp]]:
         """Draw rows, labels and states: one sequence, or several whose `lengths` add up."""
-        mixtures, chain = self._mixtures(), self._chain()
+        chain, mixtures = self._model()
         limit_cells("the sample", count("n_samples", n_samples) * mixtures.means.shape[2])
         sizes = sequence_lengths(lengths, n_samples)
         rng = generator(self.random_state if random_state is None else random_state, "random_state")
@@ -314,7 +313,7 @@ class ConditionedHMM(SequenceClassifierMixin, MixtureHMM):
     def _inputs(
         self, X: Any, lengths: ArrayLike | None
     ) -> tuple[Floats, Sequences, dict[str, Any]]:
-        mixtures = self._mixtures()
+        _, mixtures = self._model()
         self._settings()
         rows, sequences = self._rows(X, lengths)
         options = {"lengths": sequences.lengths, "mixtures": mixtures, "n_threads": self.n_threads}

@@ -122,7 +122,7 @@ class GMMHMM(MixtureHMM):
         model.weights_ = numbers("weights", weights, 2).copy()
         model.means_, model.covars_, model.n_features_in_ = centres, spreads, centres.shape[2]
         shaped("startprob", model.startprob_, centres.shape[:1])
-        model._model()
+        model._chain(), model._mixtures()  # refuse bad parameters now
         return model
 
     def fit(self, X: Any, lengths: ArrayLike | None = None) -> Self:
@@ -211,10 +211,6 @@ class GMMHMM(MixtureHMM):
 
     def _chain(self) -> Chain:
         return Chain(self.startprob_, self.transmat_)
-
-    def _model(self) -> tuple[Chain, Mixtures]:
-        mixtures = self._mixtures()
-        return self._chain(), mixtures
 
     def _infer(
         self, kernel: Callable[..., T], X: Any, lengths: ArrayLike | None

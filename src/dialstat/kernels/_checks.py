@@ -6,10 +6,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from dialstat.kernels._scan import are_distributions, partition, within
+
 Floats: TypeAlias = NDArray[np.float64]
 Codes: TypeAlias = NDArray[np.int32]
 Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
 
+_FLOAT = np.dtype(np.float64)
 MAX_INDEX = 2**31 - 2
 MAX_CELLS = 2**31  # 16 GiB of float64 in one result or work array
 LARGEST = 1e150  # squares and sums of squares of values this large stay finite
@@ -17,6 +20,10 @@ LARGEST = 1e150  # squares and sums of squares of values this large stay finite
 
 def numbers(name: str, values: ArrayLike, *ndims: int) -> Floats:
     """Return `values` as aligned, C-ordered float64 with one of the given numbers of axes."""
+    if type(values) is np.ndarray and values.dtype == _FLOAT and values.ndim in ndims:
+        flags = values.flags
+        if flags.c_contiguous and flags.aligned:
+            return values
     try:
         array = np.asarray(values)
         if array.dtype.kind in "cmM":
@@ -38,7 +45,7 @@ def finite(
 ) -> Floats:
     """As `numbers`, and every value lies between `least` (by default, -most) and `most`."""
     array, least = numbers(name, values, *ndims), -most if least is None else least
-    if array.size and not (array.min() >= least and array.max() <= most):
+    if not within(array.ravel(), least, most):
         where = np.argwhere(~((array >= least) & (array <= most)))[0]
         rule = "finite and not negative" if least == 0 else "finite"
         raise ValueError(
@@ -50,11 +57,11 @@ def finite(
 
 def probabilities(name: str, values: ArrayLike, *ndims: int) -> Floats:
     """As `finite`, and the last axis holds distributions."""
-    array = finite(name, values, *ndims, least=0)
-    if array.size == 0:
+    array = numbers(name, values, *ndims)
+    if array.size == 0 or array.ndim == 0:
         raise ValueError(f"{name} is empty")
-    totals = array.sum(axis=-1)
-    if abs(totals - 1).max() > 1e-5:
+    if not are_distributions(array.ravel(), array.shape[-1], 1e-5):
+        totals = finite(name, array, least=0).sum(axis=-1)
         worst = np.unravel_index(abs(totals - 1).argmax(), totals.shape)
         row = f"row {[int(i) for i in worst]}" if worst else "it"
         raise ValueError(f"{name} must sum to 1, but {row} sums to {totals[worst]:.6g}")
@@ -125,6 +132,10 @@ def sequence_lengths(lengths: ArrayLike | None, n_rows: int) -> NDArray[np.intp]
         raise ValueError("there are no rows: at least one is needed")
     if lengths is None:
         return np.array([n_rows], dtype=np.intp)
+    if isinstance(lengths, np.ndarray) and lengths.dtype == np.intp and lengths.ndim == 1:
+        checked = np.array(lengths, order="C")
+        if partition(checked, n_rows):
+            return checked
     checked = codes("lengths", lengths, 1, MAX_INDEX).astype(np.intp)
     if checked.sum() != n_rows:
         raise ValueError(f"lengths add up to {checked.sum()}, but there are {n_rows} rows")

@@ -13,6 +13,7 @@ from dialstat.kernels._runtime cimport (
     round_up,
     run,
     slot_count,
+    steps_for,
     vector_steps,
 )
 from dialstat.kernels._steps cimport DS_LANES, DS_PANEL, DS_SCALED
@@ -250,7 +251,7 @@ cdef class Emitter(Buffers):
             for i in range(self.n_states * padded.stride, chain.width * padded.stride):
                 padded.value[i] = nothing
         padded.n_rows = chain.width
-        self.steps.from_tile(&padded, rows, chain.width)
+        steps_for(self.n_states).from_tile(&padded, rows, chain.width)
 
     cdef void add_moments(
         self, const double* beliefs, Py_ssize_t stride, const double* shares, double* out
@@ -259,8 +260,9 @@ cdef class Emitter(Buffers):
         cdef Py_ssize_t c, t, n_mix = self.gaussians.n_mix, tile_stride = self.states.stride
         cdef const double* weight
         cdef ds_tile tile = self.states
-        tile.n_rows = min(stride, round_up(self.n_states, self.steps.width))
-        self.steps.to_tile(beliefs, stride, &tile)
+        cdef const ds_steps* narrow = steps_for(self.n_states)
+        tile.n_rows = min(stride, round_up(self.n_states, narrow.width))
+        narrow.to_tile(beliefs, stride, &tile)
         self.padding = 0
         for c in range(self.n_states * n_mix):
             weight = self.states.value + c // n_mix * tile_stride

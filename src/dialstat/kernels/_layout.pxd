@@ -1,10 +1,11 @@
 from libc.string cimport memcpy
 
 from dialstat.kernels._runtime cimport Buffers
-from dialstat.kernels._steps cimport ds_chain
+from dialstat.kernels._steps cimport ds_chain, ds_steps
 
 
 cdef class Layout(Buffers):
+    cdef const ds_steps* steps
     cdef ds_chain chain
 
     cdef double* padded(

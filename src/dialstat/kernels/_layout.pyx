@@ -2,7 +2,7 @@
 
 from libc.math cimport INFINITY, log
 
-from dialstat.kernels._runtime cimport round_up, vector_steps
+from dialstat.kernels._runtime cimport round_up, steps_for
 from dialstat.kernels._steps cimport DS_SCALED
 
 
@@ -10,7 +10,8 @@ cdef class Layout(Buffers):
     def __init__(self, chain, int mode):
         cdef const double[:, :, ::1] transitions = chain.transitions
         cdef Py_ssize_t n_labels = transitions.shape[0], n = transitions.shape[1], label, i, j
-        cdef Py_ssize_t width = round_up(n, vector_steps().width)
+        self.steps = steps_for(n)
+        cdef Py_ssize_t width = round_up(n, self.steps.width)
         cdef double* unreachable = self.doubles(n_labels * width)
         self.chain.mode, self.chain.width, self.chain.n_rows = mode, width, 1
         self.chain.n_labels, self.chain.n_states = n_labels, n

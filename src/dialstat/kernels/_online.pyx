@@ -46,14 +46,14 @@ cdef class Online(Buffers):
             raise self.emitter.bad_value(0, bad)
         self.emitter.densities(self.emitter.shares)
         self.emitter.write(chain, self.step.emission, self.step.shift)
-        self.emitter.steps.forward(chain, &self.step)
+        self.layout.steps.forward(chain, &self.step)
         if not self.step.shift[0] > -INFINITY:
             raise ValueError("frame is impossible under the model, and was not taken in")
         memcpy(self.belief, self.step.alpha, chain.n_rows * chain.width * sizeof(double))
         self.step.previous = self.belief
         self.scale += self.step.shift[0]
-        self.log_likelihood = self.scale + self.emitter.steps.log_total(chain, self.belief)
-        self.emitter.steps.normalise(chain, &self.step)
+        self.log_likelihood = self.scale + self.layout.steps.log_total(chain, self.belief)
+        self.layout.steps.normalise(chain, &self.step)
         if chain.label_step == NULL:
             state_marginals(chain, self.step.alpha, &out[0])
         else:

@@ -43,9 +43,9 @@ cdef class Job:
     cdef Layout first, exact  # the arithmetic to try first, and the one that is always safe
     cdef Gaussians gaussians
     cdef const double[:, ::1] frames
-    cdef const Py_ssize_t[::1] offset
+    cdef Py_ssize_t* offset  # each sequence's first row, and then the end
     cdef const int32_t[::1] labels
-    cdef Py_ssize_t n_chunks, longest, moments_at
+    cdef Py_ssize_t n_sequences, n_chunks, longest, moments_at
     cdef double[::1] log_likelihood
     cdef double[:, ::1] states, by_label, log_beta, slots
     cdef int32_t[::1] state_path, label_path
@@ -53,7 +53,7 @@ cdef class Job:
     cdef Py_ssize_t first_sequence(self, Py_ssize_t chunk) noexcept nogil:
         """Chunks share out the rows, as evenly as whole sequences allow."""
         cdef Py_ssize_t row = chunk * self.frames.shape[0] // self.n_chunks
-        cdef Py_ssize_t low = 0, high = self.offset.shape[0] - 1, middle
+        cdef Py_ssize_t low = 0, high = self.n_sequences, middle
         while low < high:
             middle = (low + high) // 2
             if self.offset[middle] + self.offset[middle + 1] >= 2 * row:
@@ -82,7 +82,7 @@ cdef class Sequences(Worker):
     def __init__(self, Job job):
         self.job, self.chain = job, &job.first.chain
         self.emitter = Emitter(job.gaussians, self.chain.n_states, job.frames.shape[0])
-        self.steps, self.width = self.emitter.steps, self.chain.width
+        self.steps, self.width = job.first.steps, self.chain.width
         self.size = self.chain.n_rows * self.width
         self.keeps_alpha, self.keeps_emission = job.task >= DECODE, job.task >= SMOOTH
         cdef Py_ssize_t tile = self.emitter.capacity, n_labels = self.chain.n_labels
@@ -104,7 +104,7 @@ cdef class Sequences(Worker):
     cdef int work(self, Py_ssize_t chunk) noexcept nogil:
         cdef Py_ssize_t first = self.job.first_sequence(chunk), end, s
         cdef Py_ssize_t last = self.job.first_sequence(chunk + 1), n_labels = self.chain.n_labels
-        cdef const Py_ssize_t* offset = &self.job.offset[0]
+        cdef const Py_ssize_t* offset = self.job.offset
         cdef int status
         self.chain = &self.job.first.chain
         if self.job.slots is not None:
@@ -154,7 +154,7 @@ cdef class Sequences(Worker):
         return self.emitter.shares
 
     cdef int forward(self, Py_ssize_t s, Py_ssize_t end_sequence) noexcept nogil:
-        cdef const Py_ssize_t* offset = &self.job.offset[0]
+        cdef const Py_ssize_t* offset = self.job.offset
         cdef Py_ssize_t tile = self.base, end = offset[end_sequence], row, n, t, bad
         cdef double total = 0, part
         cdef const double* last
@@ -281,26 +281,27 @@ cdef class Sequences(Worker):
 
 
 def recurse(
-    Task task, chain, Gaussians gaussians, frames, lengths, labels, n_threads, *,
+    Task task, chain, Gaussians gaussians, frames, const Py_ssize_t[::1] lengths, labels,
+    n_threads, *,
     states=None, by_label=None, log_beta=None, paths=(None, None), bint tally=False,
     bint moments=False,
 ):
     """Fill the outputs given. Returns each sequence's log-likelihood, and the sums asked for."""
     cdef Job job = Job()
     cdef Py_ssize_t s
-    offset = np.zeros(len(lengths) + 1, dtype=np.intp)
-    lengths.cumsum(out=offset[1:])
     if task == DECODE or task == MESSAGES:
         job.first = job.exact = Layout(chain, DS_BEST if task == DECODE else DS_LOG)
     else:
         job.first, job.exact = Layout(chain, DS_SCALED), Layout(chain, DS_LOG)
     job.task, job.gaussians = task, gaussians
-    job.frames, job.offset, job.labels = frames, offset, labels
+    job.frames, job.labels, job.n_sequences = frames, labels, len(lengths)
     job.states, job.by_label, job.log_beta, job.slots = states, by_label, log_beta, None
     job.label_path, job.state_path = paths
-    for s in range(len(offset) - 1):
-        job.longest = max(job.longest, job.offset[s + 1] - job.offset[s])
-    log_likelihood = np.empty(len(offset) - 1)
+    job.offset = <Py_ssize_t*>job.first.reserve((len(lengths) + 1) * sizeof(Py_ssize_t))
+    job.offset[0] = 0
+    for s in range(len(lengths)):
+        job.offset[s + 1], job.longest = job.offset[s] + lengths[s], max(job.longest, lengths[s])
+    log_likelihood = np.empty(len(lengths))
     job.log_likelihood = log_likelihood
 
     cdef ds_chain* c = &job.first.chain

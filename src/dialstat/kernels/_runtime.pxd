@@ -5,6 +5,7 @@ from dialstat.kernels._steps cimport ds_steps
 
 
 cdef const ds_steps* vector_steps() noexcept nogil
+cdef const ds_steps* steps_for(Py_ssize_t n_lanes) noexcept nogil
 cdef const ds_steps* scalar_steps() noexcept nogil
 cdef Py_ssize_t chunk_count(double cost, double most) noexcept
 cdef Py_ssize_t slot_count(double cost, Py_ssize_t slot_size) noexcept

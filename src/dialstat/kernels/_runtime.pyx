@@ -84,6 +84,11 @@ cdef const ds_steps* vector_steps() noexcept nogil:
     return chosen
 
 
+cdef const ds_steps* steps_for(Py_ssize_t n_lanes) noexcept nogil:
+    """Work that would leave half of the widest vectors empty takes the next width down."""
+    return ds_available(1) if chosen.width == 8 and n_lanes <= 4 else chosen
+
+
 cdef const ds_steps* scalar_steps() noexcept nogil:
     return scalar
 

@@ -19,6 +19,7 @@ SMALL_SAMPLE = 5.0
 # The pull of each kind of pseudo-count is a bias common to all states. So each kind is one more
 # user, whose weight varies from draw to draw in all states together.
 NOBODY, PRIOR, HOPE, FIRST_USER = -1, 0, 1, 2
+MOST_TEAMS = 2048
 
 
 def pooled_chain(evidence: Evidence, kept: Floats) -> TabularMDP:
@@ -124,14 +125,19 @@ def _weighted_steps(
     scale = 1 / (_extra_variance(supports, n_kept) + bare)
     add(outcomes, [_prior(evidence, n_kept, discount, rng)], PRIOR)
     add(outcomes, [s.hoped.take(evidence.row) * outcomes.weight for s in supports], HOPE)
-    add(steps, kept, NOBODY if bare or steps.user is None else steps.user + np.int32(FIRST_USER))
+    add(steps, kept, NOBODY if bare or steps.user is None else _teams(steps.user))
     if evidence.start_user is not None:
         first, zeros = evidence.start_state, np.zeros_like(evidence.start_state)
         starts = evidence.start_weight * max(1, len(first) / SMALL_SAMPLE)
-        user = evidence.start_user + np.int32(FIRST_USER)
+        user = _teams(evidence.start_user)
         pieces.append((zeros + n, zeros, first, np.zeros(len(first)), starts, user))
     n_parts = 1 if len(supports) == 1 else 3
     return TabularMDP(n + 1, n_parts, *map(np.concatenate, zip(*pieces, strict=True)))
+
+
+def _teams(users: Codes) -> Codes:
+    """Resampling this many teams of users shows the spread as well as resampling them all."""
+    return (users & np.int32(MOST_TEAMS - 1)) + np.int32(FIRST_USER)
 
 
 def _extra_variance(supports: Sequence[Support], n_kept: Floats) -> Floats:

@@ -7,9 +7,9 @@ from sklearn.base import clone
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import LinearSVC
 
 from dialstat.hmm import ConditionedHMM
+from dialstat.quality._svm import NewtonSVC
 from dialstat.quality.features import InteractionFeatures
 
 
@@ -47,7 +47,7 @@ def paper_models(
         return Pipeline([("features", clone(first)), *steps, ("model", model)])
 
     def svm(class_weight: str | None) -> Pipeline:
-        model = LinearSVC(class_weight=class_weight, random_state=random_state)
+        model = NewtonSVC(class_weight=class_weight)
         return pipeline(model, ("impute", SimpleImputer()), ("scale", StandardScaler()))
 
     options: dict[str, Any] = {"sequence": sequence, "random_state": random_state}

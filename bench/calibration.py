@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from tables import show
 
 from dialstat import datasets, mdp
 
@@ -93,7 +94,6 @@ def one_log(setting, seed):
         "gain": holds(model.gain(draws=400, rng=rng), truth - logged),
         "logged": holds(model.interval(policy="logged", draws=400, rng=rng), logged),
         "state values": np.mean((low - 1e-9 <= values[state]) & (values[state] <= high + 1e-9)),
-        "over": ours.low > truth,
     }
 
 
@@ -117,15 +117,31 @@ def study(setting, n_logs):
     return vars(setting) | summary
 
 
+def summary(table, by):
+    for name, group in table.groupby(by, sort=False):
+        yield {
+            by: name,
+            "Default": group.default.mean(),
+            "Default, worst": group.default.min(),
+            "Paper": group.paper.mean(),
+            "Paper, worst": group.paper.min(),
+            "Width ratio": group["width ratio"].median(),
+            **{
+                part.capitalize(): group[part].mean() for part in ["gain", "logged", "state values"]
+            },
+        }
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--logs", type=int, default=400)
-    parser.add_argument("--jobs", type=int, default=-1)
-    options = parser.parse_args()
-    tasks = (delayed(study)(setting, options.logs) for setting in settings())
-    table = pd.DataFrame(Parallel(n_jobs=options.jobs)(tasks))
-    print(table.round(2).to_string(index=False))
-    print(table.iloc[:, 5:].agg(["min", "mean", "median"]).round(2).to_string())
+    n_logs = parser.parse_args().logs
+    rows = Parallel(n_jobs=-1)(delayed(study)(setting, n_logs) for setting in settings())
+    show("every setting", rows)
+    table = pd.DataFrame(rows).assign(settings="all")
+    table["size"] = [f"{row['states']} states, {row['dialogues']} dialogues" for row in rows]
+    for by in ["kind", "size", "hardship", "settings"]:
+        show(f"by {by}", list(summary(table, by)))
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from scenarios import BETTER, NO_BETTER, SETS, closed_loop, scenario
+from tables import show
 
 from dialstat import datasets, kernels, mdp, reference
 
@@ -78,11 +79,13 @@ def main():
     parser.add_argument("--logs", type=int, default=400)
     n_logs, parallel = parser.parse_args().logs, Parallel(n_jobs=-1)
     names = NO_BETTER + BETTER
-    for tasks in [
-        [delayed(comparisons)(name, n, n_logs) for name in names for n in (30, 100, 300, 1000)],
-        [delayed(switches)(name, n_logs // 2) for name in names],
-    ]:
-        print(pd.DataFrame(parallel(tasks)).round(1).to_string(index=False))
+    for title, tasks in {
+        "compare, % of logs": [
+            delayed(comparisons)(name, n, n_logs) for name in names for n in (30, 100, 300, 1000)
+        ],
+        "ModelSwitcher, % of runs": [delayed(switches)(name, n_logs // 2) for name in names],
+    }.items():
+        show(title, parallel(tasks))
     if folder := os.environ.get("DIALSTAT_DATA"):
         frame = datasets.read_deep_thought(Path(folder) / "deep_thought/raw_features.csv")
         claims = parallel(

@@ -262,3 +262,14 @@ def test_bad_input_is_named(X, call, message):
 def test_an_unfitted_model_says_so(X):
     with pytest.raises(NotFittedError):
         GMMHMM(2).predict(X)
+
+
+def test_a_failed_fit_leaves_the_model_and_a_changed_parameter_counts(X):
+    model = fitted(X)
+    before = model.score(X)
+    for bad, message in [(np.inf, "holds inf"), (np.nan, "nothing to learn from")]:
+        with pytest.raises(ValueError, match=message):
+            model.fit(np.full((5, 7), bad))
+    assert model.score(X) == before
+    model.means_[0] += 1
+    assert model.score(X) < before - 10

@@ -51,7 +51,7 @@ def test_the_papers_way_is_each_models_own_interval(frame):
 
 @pytest.mark.parametrize("name", NO_BETTER)
 def test_compare_seldom_claims_what_is_not_there(name):
-    rates = decisions.comparisons(name, 100, 60)
+    rates = decisions.comparisons(name, 100, 200)
     assert rates["better"] + rates["worse"] <= 5
     assert rates["covers"] >= 90
 

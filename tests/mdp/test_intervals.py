@@ -59,7 +59,16 @@ def test_every_form_of_a_supplied_policy(process, model, method):
 
     table = pd.DataFrame({"state": [2, 0, 1], "action": ["a", "b", "a"]})
     chances = np.eye(4)[[1, 0, 0]]
-    forms = [table, {0: "b", 1: "a", 2: "a"}, list("baa"), chances, lambda s: "ba"[s["state"] > 0]]
+    by_state = table.set_index("state")
+    forms = [
+        table,
+        by_state,
+        by_state.action,
+        {0: "b", 1: "a", 2: "a"},
+        list("baa"),
+        chances,
+        lambda s: "ba"[s["state"] > 0],
+    ]
     assert len({interval(form).low for form in forms}) == 1
     assert interval(table).low < process.value(chances, discount=0.9) < interval(table).high
     assert interval("c").low == interval(list("ccc")).low
@@ -94,6 +103,14 @@ def test_gains_are_paired(process, model):
     )
     assert 0 < gain.low < truth < gain.high
     assert gain.width < model.interval(rng=0).width
+
+
+def test_an_undiscounted_loop_may_or_may_not_have_a_way_out():
+    turns = {"action": ["stay"] * 4 + ["leave"], "reward": [0, 0, 0, 0, -5]}
+    frame = pd.concat(pd.DataFrame(turns).assign(dialogue=i) for i in range(50))
+    model = mdp.fit(mdp.Log(frame), [], discount=1)
+    interval, gain = model.interval(rng=0), model.gain(rng=0)
+    assert (interval.low, interval.high, gain.low, gain.high) == pytest.approx((-5, 0, 0, 5))
 
 
 def test_each_states_value(process, model):

@@ -1,7 +1,8 @@
 """What the two estimators share: reading rows, restarts, and the mixtures' attributes."""
 
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any, ClassVar
 from weakref import WeakKeyDictionary
@@ -55,6 +56,16 @@ class MixtureHMM(BaseEstimator):
     @property
     def _resumes(self) -> bool:
         return self.warm_start and hasattr(self, "means_")
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """A fit that fails, or is interrupted, leaves the model as it was."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
 
     def _rows(
         self, X: Any, lengths: ArrayLike | None, *, fitting: bool = False
@@ -146,7 +157,7 @@ class MixtureHMM(BaseEstimator):
                 f"{type(self).__name__} did not converge in n_iter={n_iter} steps: "
                 "raise n_iter or tol",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         self.weights_, self.means_ = best.mixtures.weights, best.mixtures.means
         self.covars_ = kind.compact(best.mixtures.covariances)

@@ -18,7 +18,7 @@ from dialstat.hmm._em import Data, Fit, Prior, distributions
 from dialstat.hmm._labels import count_label_chain, decide, encode_labels, label_shares
 from dialstat.hmm._sampling import sample_frames, sample_path
 from dialstat.hmm._sequences import Sequences
-from dialstat.hmm._start import Flags, clustered, counted
+from dialstat.hmm._start import Flags, clustered
 from dialstat.hmm._stream import Stream
 from dialstat.hmm._trial import plain_wins
 from dialstat.kernels import Chain, Mixtures
@@ -145,6 +145,11 @@ class ConditionedHMM(SequenceClassifierMixin, MixtureHMM):
 
     def fit(self, X: Any, y: Any, lengths: ArrayLike | None = None) -> Self:
         """Fit by Baum-Welch, given each row's label; NaN or None where it has none."""
+        with self._all_or_nothing():
+            self._fit_best_form(X, y, lengths)
+        return self
+
+    def _fit_best_form(self, X: Any, y: Any, lengths: ArrayLike | None) -> None:
         rows, sequences = self._rows(X, lengths, fitting=True)
         codes, classes = encode_labels(y, len(rows), self.classes_ if self._resumes else None)
         data = Data(rows, sequences.lengths, sequences.gather(codes), self.n_threads)
@@ -159,7 +164,6 @@ class ConditionedHMM(SequenceClassifierMixin, MixtureHMM):
             model._repeat_states(self._seeds(shares))
         self.__dict__.update({name: x for name, x in vars(model).items() if name.endswith("_")})
         self.classes_, self.covariance_type_ = classes, model.covariance_type
-        return self
 
     def _form(self, data: Data, classes: NDArray[Any], shares: Floats) -> dict[str, Any]:
         """The settings that "auto" stands for on these data."""
@@ -192,8 +196,8 @@ class ConditionedHMM(SequenceClassifierMixin, MixtureHMM):
             if self._resumes:
                 chain = Chain(self.startprob_, self.transmat_, *hidden)
                 return Fit(chain, self._resumed_mixtures(kind, floor), self._prior(learned))
-            found = clustered(data, seeds, self.n_mix, kind, floor, rng)
-            visits, steps = counted(data, found.states, n_labels, seeds.shape[1])
+            found = clustered(data, n_labels, seeds, self.n_mix, kind, floor, rng)
+            visits, steps = found.visits, found.steps
             allowed = seeds if self.n_components == "labels" else np.ones_like(seeds)
             self.shared_transmat_ = _shared_transitions(visits, steps, allowed)
             self.pooled_covars_ = found.pooled_covariance

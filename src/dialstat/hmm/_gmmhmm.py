@@ -13,7 +13,7 @@ from dialstat.hmm._covariances import Kind, kind_named
 from dialstat.hmm._em import Data, Fit, distributions
 from dialstat.hmm._sampling import sample_frames, sample_path
 from dialstat.hmm._sequences import Sequences
-from dialstat.hmm._start import Flags, Start, clustered, counted
+from dialstat.hmm._start import Flags, Start, clustered
 from dialstat.hmm._stream import Stream
 from dialstat.kernels import Chain, Mixtures
 from dialstat.kernels._checks import Floats, choice, count, generator, limit_cells, numbers, shaped
@@ -127,6 +127,11 @@ class GMMHMM(MixtureHMM):
 
     def fit(self, X: Any, lengths: ArrayLike | None = None) -> Self:
         """Fit by Baum-Welch. The second argument is `lengths`, as in hmmlearn: there is no y."""
+        with self._all_or_nothing():
+            self._fit(X, lengths)
+        return self
+
+    def _fit(self, X: Any, lengths: ArrayLike | None) -> None:
         n_states = count("n_components", self.n_components, 1, MAX_STATES)
         rows, sequences = self._rows(X, lengths, fitting=True)
         data = Data(rows, sequences.lengths, None, self.n_threads)
@@ -135,20 +140,15 @@ class GMMHMM(MixtureHMM):
         def start(kind: Kind, floor: Floats, rng: np.random.Generator) -> Fit:
             if self._resumes:
                 return Fit(self._chain(), self._resumed_mixtures(kind, floor))
-            found = clustered(
-                data, np.ones((1, n_states), dtype=bool), self.n_mix, kind, floor, rng
-            )
+            seeds = np.ones((1, n_states), dtype=bool)
+            found = clustered(data, 1, seeds, self.n_mix, kind, floor, rng)
             if self.topology is not None:
-                found = _arranged(found, data, may_follow)
-            visits, steps = counted(data, found.states, 1, n_states)
-            chain = Chain(
-                distributions(visits + 1, may_start), distributions(steps + 0.1, may_follow)
-            )
-            return Fit(chain, found.mixtures)
+                found = _arranged(found, may_follow)
+            steps = distributions(found.steps + 0.1, may_follow)
+            return Fit(Chain(distributions(found.visits + 1, may_start), steps), found.mixtures)
 
         chain = self._train(data, n_states, start).chain
         self.startprob_, self.transmat_ = chain.start[0], chain.transitions[0]
-        return self
 
     def score(self, X: Any, lengths: ArrayLike | None = None) -> float:
         """The log-likelihood of all the sequences."""
@@ -236,20 +236,22 @@ class GMMHMM(MixtureHMM):
         return np.ones(n, dtype=bool), may_follow
 
 
-def _arranged(start: Start, data: Data, may_follow: Flags) -> Start:
+def _arranged(start: Start, may_follow: Flags) -> Start:
     """Number the clusters by when they occur, then swap them while more transitions are allowed."""
-    n = len(may_follow)
-    time = np.arange(len(data.X)) - np.repeat(np.cumsum(data.lengths) - data.lengths, data.lengths)
-    visits, steps = counted(data, start.states, 1, n)
-    by_time = np.argsort(np.bincount(start.states, time, n) / np.maximum(visits[0], 1))
+    by_time = np.argsort(start.turns / np.maximum(start.visits[0], 1))
     options = {
         "maximize": True,
-        "partial_guess": np.column_stack([np.arange(n), by_time]),
+        "partial_guess": np.column_stack([np.arange(len(by_time)), by_time]),
         "rng": np.random.default_rng(0),
     }
-    order = quadratic_assignment(1.0 * may_follow, steps[0], "2opt", options).col_ind
+    order = by_time
+    if len(order) <= 40:  # trying every swap costs the fourth power
+        order = quadratic_assignment(1.0 * may_follow, start.steps[0], "2opt", options).col_ind
     old = start.mixtures
-    mixtures = Mixtures(old.weights[order], old.means[order], old.covariances[order])
     return Start(
-        mixtures, np.argsort(order).astype(np.int32)[start.states], start.pooled_covariance
+        Mixtures(old.weights[order], old.means[order], old.covariances[order]),
+        start.pooled_covariance,
+        start.visits[:, order],
+        start.steps[:, order][:, :, order],
+        start.turns[order],
     )

@@ -11,27 +11,37 @@ from dialstat.hmm._covariances import Kind
 from dialstat.hmm._em import Data, Prior, distributions, updated_mixtures
 from dialstat.hmm._kmeans import kmeans
 from dialstat.kernels import Chain, Mixtures, Moments
-from dialstat.kernels._checks import Codes, Floats
+from dialstat.kernels._checks import Floats
 
 Flags = NDArray[np.bool_]
+BLOCK = 1 << 17
 
 
 @dataclass(frozen=True)
 class Start:
-    """Mixtures, each row's state, and the covariance within the clusters."""
+    """The clusters' mixtures, the covariance within them, and counts over the labelled rows."""
 
     mixtures: Mixtures
-    states: Codes
     pooled_covariance: Floats
+    visits: Floats  # (L, K)
+    steps: Floats  # (L, K, K)
+    turns: Floats  # (K,) the sum of the places in their sequences
 
 
 def clustered(
-    data: Data, seeds: Flags, n_mix: int, kind: Kind, floor: Floats, rng: np.random.Generator
+    data: Data,
+    n_labels: int,
+    seeds: Flags,
+    n_mix: int,
+    kind: Kind,
+    floor: Floats,
+    rng: np.random.Generator,
 ) -> Start:
     """Cluster a sample of the rows. `seeds` (labels, states) says whose rows seed each state.
 
     With one row of `seeds`, all rows seed all states.
     """
+    _refuse_bad_values(data)
     n_states, by_label = seeds.shape[1], len(seeds) > 1 and data.labels is not None
     groups = [
         _sample(
@@ -42,7 +52,9 @@ def clustered(
         for label, own in enumerate(seeds)
     ]
     X = data.X[np.concatenate(groups)]
-    origin, scale = _standard_units(X, data)
+    if np.isnan(X).all():
+        raise ValueError("X has nothing to learn from: its values are missing (NaN)")
+    origin, scale = _standard_units(X)
     standard = (X - origin) / scale
     state, centres = np.empty(len(X), dtype=np.intp), np.empty((n_states, X.shape[1]))
     for rows, own in zip(
@@ -58,22 +70,48 @@ def clustered(
     mixtures, pooled = _mixtures_of(X, component, origin + scale * means, scale, kind, floor, data)
 
     nearest = _round_gaussians(origin + scale * centres, scale, full=False)
-    return Start(mixtures, _nearest_states(data, nearest, seeds if by_label else None), pooled)
+    return Start(mixtures, pooled, *_counts(data, nearest, seeds if by_label else None, n_labels))
 
 
-def counted(data: Data, states: Codes, n_labels: int, n_states: int) -> tuple[Floats, Floats]:
-    """Visits (L, K) and transitions (L, K, K) of the labelled rows."""
-    labels = np.zeros(len(states), dtype=np.intp) if data.labels is None else data.labels
-    known = labels >= 0
-    visits = _count((labels, states), known, (n_labels, n_states))
-    known[np.cumsum(data.lengths)[:-1]] = False
-    steps = _count((labels[1:], states[:-1], states[1:]), known[1:], (n_labels, n_states, n_states))
-    return visits, steps
+def _refuse_bad_values(data: Data) -> None:
+    """Let a kernel read every row, so that an error names the row as it stands in the data."""
+    ones = np.ones((1, data.X.shape[1]))
+    anywhere = _round_gaussians(ones, ones[0], full=False)
+    options = data.options() | {"labels": None}
+    kernels.log_likelihood(Chain([1], [[1]]), data.X, mixtures=anywhere, **options)
 
 
-def _count(indices: tuple[NDArray[Any], ...], kept: Flags, shape: tuple[int, ...]) -> Floats:
-    cells = np.ravel_multi_index(indices, shape, mode="clip")[kept]
-    return np.bincount(cells, minlength=np.prod(shape)).reshape(shape).astype(np.float64)
+def _counts(
+    data: Data, centres: Mixtures, seeds: Flags | None, n_labels: int
+) -> tuple[Floats, Floats, Floats]:
+    """Count by each row's nearest centre, a block at a time, so that memory stays flat."""
+    n, firsts = len(centres.weights), np.cumsum(data.lengths) - data.lengths
+    # Viterbi under a chain with no memory finds the nearest centre that a label allows.
+    chances = distributions(np.ones(n) if seeds is None else seeds.astype(float))
+    chain = Chain(chances, np.repeat(chances[..., None, :], n, axis=-2))
+    visits, steps, turns, last = np.zeros((n_labels, n)), np.zeros((n_labels, n, n)), np.zeros(n), 0
+    for first in range(0, len(data.X), BLOCK):
+        rows = np.arange(first, min(first + BLOCK, len(data.X)))
+        labels = 0 * rows if data.labels is None else data.labels[rows]
+        states = kernels.viterbi(
+            chain,
+            data.X[first : first + BLOCK],
+            lengths=np.bincount((rows - first) // 256),
+            labels=None if seeds is None else np.maximum(labels, 0),
+            mixtures=centres,
+            n_threads=data.n_threads,
+        ).states
+        turn = rows - firsts[firsts.searchsorted(rows, side="right") - 1]
+        before, last = np.append(last, states[:-1]), states[-1]
+        _add(visits, (labels, states), labels >= 0)
+        _add(steps, (labels, before, states), (labels >= 0) & (turn > 0))
+        turns += np.bincount(states, turn, n)
+    return visits, steps, turns
+
+
+def _add(counts: Floats, indices: tuple[NDArray[Any], ...], kept: Flags) -> None:
+    cells = np.ravel_multi_index(indices, counts.shape, mode="clip")[kept]
+    counts += np.bincount(cells, minlength=counts.size).reshape(counts.shape)
 
 
 def _sample(rows: Any, n_clusters: int, rng: np.random.Generator) -> NDArray[np.intp]:
@@ -81,11 +119,8 @@ def _sample(rows: Any, n_clusters: int, rng: np.random.Generator) -> NDArray[np.
     return rng.choice(rows, min(available, max(2048, 50 * n_clusters)), replace=False)
 
 
-def _standard_units(X: Floats, data: Data) -> tuple[Floats, Floats]:
+def _standard_units(X: Floats) -> tuple[Floats, Floats]:
     """Means and standard deviations. A constant column's mean is its value, to the last bit."""
-    if (abs(X) > 1e150).any():  # let the kernel name the row, as it stands in the data
-        ones = np.ones((1, X.shape[1]))
-        kernels.gmm_log_density(_round_gaussians(ones, ones[0], full=False), data.X)
     seen = np.maximum((~np.isnan(X)).sum(axis=0), 1)
     lowest = np.nan_to_num(np.fmin.reduce(X, axis=0))
     origin = lowest + np.nansum(X - lowest, axis=0) / seen
@@ -125,17 +160,3 @@ def _mixtures_of(
     prior = Prior(covariance=pooled, covariance_weight=1)
     after = updated_mixtures(before, Moments(count, first, second), kind, floor, prior)
     return Mixtures(before.weights, after.means, after.covariances), pooled
-
-
-def _nearest_states(data: Data, centres: Mixtures, seeds: Flags | None) -> Codes:
-    """Viterbi under a chain with no memory finds each row's nearest centre, block by block."""
-    chances = distributions(np.ones(len(centres.weights)) if seeds is None else seeds.astype(float))
-    steps = np.repeat(chances[..., None, :], chances.shape[-1], axis=-2)
-    return kernels.viterbi(
-        Chain(chances, steps),
-        data.X,
-        lengths=np.diff(np.arange(0, len(data.X), 256), append=len(data.X)),
-        labels=None if seeds is None or data.labels is None else np.maximum(data.labels, 0),
-        mixtures=centres,
-        n_threads=data.n_threads,
-    ).states

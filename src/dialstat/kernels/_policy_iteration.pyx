@@ -252,7 +252,7 @@ cdef class HeldOut(PolicyIteration):
 
     cdef int work(self, Py_ssize_t split) noexcept nogil:
         cdef Py_ssize_t n_folds = self.n_folds, n_outcomes = self.table.n_outcomes
-        cdef Py_ssize_t i, e, f, held_out
+        cdef Py_ssize_t i, e, held_out
         cdef const int32_t* fold = &self.folds[split, 0]
         cdef const int32_t* user = &self.user[0]
         cdef const int32_t* outcome = self.table.outcome
@@ -265,10 +265,9 @@ cdef class HeldOut(PolicyIteration):
             if outcome[i] >= 0:
                 weights[fold[user[i]] * n_outcomes + outcome[i]] += step_weight[i]
         for held_out in range(n_folds):
-            memset(self.weight, 0, n_outcomes * sizeof(double))
-            for f in range(n_folds):
-                for e in range(n_outcomes if f != held_out else 0):
-                    self.weight[e] += weights[f * n_outcomes + e]
+            # An outcome that only this fold has was summed alike twice, so it leaves exactly 0.
+            for e in range(n_outcomes):
+                self.weight[e] = self.table.weight[e] - weights[held_out * n_outcomes + e]
             if self.optimise(True, held_out > 0) < 0:
                 return -1
             self.mark_chosen()

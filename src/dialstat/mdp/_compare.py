@@ -130,7 +130,8 @@ class Comparison:
                 "difference_high": paired.high,
                 "verdict": _verdict(paired.low, paired.high, itself),
             }
-        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("features")
+        names = pd.Index(list(rows), name="features", tupleize_cols=False)
+        return pd.DataFrame(list(rows.values()), names)
 
     def __repr__(self) -> str:
         base = self.intervals[self.baseline]

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse, special
 from scipy.sparse.linalg import lgmres, spsolve
 
 from dialstat import kernels
 from dialstat.kernels import TabularMDP
 from dialstat.kernels._checks import Codes, Floats
+from dialstat.kernels._tabular import END
 from dialstat.mdp._evidence import Evidence, Support, sums
 from dialstat.mdp._interval import bounds
 
@@ -20,6 +22,9 @@ SMALL_SAMPLE = 5.0
 # user, whose weight varies from draw to draw in all states together.
 NOBODY, PRIOR, HOPE, FIRST_USER = -1, 0, 1, 2
 MOST_TEAMS = 2048
+# A state's steps come in parts: what every policy keeps, what only the first or the second of a
+# pair does, and a way to stop with nothing.
+COMMON, REST, N_PARTS = 0, 3, 4
 
 
 def pooled_chain(evidence: Evidence, kept: Floats) -> TabularMDP:
@@ -74,15 +79,14 @@ def pooled_draws(
 ) -> Floats:
     """Draw the value of one policy, or the first's less the second's: (draws,) or (draws, S)."""
     chain, n = _weighted_steps(evidence, supports, discount, rng), evidence.steps.n_states
-    # Part 0 is what every policy keeps; parts 1 and 2 are what only one of a pair does.
-    parts = np.array([[1.0]] if len(supports) == 1 else [[1.0, 1, 0], [1, 0, 1]])
+    policies = _policies(evidence, supports, discount)
     # A log's starts are steps out of one more state, which the discount must not wipe out.
     discount = max(discount, 1e-12)
     bare = evidence.start_user is None
     start = np.append(evidence.start, 0) if bare else np.append(np.zeros(n), 1 / discount)
     values = kernels.sample_policy_values(
         chain,
-        np.repeat(parts[:, None], n + 1, axis=1),
+        policies,
         draws,
         discount=discount,
         start=None if by_state else start,
@@ -91,8 +95,36 @@ def pooled_draws(
         rng=rng,
         n_threads=n_threads,
     )
+    if len(values) > len(supports):
+        values[: len(supports), ::2] = values[len(supports) :, ::2]
     samples = values[0] if len(supports) == 1 else values[0] - values[1]
     return _widened(samples[:, :n] if by_state else samples, evidence.n_users)
+
+
+def _policies(evidence: Evidence, supports: Sequence[Support], discount: float) -> Floats:
+    """Which parts of each state's steps each policy takes.
+
+    Undiscounted, steps that only ever loop with no reward cannot show whether the loop has a way
+    out. Then the policies come twice, and the second time they rest in such loops for ever.
+    """
+    taken = np.zeros((len(supports), evidence.steps.n_states + 1, N_PARTS))
+    for p in range(len(supports)):
+        taken[p, :, [COMMON, COMMON + 1 + p]] = 1
+    idle = np.array([_idle(evidence.steps, s.kept) for s in supports if discount == 1])
+    if not idle.any():
+        return taken
+    resting = taken.copy()
+    resting[:, :-1][idle] = np.arange(N_PARTS) == REST
+    return np.concatenate([taken, resting])
+
+
+def _idle(steps: TabularMDP, kept: Floats) -> NDArray[np.bool_]:
+    """The states from which the kept steps never lead to a reward, an end or the unknown."""
+    known = np.append(sums(steps.state, kept, steps.n_states) > 0, False)
+    stops = (steps.reward != 0) | ~known.take(steps.next_state)
+    onward = np.where(stops, np.int32(END), steps.next_state)
+    chain = _as_chain(replace(steps, next_state=onward, reward=1.0 * stops, weight=kept))
+    return known[:-1] & (chain_values(chain, 1) < 1e-9)
 
 
 def _weighted_steps(
@@ -113,11 +145,11 @@ def _weighted_steps(
             state = source.state.take(rows)
             pieces.append((
                 state,
-                np.full(len(rows), part, dtype=np.int32),
+                np.full_like(state, part),
                 source.next_state.take(rows),
                 source.reward.take(rows),
                 weight.take(rows) * scale.take(state),
-                np.full(len(rows), user, dtype=np.int32) if isinstance(user, int) else user.take(rows),
+                np.full_like(state, user) if isinstance(user, int) else user.take(rows),
             ))  # fmt: skip
 
     # Reweighting users gives the variance once, and the Dirichlet draw adds the extra. Bare
@@ -131,8 +163,11 @@ def _weighted_steps(
         starts = evidence.start_weight * max(1, len(first) / SMALL_SAMPLE)
         user = _teams(evidence.start_user)
         pieces.append((zeros + n, zeros, first, np.zeros(len(first)), starts, user))
-    n_parts = 1 if len(supports) == 1 else 3
-    return TabularMDP(n + 1, n_parts, *map(np.concatenate, zip(*pieces, strict=True)))
+    if discount == 1:
+        acting = np.flatnonzero(evidence.visits).astype(np.int32)
+        zeros = np.zeros_like(acting)
+        pieces.append((acting, zeros + REST, zeros + END, 0.0 * zeros, zeros + 1.0, zeros + NOBODY))
+    return TabularMDP(n + 1, N_PARTS, *map(np.concatenate, zip(*pieces, strict=True)))
 
 
 def _teams(users: Codes) -> Codes:
@@ -144,9 +179,11 @@ def _extra_variance(supports: Sequence[Support], n_kept: Floats) -> Floats:
     """By what share each state's variance exceeds what resampling the users shows.
 
     Where the choice of action is luck, the folds' policies share their data, which doubles it.
+    A difference is little but that luck, whose tails are longer than a normal's, so it gets more.
     """
     small = SMALL_SAMPLE / np.maximum(n_kept, SMALL_SAMPLE)
-    return np.maximum.reduce([small, *(support.doubt for support in supports)])
+    luck = 1 if len(supports) == 1 else 1.5
+    return np.maximum.reduce([small, *(luck * support.doubt for support in supports)])
 
 
 def _prior(evidence: Evidence, n_kept: Floats, discount: float, rng: np.random.Generator) -> Floats:

@@ -147,12 +147,12 @@ def _feature(values: pd.Series, bins: Bins, argument: str) -> tuple[Feature, Cod
     fractional = values.dtype.kind == "f" and (np.modf(distinct.to_numpy(float))[0] != 0).any()
     repeats = 2 * n <= len(values)
     continuous = (fractional and (n > FEW_VALUES or (n > 3 and not repeats))) or (
-        numeric and n > 100 and not repeats
+        values.dtype.kind in "iufmM" and n > 100 and not repeats
     )
     if isinstance(bins, Mapping):
         wanted = bins.get(name)
     else:
-        wanted = bins if continuous or (numeric and n > FEW_VALUES) else None
+        wanted = bins if numeric and (continuous or n > FEW_VALUES) else None
     if wanted is not None:
         if not numeric:
             raise ValueError(f"bins: column {name!r} does not hold numbers")

@@ -31,6 +31,8 @@ def policy_matrix(policy: Any, states: States, actions: pd.Index, listed: Any) -
                     f"{suggestion(action, actions)}"
                 )
 
+    if isinstance(policy, pd.Series | pd.DataFrame) and set(policy.index.names) & set(states.names):
+        policy = (policy.rename("action") if policy.ndim == 1 else policy).reset_index()
     if isinstance(policy, pd.DataFrame):
         for state, choice in _table_rows(policy, states):
             choose(state, choice)

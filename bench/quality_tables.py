@@ -6,7 +6,6 @@ FOLDER holds uss/, gesture_phase/ and occupancy/. Name tables to print only thos
 """
 
 import argparse
-import timeit
 from functools import partial
 from pathlib import Path
 
@@ -19,8 +18,9 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
+from workloads import best_time
 
-from dialstat import datasets, hmm, quality
+from dialstat import datasets, quality
 
 BASELINES = ["HMM", "SVM, balanced"]
 TURNS = ["system", "user"]
@@ -122,28 +122,13 @@ def calibration(folder):
 
 
 def speed(folder):
-    """Best of five runs, in microseconds."""
     frame, y = uss(folder, "SGD")
-    text = quality.QualityEstimator(text=TURNS).fit(frame, y)
-    calls, ratings = datasets.simulate_ratings(rng=0)
-    numbers = quality.QualityEstimator().fit(calls, ratings)
-    chmm = hmm.ConditionedHMM(9, 1, "diag", sequence="dialogue", random_state=0).fit(calls, ratings)
-    vectors = calls.drop(columns="dialogue").to_numpy().copy()
-    square = vectors[:29]
-    work = {
-        "numpy.dot, 29 x 29": (partial(np.dot, square), [square] * 5000),
-        "CHMM update, 9 states, 29 features": (chmm.stream().update, list(vectors)),
-        "QualityEstimator update, 29 features": (numbers.stream().update, calls.to_dict("records")),
-        "QualityEstimator update, SGD": (text.stream().update, frame.to_dict("records")),
-        "QualityEstimator.predict, all SGD": (text.predict, [frame]),
-        "QualityEstimator.fit, all SGD": (partial(text.fit, y=y), [frame]),
-    }
-
-    def best(call, inputs):
-        runs = timeit.repeat(lambda: [call(x) for x in inputs], number=1, repeat=5)
-        return 1e6 * min(runs) / len(inputs)
-
-    return "\n".join(f"{name:40}{best(*job):14,.2f} us" for name, job in work.items())
+    model = quality.QualityEstimator(text=TURNS)
+    _, fit = best_time(lambda: model.fit(frame, y))
+    _, predict = best_time(lambda: model.predict(frame))
+    live, rows = model.stream(), frame.to_dict("records")
+    _, updates = best_time(lambda: [live.update(row) for row in rows])
+    return f"fit {fit:.2f} s, predict {predict:.2f} s, update {1e6 * updates / len(rows):.0f} us"
 
 
 ACTS = ("system_act", "user_act")

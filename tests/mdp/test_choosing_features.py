@@ -139,7 +139,9 @@ def test_the_searchs_interval_allows_for_the_search(frame):
 
 def test_a_search_of_deep_thought(data):
     frame = datasets.read_deep_thought(data / "deep_thought/raw_features.csv")
-    assert decisions.search(frame, rng=0).gain.low > 0
+    found = decisions.search(frame, rng=0)
+    assert found.features[0] == "probDiff"
+    assert found.gain.estimate > 10
 
 
 def test_a_dask_cluster_gives_the_one_process_result(frame):

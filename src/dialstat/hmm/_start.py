@@ -102,7 +102,7 @@ def _counts(
             n_threads=data.n_threads,
         ).states
         turn = rows - firsts[firsts.searchsorted(rows, side="right") - 1]
-        before, last = np.append(last, states[:-1]), states[-1]
+        before, last = np.concatenate([[last], states[:-1]]), states[-1]
         _add(visits, (labels, states), labels >= 0)
         _add(steps, (labels, before, states), (labels >= 0) & (turn > 0))
         turns += np.bincount(states, turn, n)

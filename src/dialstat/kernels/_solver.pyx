@@ -242,7 +242,7 @@ cdef class Solver(Buffers):
                 self.steps.eliminate(
                     &self.pattern, &self.system, first, min(first + 64, n), self.value
                 )
-                if first % 1024 == 64 and worker.stopped():
+                if first and worker.stopped():
                     return -1
         elif self.iterate(worker) < 0:
             return -1

@@ -21,6 +21,7 @@ FIRST_LOOK = 20  # users
 LOOK_GROWTH = 1.5
 REFIT_GROWTH = 1.05
 DRAWS = 2000
+_SERIAL = "__dialogue_number__"
 
 
 class ModelSwitcher:
@@ -165,6 +166,3 @@ class ModelSwitcher:
         self._n_looks += 1
         self._next_look = int(np.ceil(LOOK_GROWTH * log.n_users))
         self.model = contest.models[self.current]
-
-
-_SERIAL = "__dialogue_number__"

@@ -42,6 +42,16 @@ def test_plentiful_data_and_a_stable_policy_give_the_normal_interval():
         assert (interval.low, interval.high) == pytest.approx(expected, abs=0.003)
 
 
+def test_one_outlier_does_not_pull_the_estimate_toward_the_logged_policy():
+    action = np.arange(20_000) % 4
+    frame = pd.DataFrame(
+        {"dialogue": range(20_000), "action": action, "reward": 1.0 * (action == 0)}
+    )
+    frame.loc[1, "reward"] = -500
+    interval = mdp.fit(mdp.Log(frame), [], discount=1).interval(rng=0)
+    assert interval.estimate == pytest.approx(1, abs=0.02)
+
+
 def test_repeating_a_users_dialogue_adds_no_certainty():
     once = pd.DataFrame(
         {"user": range(100), "action": 0, "reward": np.random.default_rng(0).normal(size=100)}

@@ -144,11 +144,8 @@ def learned_support(
     n_threads: int | None,
 ) -> Support:
     """Keep the steps that follow a policy learned without their user."""
-    steps, counts, row = (
-        evidence.steps,
-        np.maximum(evidence.counts, 1),
-        evidence.steps.row.astype(np.intp),
-    )
+    steps, counts = evidence.steps, np.maximum(evidence.counts, 1)
+    row = steps.row.astype(np.intp)
     kept = kernels.cross_fit(steps, folds, discount=discount, n_threads=n_threads)
     chosen = solution.policy[:, None] == np.arange(steps.n_actions)
     doubt = np.clip((SURE - _lead(evidence, solution, discount)) / (SURE - TOSS_UP), 0, 1)

@@ -212,7 +212,9 @@ def _pseudo_counts(evidence: Evidence, n_kept: Floats, discount: float) -> Float
     # What is only rounding has no kurtosis worth the name.
     spread = evidence.by_state(squares) + 1e-20
     kurtosis = np.maximum(evidence.visits * evidence.by_state(squares**2) / spread**2, 1)
-    return PSEUDO_COUNT * np.maximum(1, kurtosis / 2.5 / (1 + (n_kept / (3 * kurtosis)) ** 2))
+    wanted = kurtosis / 2.5 / (1 + (n_kept / (3 * kurtosis)) ** 2)
+    # One outlier can make the kurtosis as large as the log, and must not outweigh the evidence.
+    return PSEUDO_COUNT * np.clip(wanted, 1, np.maximum(25, np.sqrt(n_kept)))
 
 
 def _widened(samples: Floats, n_users: int | None) -> Floats:

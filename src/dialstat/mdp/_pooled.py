@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -134,7 +135,7 @@ def _weighted_steps(
     n, bare = steps.n_states, evidence.start_user is None
     kept = [support.kept * steps.weight for support in supports]
     n_kept = np.minimum.reduce([sums(steps.state, weight, n) for weight in kept])
-    pieces = []
+    pieces: list[tuple[NDArray[Any], ...]] = []
 
     def add(source: TabularMDP, weights: list[Floats], user: Codes | int) -> None:
         if len(weights) == 2:

@@ -16,11 +16,6 @@ _HEADER = "model.json"
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write a fitted policy, HMM or `QualityEstimator` to one file, with no pickle.
-
-    An existing file is replaced only once the new one is whole. A policy keeps its coded steps,
-    which its intervals need, but no ids and no other columns of the log.
-    """
     if type(model) not in MODELS:
         kinds = ", ".join(kind.__name__ for kind in MODELS)
         raise TypeError(f"model must be one of {kinds}, got {type(model).__name__}")
@@ -42,7 +37,6 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` wrote, in this release or any earlier one."""
     with open(path, "rb") as file:
         try:
             archive = zipfile.ZipFile(file)

@@ -1,5 +1,6 @@
 """Many models at once, one in each lane: Dirichlet rows, and the values of policies in them."""
 
+cimport cython
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memset
 
@@ -15,6 +16,7 @@ cdef double DRAW_TOLERANCE = 1e-8
 cdef double LEAST_DRAWN_WEIGHT = 1e-100
 
 
+@cython.internal
 cdef class Draws:
     """How to draw the models. Entries from groups[g] to groups[g + 1] are one Dirichlet row."""
 
@@ -25,6 +27,7 @@ cdef class Draws:
     cdef Py_ssize_t n_groups, n_users  # no users: the shapes are fixed
 
 
+@cython.internal
 cdef class Blocks(Worker):
     """A chunk is a range of blocks of DS_LANES models, each block with its own random stream."""
 
@@ -71,6 +74,7 @@ cdef class Blocks(Worker):
         return 0
 
 
+@cython.internal
 cdef class Rows(Blocks):
     cdef const Py_ssize_t[::1] cell
     cdef double[:, ::1] out
@@ -110,6 +114,7 @@ def dirichlet(const double[::1] shape, const int32_t[::1] groups, cell, key, out
     run(make_worker, n_chunks, cost, n_threads)
 
 
+@cython.internal
 cdef class Values(Blocks):
     """Solves each policy in every model; `out` gets all states' values, or their `start` mean."""
 
@@ -232,6 +237,7 @@ def sampled_values(
     run_values(table, draws, None, policies, discount, start, pooled, out, n_threads, insist)
 
 
+@cython.internal
 cdef class Single(Worker):
     cdef Solver solver
     cdef const double[::1] policy

@@ -4,6 +4,7 @@ import numpy as np
 
 from dialstat.kernels._checks import limit_cells
 
+cimport cython
 from libc.math cimport INFINITY, NAN, fabs, isnan, log, sqrt
 from libc.string cimport memcpy, memset
 
@@ -345,6 +346,7 @@ cdef class Emitter(Buffers):
         return -log_determinant
 
 
+@cython.internal
 cdef class Frames(Worker):
     """Frames with no order: `out` gets their log-densities, or moments weighted by `beliefs`."""
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from dialstat.kernels._checks import limit_cells
 
+cimport cython
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy, memset
@@ -19,6 +20,7 @@ cdef double TIE = 1e-11
 cdef int SWEEPS = 4  # of value iteration between evaluations, which cost far more
 
 
+@cython.internal
 cdef class PolicyIteration(Worker):
     cdef Table table
     cdef ds_table rows
@@ -216,6 +218,7 @@ cdef class PolicyIteration(Worker):
         return False
 
 
+@cython.internal
 cdef class Whole(PolicyIteration):
     cdef int32_t[::1] action_out
     cdef double[::1] value_out
@@ -232,6 +235,7 @@ cdef class Whole(PolicyIteration):
         return 0
 
 
+@cython.internal
 cdef class HeldOut(PolicyIteration):
     """A chunk is one split."""
 

@@ -27,7 +27,7 @@ def recurse(
     states: Floats | None = None,
     by_label: Floats | None = None,
     log_beta: Floats | None = None,
-    paths: tuple[Codes, Codes] = ...,
+    paths: tuple[Codes | None, Codes | None] = (None, None),
     tally: bool = False,
     moments: bool = False,
 ) -> tuple[Any, ...]: ...

@@ -4,6 +4,7 @@ import numpy as np
 
 from dialstat.kernels._checks import limit_cells
 
+cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
@@ -36,6 +37,7 @@ cdef Py_ssize_t GROUP_CELLS = 1 << 14
 cdef Py_ssize_t MOST_KEPT_SHARES = 1 << 20
 
 
+@cython.internal
 cdef class Job:
     """The inputs and outputs of a call. Outputs that are not wanted stay None."""
 
@@ -63,6 +65,7 @@ cdef class Job:
         return low
 
 
+@cython.internal
 cdef class Sequences(Worker):
     cdef Job job
     cdef Emitter emitter

@@ -4,6 +4,8 @@ from dialstat.kernels._checks import Codes, Floats
 from dialstat.kernels._runtime import Buffers
 from dialstat.kernels._tabular import TabularMDP
 
+__pyx_capi__: dict[str, object]
+
 @disjoint_base
 class Table(Buffers):
     def __init__(self, model: TabularMDP, wanted: Floats | None = None) -> None: ...

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+cimport cython
 from libc.math cimport fabs
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
@@ -39,6 +40,7 @@ cdef copied(const void* values, Py_ssize_t n, dtype):
     return result
 
 
+@cython.internal
 cdef class Steps:
     """A model's arrays. They are the user's to change, so their indices are checked at each use."""
 

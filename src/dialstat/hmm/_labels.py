@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils.validation import column_or_1d
 
+from dialstat.hmm._sequences import Sequences
 from dialstat.kernels._checks import Codes, Floats
 
 MAX_LABELS = 1000
@@ -53,9 +54,8 @@ def count_label_chain(
     labels: Codes, lengths: NDArray[np.intp], n_labels: int
 ) -> tuple[Floats, Floats]:
     """First-label and transition probabilities, each row smoothed by one count of the shares."""
-    starts = np.cumsum(lengths) - lengths
     before = np.roll(labels, 1).astype(np.intp)
-    before[starts] = n_labels
+    before[Sequences(lengths).starts] = n_labels
     cells = (before * n_labels + labels)[(before >= 0) & (labels >= 0)]
     counts = np.bincount(cells, minlength=(n_labels + 1) * n_labels).reshape(-1, n_labels)
     smoothed = counts + label_shares(labels, n_labels)

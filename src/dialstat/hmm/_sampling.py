@@ -6,6 +6,7 @@ from itertools import repeat
 import numpy as np
 from numpy.typing import NDArray
 
+from dialstat.hmm._sequences import Sequences
 from dialstat.kernels import Mixtures
 from dialstat.kernels._checks import Floats
 
@@ -21,7 +22,7 @@ def sample_path(
     # Row K of each label's table is its start.
     table = _cumulative(np.concatenate([transitions, start[:, None]], axis=1)).tolist()
     first = np.zeros(lengths.sum(), dtype=bool)
-    first[np.cumsum(lengths) - lengths] = True
+    first[Sequences(lengths).starts] = True
     path, state = [], -1
     each_label = repeat(0) if labels is None else labels.tolist()
     for restart, u, label in zip(

@@ -41,6 +41,11 @@ class Sequences:
         """The first row of each sequence, among gathered rows."""
         return np.cumsum(self.lengths) - self.lengths
 
+    @property
+    def turns(self) -> NDArray[np.intp]:
+        """Each gathered row's place in its sequence, from 0."""
+        return np.arange(self.lengths.sum()) - np.repeat(self.starts, self.lengths)
+
     def gather(self, rows: NDArray[Any]) -> NDArray[Any]:
         """Put rows from the table's order into one sequence after another."""
         return rows if self.order is None else rows[self.order]

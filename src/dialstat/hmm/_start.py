@@ -10,6 +10,7 @@ from dialstat import kernels
 from dialstat.hmm._covariances import Kind
 from dialstat.hmm._em import Data, Prior, distributions, updated_mixtures
 from dialstat.hmm._kmeans import kmeans
+from dialstat.hmm._sequences import Sequences
 from dialstat.kernels import Chain, Mixtures, Moments
 from dialstat.kernels._checks import Floats
 
@@ -85,7 +86,7 @@ def _counts(
     data: Data, centres: Mixtures, seeds: Flags | None, n_labels: int
 ) -> tuple[Floats, Floats, Floats]:
     """Count by each row's nearest centre, a block at a time, so that memory stays flat."""
-    n, firsts = len(centres.weights), np.cumsum(data.lengths) - data.lengths
+    n, firsts = len(centres.weights), Sequences(data.lengths).starts
     # Viterbi under a chain with no memory finds the nearest centre that a label allows.
     chances = distributions(np.ones(n) if seeds is None else seeds.astype(float))
     chain = Chain(chances, np.repeat(chances[..., None, :], n, axis=-2))

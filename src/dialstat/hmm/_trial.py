@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from dialstat import kernels
 from dialstat._agreement import Agreement, indicator
 from dialstat.hmm._em import Data
+from dialstat.hmm._sequences import Sequences
 from dialstat.kernels._checks import Floats
 
 MAX_ROWS = 40_000
@@ -58,9 +59,8 @@ def plain_wins(plain: Any, free: Any, data: Data, classes: NDArray[Any], *, ties
 
 def _pieces(lengths: NDArray[np.intp]) -> NDArray[np.intp]:
     """Number the sequences, a row each, cutting any that is long or most of the data."""
-    total = lengths.sum()
-    turns = np.arange(total) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-    return np.cumsum(turns % min(LONGEST, total // 4 + 1) == 0) - 1
+    turns = Sequences(lengths).turns
+    return np.cumsum(turns % min(LONGEST, len(turns) // 4 + 1) == 0) - 1
 
 
 def _jackknife_kappas(table: Agreement) -> Floats:

@@ -14,7 +14,6 @@ from scipy import sparse
 
 from dialstat.hmm._sequences import Sequences
 from dialstat.kernels._checks import Floats
-from dialstat.quality._history import turn_numbers
 from dialstat.quality._table import Columns
 from dialstat.quality._text import Term, TextReader, common_terms, read_texts, term_places
 
@@ -50,7 +49,7 @@ class Encoding:
         tracked = np.argsort(shares * (shares - 1), kind="stable")[:_TRACKED].tolist()
         gaps = np.flatnonzero(np.isnan(numbers).any(axis=0)).tolist()
         self = cls(columns, common_terms(texts), gaps, tracked, np.zeros(0), np.zeros(0))
-        raw, parts = self._gather(numbers, places, texts, turn_numbers(sequences))
+        raw, parts = self._gather(numbers, places, texts, sequences.turns)
         centre, scale = np.transpose([_centre_and_scale(values) for values in raw.T])
         self = replace(self, centre=centre.copy(), scale=scale.copy())
         return self, *self._finish(raw, parts)
@@ -69,7 +68,7 @@ class Encoding:
     def encode(self, frame: pd.DataFrame, sequences: Sequences) -> tuple[Floats, sparse.csr_array]:
         """Encode gathered rows."""
         numbers, places, texts = map(sequences.gather, self.columns.read(frame))
-        return self._finish(*self._gather(numbers, places, texts, turn_numbers(sequences)))
+        return self._finish(*self._gather(numbers, places, texts, sequences.turns))
 
     def encode_one(
         self, exchange: Any, turn: int, reader: TextReader, weights: Floats

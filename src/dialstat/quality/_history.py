@@ -6,13 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dialstat.hmm._sequences import Sequences
 from dialstat.kernels._checks import Floats
-
-
-def turn_numbers(sequences: Sequences) -> NDArray[np.intp]:
-    """Each gathered row's place in its dialogue, from 0."""
-    return np.arange(sequences.lengths.sum()) - np.repeat(sequences.starts, sequences.lengths)
 
 
 class History:

@@ -18,7 +18,7 @@ from dialstat.hmm._labels import encode_labels
 from dialstat.kernels._checks import Floats, choice, generator
 from dialstat.quality._decision import decision_gains
 from dialstat.quality._encoding import Encoding
-from dialstat.quality._history import History, LiveHistory, row_blocks, turn_numbers
+from dialstat.quality._history import History, LiveHistory, row_blocks
 from dialstat.quality._network import Network
 from dialstat.quality._ridge import fit_ridge
 from dialstat.quality._table import as_frame
@@ -99,7 +99,7 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
             )
         values = positions(classes, y)
         rng = generator(self.random_state, "random_state")
-        turns, labels = turn_numbers(sequences), sequences.gather(labels)
+        turns, labels = sequences.turns, sequences.gather(labels)
         rated = np.flatnonzero(labels >= 0)
         labels, folds = labels[rated], _inner_folds(np.cumsum(turns == 0)[rated], rng)
         basis = _basis(len(classes), values)
@@ -128,7 +128,7 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
         """Calibrated probabilities of each rating, given the dialogue up to each row."""
         frame, sequences = as_frame(self, X, lengths, reset=False)
         dense, design = self.encoding_.encode(frame, sequences)
-        turns = turn_numbers(sequences)
+        turns = sequences.turns
         history = History(_signals(design @ self.coef_ + self.intercept_, dense), turns, _WINDOWS)
         blocks = [self.network_(_means(history, turns, rows)) for rows in row_blocks(len(frame))]
         return sequences.scatter(np.vstack(blocks))

@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from dialstat.kernels._checks import Floats, choice, count
-from dialstat.quality._history import History, LiveHistory, row_blocks, turn_numbers
+from dialstat.quality._history import History, LiveHistory, row_blocks
 from dialstat.quality._table import Columns, as_frame
 from dialstat.quality._text import TextReader, measure_names, read_texts
 
@@ -78,7 +78,7 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
     def transform(self, X: Any, *, lengths: ArrayLike | None = None) -> Any:
         """Return the features of each row, in the order of `X`."""
         frame, sequences = as_frame(self, X, lengths, reset=False)
-        turns = turn_numbers(sequences)
+        turns = sequences.turns
         numbers, places, texts = map(sequences.gather, self.columns_.read(frame))
         values = self._exchanges(numbers, read_texts(texts, turns, {})[0], places)
         history = History(_counted(values), turns, [self.window])

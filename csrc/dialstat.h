@@ -8,6 +8,7 @@
 
 enum {
     DS_LANES = 8, /* draws in a block, on every instruction set, so that a seed means one thing */
+    DS_TERMS = 4, /* counts that are reweighed together */
     DS_PANEL = 4, /* rows of a matrix that are multiplied together */
     DS_BATCH = 8, /* steps whose transition beliefs are added together */
 };
@@ -18,12 +19,23 @@ typedef struct {
     uint64_t word[4][DS_LANES];
 } ds_rng;
 
-/* A sparse matrix by rows. */
+/* For n entries: n values a lane, and 2 n + 1 indices. */
 typedef struct {
-    ptrdiff_t n_rows;
-    const int32_t *start, *column;
-    const double *value;
-} ds_sparse;
+    double *value;
+    int32_t *index;
+} ds_scratch;
+
+/* Some of an entry's counts by user. A fixed number leaves the processor no branch to guess. */
+typedef struct {
+    double count[DS_TERMS];
+    int32_t user[DS_TERMS];
+    int32_t entry, continues; /* 0 for the entry's first terms, else 1 */
+} ds_terms;
+
+typedef struct {
+    const int32_t *start; /* of each entry's terms */
+    const ds_terms *terms;
+} ds_counts;
 
 /* ---- Policy values. `lanes` systems share one pattern and are solved side by side. ---- */
 
@@ -43,13 +55,15 @@ typedef struct {
     const double *policy; /* (states, actions) */
     double discount;
     int pooled;
-    int32_t *state, *slot, *start, *column;
+    int32_t *state, *position; /* inverses; the position is -1 for a state that is worth 0 */
+    int32_t *slot, *start, *column;
     int32_t *lower_start, *lower, *upper_start, *upper; /* the pattern with fill-in */
 } ds_pattern;
 
 typedef struct {
     ptrdiff_t lanes;
     double *entry, *leak, *reward, *upper;
+    double *echo; /* n values, which the lanes share */
     double *work; /* 4 * n + DS_SLOT_FIRST values a lane */
 } ds_system;
 
@@ -95,13 +109,18 @@ typedef struct {
     ptrdiff_t width;
 
     void (*seed)(ds_rng *, const uint64_t key[2], uint64_t block);
-    void (*reweigh)(ds_rng *, const ds_sparse *, ptrdiff_t n_users, double *work, double *out);
+    void (*exponentials)(ds_rng *, ptrdiff_t n, double *out);
+    void (*reweigh)(const ds_counts *, ptrdiff_t from, ptrdiff_t to, const double *weight,
+                    double *out);
     void (*gammas)(ds_rng *, const double *shape, int per_lane, const int32_t *start,
-                   ptrdiff_t n_groups, double *work, double *out);
+                   ptrdiff_t n_groups, const ds_scratch *, double *out);
 
-    void (*assemble)(const ds_table *, const ds_pattern *, const double *weight, double least,
-                     ds_system *);
+    void (*assemble)(const ds_table *, const ds_pattern *, ptrdiff_t from, ptrdiff_t to,
+                     const double *weight, double least, ds_system *);
     void (*eliminate)(const ds_pattern *, ds_system *, ptrdiff_t from, ptrdiff_t to, double *v);
+    void (*find_echo)(const ds_pattern *, ds_system *);
+    int (*skim)(const ds_pattern *, const ds_system *, const double *reward, const double *relative,
+                double absolute, double *v);
     int (*refine)(const ds_pattern *, ds_system *, const double *reward, const double *relative,
                   double absolute, ptrdiff_t n_steps, double *v);
 

@@ -61,7 +61,7 @@ static void normals(ds_rng *rng, ptrdiff_t n, double *out) {
     exponentials(rng, pairs, out);
     uniforms(rng, pairs, second);
     for (ptrdiff_t i = 0; i < pairs * DS_LANES; i += W) {
-        vec radius = vsqrt(2.0 * load(out + i)), cosine, sine;
+        vec square = 2.0 * load(out + i), radius = square * inverse_sqrt(square), cosine, sine;
         circle(load(second + i) - 0.5, &cosine, &sine);
         store(out + i, radius * cosine);
         store(second + i, radius * sine);
@@ -76,7 +76,7 @@ typedef struct {
     double d[MOST_DOUBTS], t[MOST_DOUBTS], u[MOST_DOUBTS];
 } doubts;
 
-INLINE vec normal_to_t(vec d) { return 1.0 / vsqrt(9.0 * d); }
+INLINE vec normal_to_t(vec d) { return inverse_sqrt(9.0 * d); }
 INLINE vec cube(vec x) { return x * x * x; }
 
 /* One exact test of every waiting proposal; those that fail get a new one. */
@@ -116,13 +116,15 @@ INLINE int propose(ds_rng *rng, const double *shape, const int per_lane, ptrdiff
     _Alignas(64) double d[STRIP_CELLS], c[STRIP_CELLS], t[STRIP_CELLS], u[STRIP_CELLS];
     ptrdiff_t n_shapes = per_lane ? n * DS_LANES : n;
     bits any_small = {0};
-    memcpy(d, shape, n_shapes * sizeof(double));
-    for (ptrdiff_t i = n_shapes; i < round_up(n_shapes, W); i++)
-        d[i] = 1;
+    if (!per_lane) { /* make whole vectors of them */
+        shape = memcpy(d, shape, n * sizeof(double));
+        for (ptrdiff_t i = n; i < round_up(n, W); i++)
+            d[i] = 1;
+    }
     for (ptrdiff_t i = 0; i < n_shapes; i += W) {
-        bits small = below(load(d + i), splat(1));
+        bits small = below(load(shape + i), splat(1));
         any_small |= small;
-        add_to(d + i, pick(small, splat(2.0 / 3), splat(-1.0 / 3)));
+        store(d + i, load(shape + i) + pick(small, splat(2.0 / 3), splat(-1.0 / 3)));
         store(c + i, normal_to_t(load(d + i)));
     }
     normals(rng, n, t);
@@ -155,75 +157,94 @@ INLINE int propose(ds_rng *rng, const double *shape, const int per_lane, ptrdiff
     return flags(any_small) != 0;
 }
 
-/* Gamma(a) is Gamma(a + 1) exp(-E / a) for an exponential E. That underflows for a tiny a, so each
- * group is scaled to make its largest factor 1. */
+/* List the entries whose shape is below 1 in any lane. `before` counts those before each entry. */
+INLINE ptrdiff_t list_small(const double *shape, const int per_lane, ptrdiff_t n, int32_t *listed,
+                            int32_t *before) {
+    int32_t n_listed = 0;
+    for (ptrdiff_t e = 0; e < n; e++) {
+        bits small = {0};
+        for (int lane = 0; lane < DS_LANES; lane += W)
+            small |= below(parameter(shape, per_lane, e, lane), splat(1));
+        before[e] = n_listed;
+        listed[n_listed] = (int32_t)e;
+        n_listed += flags(small) != 0;
+    }
+    return before[n] = n_listed;
+}
+
+/* Gamma(a) is Gamma(a + 1) exp(-E / a) for an exponential E. That underflows for a tiny a, so a
+ * group with none but small shapes is scaled to make its largest factor 1. */
 INLINE void lower_shapes(ds_rng *rng, const double *shape, const int per_lane, const int32_t *start,
-                         ptrdiff_t n_groups, double *work, double *out) {
-    ptrdiff_t first = start[0], n = start[n_groups] - first;
-    exponentials(rng, n, work);
-    for (int lane = 0; lane < DS_LANES; lane += W)
-        for (ptrdiff_t g = 0; g < n_groups; g++) {
-            vec unit = splat(0), least = splat(INFINITY);
-            for (ptrdiff_t e = start[g]; e < start[g + 1]; e++)
-                unit = vmax(unit, parameter(shape, per_lane, e, lane));
-            unit = vmin(unit, splat(1));
-            for (ptrdiff_t e = start[g]; e < start[g + 1]; e++) {
-                double *cell = work + (e - first) * DS_LANES + lane;
-                vec a = parameter(shape, per_lane, e, lane);
-                store(cell, pick(below(a, splat(1)), load(cell) * (unit / vabs(a)), splat(0)));
-                least = vmin(least, load(cell));
-            }
-            vec rate = 1.0 / vmax(unit, splat(1e-300));
-            for (ptrdiff_t e = start[g]; e < start[g + 1]; e++) {
-                double *cell = work + (e - first) * DS_LANES + lane;
-                store(cell, (least - load(cell)) * rate);
-            }
+                         ptrdiff_t n_groups, const ds_scratch *scratch, double *out) {
+    const double unit = 0x1p200; /* in which E / a is finite for any a */
+    const ptrdiff_t n = start[n_groups] - start[0];
+    int32_t *listed = scratch->index, *before = listed + n;
+    const ptrdiff_t n_listed = list_small(shape, per_lane, n, listed, before);
+    exponentials(rng, n_listed, scratch->value);
+    for (int lane = 0; lane < DS_LANES; lane += W) {
+        double *decay = scratch->value + lane;
+        for (ptrdiff_t k = 0; k < n_listed; k++) {
+            vec a = vmax(parameter(shape, per_lane, listed[k], lane), splat(0x1p-1074));
+            vec exponent = load(decay + k * DS_LANES) * (1 / unit) / a;
+            store(decay + k * DS_LANES, pick(below(a, splat(1)), exponent, splat(0)));
         }
-    out += first * DS_LANES;
-    for (ptrdiff_t i = 0; i < n * DS_LANES; i += W)
-        store(out + i, load(out + i) * vexp(load(work + i)));
+        for (ptrdiff_t g = 0; g < n_groups; g++) {
+            ptrdiff_t from = before[start[g] - start[0]], to = before[start[g + 1] - start[0]];
+            if (to - from < start[g + 1] - start[g])
+                continue;
+            vec least = splat(INFINITY);
+            for (ptrdiff_t k = from; k < to; k++)
+                least = vmin(least, load(decay + k * DS_LANES));
+            for (ptrdiff_t k = from; k < to; k++)
+                add_to(decay + k * DS_LANES, -least);
+        }
+        for (ptrdiff_t k = 0; k < n_listed; k++) {
+            double *cell = out + (ptrdiff_t)listed[k] * DS_LANES + lane;
+            store(cell, load(cell) * vexp(-unit * load(decay + k * DS_LANES)));
+        }
+    }
 }
 
 INLINE void gammas_of(ds_rng *rng, const double *shape, const int per_lane, const int32_t *start,
-                      ptrdiff_t n_groups, double *work, double *out) {
+                      ptrdiff_t n_groups, const ds_scratch *scratch, double *out) {
     doubts waiting;
     int any_small = 0;
     waiting.n = 0;
-    for (ptrdiff_t e = start[0], end = start[n_groups]; e < end; e += STRIP) {
+    for (ptrdiff_t e = 0, end = start[n_groups] - start[0]; e < end; e += STRIP) {
         any_small |= propose(rng, shape + (per_lane ? e * DS_LANES : e), per_lane,
                              smaller(STRIP, end - e), &waiting, out + e * DS_LANES);
         while (waiting.n > (e + STRIP < end ? RETRY_AT : 0))
             retry(rng, &waiting);
     }
-    for (ptrdiff_t g = 0, next = 0; any_small && g < n_groups; g = next) {
-        while (next < n_groups && start[next] - start[g] < STRIP)
-            next++;
-        lower_shapes(rng, shape, per_lane, start + g, next - g, work, out);
-    }
+    if (any_small)
+        lower_shapes(rng, shape, per_lane, start, n_groups, scratch, out);
 }
 
 /* Gamma variates up to a factor for each group, which is all that a Dirichlet row needs.
- * `work` holds the longest group and STRIP more entries. */
+ * `shape` and `out` begin at entry start[0]. */
 static void gammas(ds_rng *rng, const double *shape, int per_lane, const int32_t *start,
-                   ptrdiff_t n_groups, double *work, double *out) {
+                   ptrdiff_t n_groups, const ds_scratch *scratch, double *out) {
     if (per_lane)
-        gammas_of(rng, shape, 1, start, n_groups, work, out);
+        gammas_of(rng, shape, 1, start, n_groups, scratch, out);
     else
-        gammas_of(rng, shape, 0, start, n_groups, work, out);
+        gammas_of(rng, shape, 0, start, n_groups, scratch, out);
 }
 
-/* out = counts times a weight for each user: 1 for user 0, and Exp(1) for the others. */
-static void reweigh(ds_rng *rng, const ds_sparse *counts, ptrdiff_t n_users, double *work,
+/* Entries `from` to `to`: the sum of each one's counts, times their users' weights. */
+static void reweigh(const ds_counts *counts, ptrdiff_t from, ptrdiff_t to, const double *weight,
                     double *out) {
-    exponentials(rng, n_users - 1, work + DS_LANES);
-    for (int lane = 0; lane < DS_LANES; lane += W) {
-        const double *weight = work + lane;
-        store(work + lane, splat(1));
-        for (ptrdiff_t e = 0; e < counts->n_rows; e++) {
-            vec total = splat(0);
-            for (ptrdiff_t k = counts->start[e]; k < counts->start[e + 1]; k++)
-                total += counts->value[k] * load(weight + (ptrdiff_t)counts->column[k] * DS_LANES);
-            store(out + e * DS_LANES + lane, total);
+    const ds_terms *first = counts->terms + counts->start[from];
+    const ds_terms *end = counts->terms + counts->start[to];
+    for (int lane = 0; lane < DS_LANES; lane += W, weight += W, out += W) {
+        vec total = splat(0);
+        for (const ds_terms *terms = first; terms < end; terms++) {
+            vec sum = splat(0);
+            expect_to_read(terms, 2048);
+            UNROLL
+            for (int k = 0; k < DS_TERMS; k++)
+                sum += terms->count[k] * load(weight + (ptrdiff_t)terms->user[k] * DS_LANES);
+            total = sum + total * (double)terms->continues;
+            store(out + (terms->entry - from) * DS_LANES, total);
         }
     }
 }

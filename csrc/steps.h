@@ -1,8 +1,8 @@
 /* Every step at width DS_WIDTH, exported as the table ds_<DS_ISA>. */
 #include "gaussians.h"
+#include "iteration.h"
 #include "random.h"
 #include "recursions.h"
-#include "systems.h"
 #include "tiles.h"
 
 #define QUOTED_(name) #name
@@ -14,10 +14,13 @@ const ds_steps TABLE(DS_ISA) = {
     .name = QUOTED(DS_ISA),
     .width = W,
     .seed = seed,
+    .exponentials = exponentials,
     .reweigh = reweigh,
     .gammas = gammas,
     .assemble = assemble,
     .eliminate = eliminate,
+    .find_echo = find_echo,
+    .skim = skim,
     .refine = refine,
     .to_tile = to_tile,
     .from_tile = from_tile,

@@ -12,10 +12,14 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
 INLINE int lowest_bit(uint64_t flags) { return __builtin_ctzll(flags); }
+INLINE void expect_to_read(const void *at, size_t bytes_ahead) {
+    __builtin_prefetch((const void *)((uintptr_t)at + bytes_ahead), 0, 0);
+}
 #else
 #define W 1
 #define INLINE static inline
 #define UNROLL
+#define expect_to_read(at, bytes_ahead)
 INLINE int lowest_bit(uint64_t flags) {
     int bit = 0;
     while (!(flags >> bit & 1))
@@ -101,6 +105,16 @@ INLINE vec vsqrt(vec x) {
         lanes.lane[i] = sqrt(lanes.lane[i]);
     return lanes.real;
 }
+#endif
+
+/* For positive, normal x. The divider is slower than correcting a 14-bit estimate by a series. */
+#if W == 8 && defined(__x86_64__)
+INLINE vec inverse_sqrt(vec x) {
+    vec guess = X86(rsqrt14)(x), miss = 1.0 - x * guess * guess;
+    return guess + guess * miss * (0.5 + miss * (0.375 + miss * 0.3125));
+}
+#else
+INLINE vec inverse_sqrt(vec x) { return 1.0 / vsqrt(x); }
 #endif
 
 INLINE int all(bits mask) { return flags(mask) == (1u << W) - 1; }

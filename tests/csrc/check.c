@@ -26,6 +26,7 @@ static void check_elementary(void) {
         circle(splat(turns), &cosine, &sine);
         expect("exp", first_lane(vexp(splat(x))) / exp(x), 1, 1e-15);
         expect("log", first_lane(vlog(splat(exp(x)))), x, 1e-15 * (1 + fabs(x)));
+        expect("inverse root", first_lane(inverse_sqrt(splat(exp(x)))) * exp(x / 2), 1, 1e-15);
         expect("cosine", first_lane(cosine), cos(6.283185307179586 * turns), 1e-14);
         expect("sine", first_lane(sine), sin(6.283185307179586 * turns), 1e-14);
     }
@@ -37,10 +38,11 @@ static void check_gammas(double a, double b) {
     const uint64_t key[2] = {1, 2};
     const int32_t start[] = {0, 2};
     double shape[] = {a, b}, out[2 * DS_LANES], work[2 * DS_LANES], mean = 0, variance = 0;
+    int32_t index[5];
     for (int block = 0; block < BLOCKS; block++) {
         ds_rng rng;
         seed(&rng, key, block);
-        gammas(&rng, shape, 0, start, 1, work, out);
+        gammas(&rng, shape, 0, start, 1, &(ds_scratch){work, index}, out);
         for (int lane = 0; lane < DS_LANES; lane++) {
             double deviation = out[lane] / (out[lane] + out[DS_LANES + lane]) - a / (a + b);
             mean += deviation / N;
@@ -60,19 +62,24 @@ static void check_systems(void) {
     int32_t rows[] = {0, 1, 2}, column[] = {1, 0}, lower_start[] = {0, 0, 1},
             upper_start[] = {0, 1, 1};
     ds_table table = {2, 1, start, next, reward};
-    ds_pattern pattern = {2,    policy, 0.9,         0,          state,       slot,
+    ds_pattern pattern = {2,    policy, 0.9,         0,          state,       state, slot,
                           rows, column, lower_start, column + 1, upper_start, column};
-    double weight[4 * DS_LANES], space[5][14 * DS_LANES], v[2][2 * DS_LANES] = {{0}};
-    ds_system system = {DS_LANES, space[0], space[1], space[2], space[3], space[4]};
+    double weight[4 * DS_LANES], space[6][14 * DS_LANES], v[3][2 * DS_LANES] = {{0}};
+    ds_system system = {DS_LANES, space[0], space[1], space[2], space[3], space[4], space[5]};
     for (int i = 0; i < 4 * DS_LANES; i++)
         weight[i] = i / DS_LANES % 2 ? 1 : 1 + i % DS_LANES;
-    assemble(&table, &pattern, weight, 0, &system);
+    assemble(&table, &pattern, 0, 1, weight, 0, &system);
+    assemble(&table, &pattern, 1, 2, weight + 2 * DS_LANES, 0, &system);
+    find_echo(&pattern, &system);
+    for (int i = 0; i < 99 && !skim(&pattern, &system, system.reward, relative, 1e-13, v[2]);)
+        i++;
     for (int i = 0; i < 9 && !refine(&pattern, &system, system.reward, relative, 1e-13, 9, v[0]);)
         i++;
     eliminate(&pattern, &system, 0, 2, v[1]);
     for (int lane = 0; lane < DS_LANES; lane++) {
         double q = 0.9 * (1 + lane) / (2 + lane);
         expect("refine", v[0][lane], (1 + 3 * q) / (1 - q * q), 1e-11);
+        expect("skim", v[2][lane], (1 + 3 * q) / (1 - q * q), 1e-11);
         expect("eliminate", v[1][lane], (1 + 3 * q) / (1 - q * q), 1e-13);
     }
 }

@@ -135,3 +135,27 @@ def test_loops_at_discount_1():
     assert kernels.evaluate_policy(free, [0, 0, 0], discount=1).tolist() == [5, 0, 0]
     with pytest.raises(kernels.UnboundedError, match=r"loop through states \[1, 2\]"):
         kernels.evaluate_policy(walk([0, 1, 2], [1, 2, 1], [0, 1, 0]), [0, 0, 0], discount=1)
+
+
+@pytest.mark.parametrize("discount", [0.9, 0.999])
+def test_cross_fit_where_elimination_would_fill_in(discount):
+    rng = np.random.default_rng(0)
+    model, folds = make.process(rng, 150, 3, 9, n_users=40), rng.integers(3, size=(2, 40))
+    assert_same(
+        kernels.cross_fit(model, folds, discount=discount),
+        reference.cross_fit(model, folds, discount=discount),
+    )
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("crossing", [0.5, 1e-2, 1e-4])
+def test_clusters_that_mix_fast_within_and_slowly_between(crossing):
+    rng = np.random.default_rng(0)
+    state = np.repeat(np.arange(400), 9)
+    onward = state // 100 * 100 + rng.integers(100, size=len(state))
+    onward[::9], weight = rng.integers(400, size=400), rng.uniform(0.1, 1, (3, len(state)))
+    weight[:, ::9] *= crossing
+    batch, policy = walk(state, onward, state // 100, weight), np.zeros(400, int)
+    expected = reference.evaluate_policy(batch, policy, discount=0.99)
+    error = kernels.evaluate_policy(batch, policy, discount=0.99) - expected
+    assert abs(error).max() < 1e-12 * expected.max()  # the bound that the manual gives

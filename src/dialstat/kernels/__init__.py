@@ -44,8 +44,9 @@ from dialstat.kernels._policies import (
     sample_policy_values,
     solve_mdp,
 )
-from dialstat.kernels._runtime import instruction_set, instruction_sets, thread_count
+from dialstat.kernels._runtime import instruction_set, instruction_sets
 from dialstat.kernels._tabular import TabularMDP
+from dialstat.kernels._threads import thread_count
 
 __all__ = [
     "Chain",

@@ -4,16 +4,18 @@ cimport cython
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memset
 
-from dialstat.kernels._runtime cimport Worker, chunk_count, run, vector_steps
+from dialstat.kernels._runtime cimport Buffers, vector_steps
 from dialstat.kernels._solver cimport Solver
-from dialstat.kernels._steps cimport DS_LANES, ds_rng, ds_sparse, ds_steps
+from dialstat.kernels._steps cimport DS_LANES, ds_counts, ds_rng, ds_scratch, ds_steps
 from dialstat.kernels._table cimport Table
+from dialstat.kernels._threads cimport Worker, chunk_count, run
 
 # Relative to the largest value. A draw's is far below any Monte Carlo error.
 cdef double EXACT_TOLERANCE = 1e-12
 cdef double DRAW_TOLERANCE = 1e-8
 # A weight that underflows could close an undiscounted loop, or empty one part of a pooled row.
 cdef double LEAST_DRAWN_WEIGHT = 1e-100
+cdef Py_ssize_t BAND_ENTRIES = 1024
 
 
 @cython.internal
@@ -23,8 +25,41 @@ cdef class Draws:
     cdef const uint64_t[::1] key
     cdef const int32_t* groups
     cdef const double* shape
-    cdef ds_sparse by_user
-    cdef Py_ssize_t n_groups, n_users  # no users: the shapes are fixed
+    cdef ds_counts by_user
+    cdef Py_ssize_t n_users  # no users: the shapes are fixed
+
+
+@cython.internal
+cdef class Bands(Buffers):
+    """Runs of states whose weights are made, and put into equations, while in the cache.
+
+    Band b has states state[b] to state[b + 1], and those groups of entries from group[b].
+    """
+
+    cdef int32_t* state
+    cdef int32_t* group
+    cdef int32_t* groups  # the first entry of each row that has any, or with `pooled` each state
+    cdef Py_ssize_t n, widest
+
+    def __init__(self, Table table, bint pooled, Py_ssize_t most_entries):
+        cdef Py_ssize_t n_states = table.rows.n_states, n_actions = table.rows.n_actions
+        cdef Py_ssize_t s, row, end, size, n_groups = 0
+        self.state, self.group = self.indices(n_states + 1), self.indices(n_states + 1)
+        self.groups = self.indices(table.n_outcomes + 1)
+        self.state[0] = self.group[0] = self.groups[0] = 0
+        for s in range(1, n_states + 1):
+            end = s * n_actions
+            for row in range(end if pooled else end - n_actions + 1, end + 1):
+                if table.rows.start[row] > self.groups[n_groups]:
+                    n_groups += 1
+                    self.groups[n_groups] = table.rows.start[row]
+            size = self.groups[n_groups] - self.first_entry(self.n)
+            if size > most_entries or s == n_states:
+                self.n, self.widest = self.n + 1, max(self.widest, size)
+                self.state[self.n], self.group[self.n] = s, n_groups
+
+    cdef inline Py_ssize_t first_entry(self, Py_ssize_t b) noexcept nogil:
+        return self.groups[self.group[b]]
 
 
 @cython.internal
@@ -34,56 +69,68 @@ cdef class Blocks(Worker):
     cdef const ds_steps* steps
     cdef Draws draws
     cdef Py_ssize_t n_models, n_chunks, n_entries
+    cdef ds_rng rng
     cdef double* weight
     cdef double* shapes
-    cdef double* scratch
+    cdef double* user_weight
+    cdef ds_scratch scratch
 
-    def __init__(self, Draws draws, n_entries, n_models, n_chunks):
+    def __init__(self, Draws draws, Py_ssize_t n_entries, n_models, n_chunks):
+        cdef Py_ssize_t lane, n_users = 0 if draws is None else draws.n_users
         self.steps, self.draws = vector_steps(), draws
         self.n_entries, self.n_models, self.n_chunks = n_entries, n_models, n_chunks
         self.weight = self.doubles(n_entries * DS_LANES)
-        n_users = 0 if draws is None else draws.n_users
-        self.scratch = self.doubles(max(n_entries, n_users) * DS_LANES)
+        self.scratch = ds_scratch(
+            self.doubles(n_entries * DS_LANES), self.indices(2 * n_entries + 1)
+        )
         self.shapes = self.doubles(n_entries * DS_LANES if n_users else 0)
+        self.user_weight = self.doubles((n_users + 1) * DS_LANES)
+        for lane in range(DS_LANES):
+            self.user_weight[lane] = 1  # nobody's
 
     cdef int work(self, Py_ssize_t chunk) noexcept nogil:
         cdef Py_ssize_t block, n_blocks = (self.n_models + DS_LANES - 1) // DS_LANES
         cdef Py_ssize_t first = chunk * n_blocks // self.n_chunks
         for block in range(first, (chunk + 1) * n_blocks // self.n_chunks):
-            self.fill(block)
-            if self.use(block * DS_LANES, min(DS_LANES, self.n_models - block * DS_LANES)) < 0:
+            if self.draws is not None:
+                self.steps.seed(&self.rng, &self.draws.key[0], block)
+                self.steps.exponentials(&self.rng, self.draws.n_users, self.user_weight + DS_LANES)
+            if self.block(block * DS_LANES, min(DS_LANES, self.n_models - block * DS_LANES)) < 0:
                 return -1
             if (self.n_entries > 1000 or block % 64 == 63) and self.stopped():
                 return -1
         return 0
 
-    cdef void fill(self, Py_ssize_t block) noexcept nogil:
-        cdef ds_rng rng
-        cdef Py_ssize_t n_users = self.draws.n_users
-        cdef const double* shape = self.draws.shape
-        self.steps.seed(&rng, &self.draws.key[0], block)
-        if n_users:
-            self.steps.reweigh(&rng, &self.draws.by_user, n_users, self.scratch, self.shapes)
+    cdef void draw(self, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
+        """Put these groups' variates in `weight`."""
+        cdef const int32_t* groups = self.draws.groups
+        cdef const double* shape = self.draws.shape + groups[first]
+        if self.draws.n_users:
+            self.steps.reweigh(
+                &self.draws.by_user, groups[first], groups[end], self.user_weight, self.shapes
+            )
             shape = self.shapes
         self.steps.gammas(
-            &rng, shape, n_users > 0, self.draws.groups, self.draws.n_groups, self.scratch,
+            &self.rng, shape, self.draws.n_users > 0, groups + first, end - first, &self.scratch,
             self.weight,
         )
 
-    cdef int use(self, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+    cdef int block(self, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
         return 0
 
 
 @cython.internal
 cdef class Rows(Blocks):
+    cdef Py_ssize_t n_groups
     cdef const Py_ssize_t[::1] cell
     cdef double[:, ::1] out
 
-    cdef int use(self, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+    cdef int block(self, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
         cdef Py_ssize_t g, e, lane
         cdef double total[DS_LANES]
         cdef const int32_t* groups = self.draws.groups
-        for g in range(self.draws.n_groups):
+        self.draw(0, self.n_groups)
+        for g in range(self.n_groups):
             memset(total, 0, sizeof(total))
             for e in range(groups[g], groups[g + 1]):
                 for lane in range(DS_LANES):
@@ -100,15 +147,14 @@ cdef class Rows(Blocks):
 def dirichlet(const double[::1] shape, const int32_t[::1] groups, cell, key, out, n_threads):
     """Write a draw into each row of `out`. Entry e, whose shape is positive, goes to cell[e]."""
     cdef Draws draws = Draws()
-    draws.key, draws.shape = key, &shape[0]
-    draws.groups, draws.n_groups = &groups[0], len(groups) - 1
+    draws.key, draws.shape, draws.groups = key, &shape[0], &groups[0]
     n_entries = len(shape)
     cost = 2.0 * n_entries * len(out)
     n_chunks = chunk_count(cost, len(out) / DS_LANES)
 
     def make_worker():
         cdef Rows worker = Rows(draws, n_entries, len(out), n_chunks)
-        worker.cell, worker.out = cell, out
+        worker.n_groups, worker.cell, worker.out = len(groups) - 1, cell, out
         return worker
 
     run(make_worker, n_chunks, cost, n_threads)
@@ -119,6 +165,7 @@ cdef class Values(Blocks):
     """Solves each policy in every model; `out` gets all states' values, or their `start` mean."""
 
     cdef Table table
+    cdef Bands bands
     cdef list solvers
     cdef void** solver
     cdef const double[:, ::1] policies
@@ -127,36 +174,52 @@ cdef class Values(Blocks):
     cdef double[:, :, ::1] out
     cdef double least
     cdef bint planned
-    cdef double* centres  # each policy's values by the table's own weights
+    cdef double* centres  # (policies, states)
 
-    cdef void fill(self, Py_ssize_t block) noexcept nogil:
-        cdef Py_ssize_t i, lane, model
-        if self.draws is not None:
-            Blocks.fill(self, block)
-            return
-        memset(self.weight, 0, self.n_entries * DS_LANES * sizeof(double))
-        for lane in range(DS_LANES):
-            model = min(block * DS_LANES + lane, self.n_models - 1)
-            for i in range(self.table.n_steps):
-                if self.table.outcome[i] >= 0:
-                    self.weight[self.table.outcome[i] * DS_LANES + lane] += self.given[model, i]
-
-    cdef int use(self, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
-        cdef Py_ssize_t p
+    cdef int block(self, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+        cdef Py_ssize_t p, b
+        for p in range(0 if self.planned else self.policies.shape[0]):
+            if self.plan(<Solver>self.solver[p], p) < 0:
+                return -1
+        self.planned = True
+        for b in range(self.bands.n):
+            if self.draws is None:
+                self.take_given(first)
+            else:
+                self.draw(self.bands.group[b], self.bands.group[b + 1])
+            for p in range(self.policies.shape[0]):
+                (<Solver>self.solver[p]).assemble(
+                    self.bands.state[b], self.bands.state[b + 1], self.weight, self.least
+                )
         for p in range(self.policies.shape[0]):
             if self.evaluate(<Solver>self.solver[p], p, first, n) < 0:
                 return -1
-        self.planned = True
         return 0
 
-    cdef int solve_centre(self, Solver solver, double* centre) noexcept nogil:
-        cdef Py_ssize_t i
-        for i in range(self.n_entries * DS_LANES):
-            self.scratch[i] = self.table.weight[i // DS_LANES]
-        if solver.solve(self.scratch, self.least, self) < 0:
+    cdef void take_given(self, Py_ssize_t first) noexcept nogil:
+        cdef Py_ssize_t i, lane, model
+        memset(self.weight, 0, self.n_entries * DS_LANES * sizeof(double))
+        for lane in range(DS_LANES):
+            model = min(first + lane, self.n_models - 1)
+            for i in range(self.table.steps.n):
+                if self.table.outcome[i] >= 0:
+                    self.weight[self.table.outcome[i] * DS_LANES + lane] += self.given[model, i]
+
+    cdef int plan(self, Solver solver, Py_ssize_t p) noexcept nogil:
+        """Iteration starts from the values of the table's own weights, which are found here."""
+        cdef Py_ssize_t i, b, first
+        solver.plan(&self.policies[p, 0], self.table.weight)
+        if solver.direct:
+            return 0
+        for b in range(self.bands.n):
+            first = self.bands.first_entry(b)
+            for i in range((self.bands.first_entry(b + 1) - first) * DS_LANES):
+                self.weight[i] = self.table.weight[first + i // DS_LANES]
+            solver.assemble(self.bands.state[b], self.bands.state[b + 1], self.weight, self.least)
+        if solver.solve(self) < 0:
             return -1
         for i in range(solver.pattern.n):
-            centre[i] = solver.value[i * DS_LANES]
+            self.centres[p * self.table.rows.n_states + i] = solver.value[i * DS_LANES]
         return 0
 
     cdef int evaluate(
@@ -165,15 +228,11 @@ cdef class Values(Blocks):
         cdef Py_ssize_t i, lane, state
         cdef double mean[DS_LANES]
         cdef double* centre = self.centres + p * self.table.rows.n_states
-        if not self.planned:
-            solver.plan(&self.policies[p, 0], self.table.weight)
-            if not solver.direct and self.solve_centre(solver, centre) < 0:
-                return -1
         # Starting from the last block's values would tie the result to the threads.
         for i in range(0 if solver.direct else solver.pattern.n):
             for lane in range(DS_LANES):
                 solver.value[i * DS_LANES + lane] = centre[i]
-        if solver.solve(self.weight, self.least, self) < 0:
+        if solver.solve(self) < 0:
             return -1
         memset(mean, 0, sizeof(mean))
         for i in range(solver.pattern.n):
@@ -193,17 +252,20 @@ cdef int run_values(
     Table table, Draws draws, given, policies, double discount, start, bint pooled, out, n_threads,
     bint insist,
 ) except -1:
+    cdef Bands bands = Bands(table, pooled, table.n_outcomes if draws is None else BAND_ENTRIES)
+    if draws is not None:
+        draws.groups = bands.groups
     n_models = out.shape[1]
     cost = 3.0 * (table.n_outcomes + table.rows.n_states) * n_models
     if draws is not None and draws.n_users:
-        cost += 0.1 * table.n_steps * n_models
+        cost += 0.1 * table.steps.n * n_models
     n_chunks = chunk_count(cost, (n_models + DS_LANES - 1) / DS_LANES)
     tolerance = EXACT_TOLERANCE if draws is None else DRAW_TOLERANCE
 
     def make_worker():
-        cdef Values worker = Values(draws, table.n_outcomes, n_models, n_chunks)
+        cdef Values worker = Values(draws, bands.widest, n_models, n_chunks)
         worker.table, worker.policies, worker.start = table, policies, start
-        worker.given, worker.out = given, out
+        worker.bands, worker.given, worker.out = bands, given, out
         worker.centres = worker.doubles(len(policies) * table.rows.n_states)
         worker.least = LEAST_DRAWN_WEIGHT if draws is not None and (discount == 1 or pooled) else 0
         worker.solvers = [
@@ -225,15 +287,9 @@ def sampled_values(
     Table table, user, n_users, key, policies, discount, start, pooled, out, n_threads, insist
 ):
     cdef Draws draws = Draws()
-    cdef Py_ssize_t g, rows_in_group = table.rows.n_actions if pooled else 1
-    cdef int32_t* groups = table.indices(table.n_rows // rows_in_group + 1)
-    draws.key, draws.shape, draws.groups = key, table.weight, groups
-    for g in range(table.n_rows // rows_in_group + 1):
-        if g == 0 or table.rows.start[g * rows_in_group] > groups[draws.n_groups]:
-            draws.n_groups += g > 0
-            groups[draws.n_groups] = table.rows.start[g * rows_in_group]
+    draws.key, draws.shape = key, table.weight
     if user is not None:
-        draws.by_user, draws.n_users = table.by_user(user), n_users + 1
+        draws.by_user, draws.n_users = table.by_user(user), n_users
     run_values(table, draws, None, policies, discount, start, pooled, out, n_threads, insist)
 
 
@@ -246,7 +302,8 @@ cdef class Single(Worker):
     cdef int work(self, Py_ssize_t chunk) noexcept nogil:
         cdef Py_ssize_t i
         self.solver.plan(&self.policy[0], self.solver.table.weight)
-        if self.solver.solve(self.solver.table.weight, 0, self) < 0:
+        self.solver.assemble(0, self.solver.table.rows.n_states, self.solver.table.weight, 0)
+        if self.solver.solve(self) < 0:
             return -1
         for i in range(self.solver.pattern.n):
             self.out[self.solver.pattern.state[i]] = self.solver.value[i]

@@ -8,16 +8,9 @@ cimport cython
 from libc.math cimport INFINITY, NAN, fabs, isnan, log, sqrt
 from libc.string cimport memcpy, memset
 
-from dialstat.kernels._runtime cimport (
-    Worker,
-    chunk_count,
-    round_up,
-    run,
-    slot_count,
-    steps_for,
-    vector_steps,
-)
+from dialstat.kernels._runtime cimport round_up, steps_for, vector_steps
 from dialstat.kernels._steps cimport DS_LANES, DS_PANEL, DS_SCALED
+from dialstat.kernels._threads cimport Worker, chunk_count, run, slot_count
 
 cdef double HALF_LOG_2PI = 0.9189385332046727
 cdef double LARGEST = 1e150

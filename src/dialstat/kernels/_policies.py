@@ -180,7 +180,7 @@ def cross_fit(
             table, discount, user, fold, fold.max() + 1, n_threads, insist
         )
     )
-    return follows.sum(axis=0, dtype=np.int32) / len(fold)
+    return follows.sum(axis=0, dtype=np.min_scalar_type(len(fold))) / len(fold)
 
 
 def sample_policy_values(
@@ -262,7 +262,7 @@ def _users(model: TabularMDP) -> Codes:
 
 
 def _key(rng: Seed) -> NDArray[np.uint64]:
-    return generator(rng).integers(2**64, size=2, dtype=np.uint64)
+    return generator(rng).bit_generator.random_raw(2)
 
 
 def _solve(attempt: Callable[[bool], T]) -> T:

@@ -9,10 +9,10 @@ from libc.math cimport fabs
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy, memset
 
-from dialstat.kernels._runtime cimport Worker, run
 from dialstat.kernels._solver cimport Solver
 from dialstat.kernels._steps cimport ds_table
 from dialstat.kernels._table cimport Table, group_by
+from dialstat.kernels._threads cimport Worker, run
 
 # Relative to the largest value. Actions closer than TIE are equally good.
 cdef double TOLERANCE = 1e-12
@@ -27,6 +27,8 @@ cdef class PolicyIteration(Worker):
     cdef Solver solver
     cdef double discount
     cdef double* weight  # of each outcome
+    cdef double* chance  # of each outcome
+    cdef double* onward  # see `sum_onward`
     cdef double* total  # of each row
     cdef double* mean_reward  # of each row
     cdef double* chosen  # the policy as a matrix
@@ -46,6 +48,8 @@ cdef class PolicyIteration(Worker):
         self.table, self.rows, self.discount = table, table.rows, discount
         self.solver = Solver(table, discount, 1, TOLERANCE, False, insist)
         self.weight = table.weight
+        self.chance = self.doubles(table.n_outcomes)
+        self.onward = self.doubles(table.n_outcomes + 1)
         self.total, self.mean_reward = self.doubles(table.n_rows), self.doubles(table.n_rows)
         self.chosen, self.value = self.doubles(table.n_rows), self.zeros(n + 1) + 1
         self.action, self.bounded_action = self.indices(n), self.indices(n)
@@ -53,7 +57,8 @@ cdef class PolicyIteration(Worker):
         for row in range(table.n_rows):
             self.chosen[row] = 1
         with nogil:
-            self.solver.order(self.chosen, table.weight, False)
+            self.solver.list_edges(self.chosen, table.weight)
+            self.solver.order(False)
         self.order, self.n_active = self.indices(n), self.solver.pattern.n
         memcpy(self.order, self.solver.pattern.state, self.n_active * sizeof(int32_t))
         if discount == 1:
@@ -62,11 +67,8 @@ cdef class PolicyIteration(Worker):
             self.quiet, self.queued = self.indices(table.n_rows), self.indices(n)
             group_by(self.rows.next, table.n_outcomes, n, self.arrival_start, self.arrival)
 
-    cdef int optimise(self, bint lenient, bint warm) noexcept nogil:
-        """With `lenient`, a loop that pays is no error: the search stops short of it.
-
-        With `warm`, start from the last call's values, where that cannot bear on ties.
-        """
+    cdef int optimise(self, bint lenient) noexcept nogil:
+        """Start from `value`. With `lenient`, stop short of a loop that pays, rather than fail."""
         cdef Py_ssize_t n = self.rows.n_states, n_actions = self.rows.n_actions, row, e, s, round
         cdef double total, reward
         for s in range(n):
@@ -79,7 +81,9 @@ cdef class PolicyIteration(Worker):
                 self.total[row] = total
                 if total > 0:
                     self.mean_reward[row], self.action[s] = reward / total, row - s * n_actions
-            if self.action[s] < 0 or not warm or self.discount == 1:
+                for e in range(self.rows.start[row], self.rows.start[row + 1]):
+                    self.chance[e] = self.weight[e] / total if total > 0 else 0
+            if self.action[s] < 0:
                 self.value[s] = 0
         if self.discount == 1:
             self.head_for_an_end()
@@ -111,7 +115,8 @@ cdef class PolicyIteration(Worker):
         cdef Py_ssize_t s
         for s in range(self.solver.pattern.n):
             self.solver.value[s] = self.value[self.solver.pattern.state[s]]
-        if self.solver.solve(self.weight, 0, self) < 0:
+        self.solver.assemble(0, self.rows.n_states, self.weight, 0)
+        if self.solver.solve(self) < 0:
             return -1
         for s in range(self.rows.n_states):
             self.value[s] = 0
@@ -119,24 +124,33 @@ cdef class PolicyIteration(Worker):
             self.value[self.solver.pattern.state[s]] = self.solver.value[s]
         return 0
 
+    cdef inline void sum_onward(self, Py_ssize_t s) noexcept nogil:
+        """Running sums over all of a state's actions: one loop's end is easier to foresee."""
+        cdef Py_ssize_t e, n_actions = self.rows.n_actions, first = self.rows.start[s * n_actions]
+        cdef double total = 0
+        self.onward[first] = 0
+        for e in range(first, self.rows.start[(s + 1) * n_actions]):
+            total += self.chance[e] * self.value[self.rows.next[e]]
+            self.onward[e + 1] = total
+
     cdef inline double worth(self, Py_ssize_t row) noexcept nogil:
-        cdef double onward = 0
-        cdef Py_ssize_t e
-        for e in range(self.rows.start[row], self.rows.start[row + 1]):
-            onward += self.weight[e] * self.value[self.rows.next[e]]
-        return self.mean_reward[row] + self.discount * onward / self.total[row]
+        cdef const int32_t* start = self.rows.start
+        cdef double onward = self.onward[start[row + 1]] - self.onward[start[row]]
+        return self.mean_reward[row] + self.discount * onward
 
     cdef bint improve(self) noexcept nogil:
         """Switch to clearly better actions. If there are none, settle ties and return False."""
         cdef Py_ssize_t n_actions = self.rows.n_actions, i, s, a, sweep, best, n_changes = 0
         cdef double tie = 0, worth, best_worth, own_worth
         cdef int32_t* first_best = self.solver.scratch
+        cdef bint in_turn = self.solver.skimmed  # where states mix fast, only the cache minds
         for s in range(self.rows.n_states):
             tie = max(tie, TIE * fabs(self.value[s]))
         for sweep in range(SWEEPS):
             n_changes = 0
-            for i in range(self.n_active):
-                s, best, best_worth, own_worth = self.order[i], -1, 0, 0
+            for i in range(self.rows.n_states if in_turn else self.n_active):
+                s, best, best_worth, own_worth = i if in_turn else self.order[i], -1, 0, 0
+                self.sum_onward(s)
                 for a in range(n_actions):
                     if self.total[s * n_actions + a] > 0:
                         worth = self.worth(s * n_actions + a)
@@ -144,7 +158,7 @@ cdef class PolicyIteration(Worker):
                             best, best_worth = a, worth
                         if a == self.action[s]:
                             own_worth = worth
-                first_best[i], self.value[s] = best, own_worth
+                first_best[s], self.value[s] = best, own_worth
                 if best_worth > own_worth + tie:
                     self.action[s], self.value[s] = best, best_worth
                     n_changes += 1
@@ -153,7 +167,7 @@ cdef class PolicyIteration(Worker):
             if n_changes == 0:
                 # Undiscounted, an action that ties may be a way of never finishing.
                 for i in range(self.n_active if self.discount < 1 else 0):
-                    self.action[self.order[i]] = first_best[i]
+                    self.action[self.order[i]] = first_best[self.order[i]]
                 return False
         return True
 
@@ -228,7 +242,7 @@ cdef class Whole(PolicyIteration):
         self.action_out, self.value_out = action_out, value_out
 
     cdef int work(self, Py_ssize_t chunk) noexcept nogil:
-        if self.optimise(False, False) < 0:
+        if self.optimise(False) < 0:
             return -1
         memcpy(&self.action_out[0], self.action, self.rows.n_states * sizeof(int32_t))
         memcpy(&self.value_out[0], self.value, self.rows.n_states * sizeof(double))
@@ -244,41 +258,53 @@ cdef class HeldOut(PolicyIteration):
     cdef Py_ssize_t n_folds
     cdef uint8_t[:, ::1] follows
     cdef double* weights  # (folds, outcomes)
-    cdef uint8_t* followed  # (folds, outcomes)
+    cdef int32_t* actions  # (folds, states)
+    cdef double* guess  # the values with nothing held out
+    cdef bint has_guess
 
     def __init__(self, Table table, discount, insist, user, folds, n_folds, follows):
         super().__init__(table, discount, insist)
         self.user, self.folds, self.n_folds, self.follows = user, folds, n_folds, follows
-        limit_cells("the folds", table.n_outcomes * n_folds)
+        limit_cells("the folds", max(table.n_outcomes, table.rows.n_states) * n_folds)
         self.weight = self.doubles(table.n_outcomes)
         self.weights = self.doubles(table.n_outcomes * n_folds)
-        self.followed = <uint8_t*>self.reserve(table.n_outcomes * n_folds)
+        self.actions = self.indices(table.rows.n_states * n_folds)
+        self.guess = self.zeros(table.rows.n_states)
 
     cdef int work(self, Py_ssize_t split) noexcept nogil:
-        cdef Py_ssize_t n_folds = self.n_folds, n_outcomes = self.table.n_outcomes
-        cdef Py_ssize_t i, e, held_out
+        cdef Py_ssize_t n_outcomes = self.table.n_outcomes, n = self.rows.n_states, i, e, held_out
         cdef const int32_t* fold = &self.folds[split, 0]
         cdef const int32_t* user = &self.user[0]
         cdef const int32_t* outcome = self.table.outcome
-        cdef const double* step_weight = &self.table.step_weight[0]
+        cdef const int32_t* state = &self.table.steps.state[0]
+        cdef const int32_t* action = &self.table.steps.action[0]
+        cdef const double* step_weight = &self.table.steps.weight[0]
         cdef double* weights = self.weights
-        cdef uint8_t* followed = self.followed
+        cdef int32_t* actions = self.actions
         cdef uint8_t* follows = &self.follows[split, 0]
-        memset(weights, 0, n_outcomes * n_folds * sizeof(double))
-        for i in range(self.table.n_steps):
+        cdef Py_ssize_t n_steps = self.table.steps.n
+        # Undiscounted, the first guess would bear on ties.
+        if not self.has_guess and self.discount < 1:
+            memcpy(self.weight, self.table.weight, n_outcomes * sizeof(double))
+            if self.optimise(True) < 0:
+                return -1
+            memcpy(self.guess, self.value, n * sizeof(double))
+            self.has_guess = True
+        self.solver.skimmed = False  # what this worker did before must not matter
+        memset(weights, 0, n_outcomes * self.n_folds * sizeof(double))
+        for i in range(n_steps):
             if outcome[i] >= 0:
                 weights[fold[user[i]] * n_outcomes + outcome[i]] += step_weight[i]
-        for held_out in range(n_folds):
+        for held_out in range(self.n_folds):
             # An outcome that only this fold has was summed alike twice, so it leaves exactly 0.
             for e in range(n_outcomes):
                 self.weight[e] = self.table.weight[e] - weights[held_out * n_outcomes + e]
-            if self.optimise(True, held_out > 0) < 0:
+            memcpy(self.value, self.guess, n * sizeof(double))
+            if self.optimise(True) < 0:
                 return -1
-            self.mark_chosen()
-            for e in range(n_outcomes):
-                followed[held_out * n_outcomes + e] = self.chosen[self.table.row[e]] > 0
-        for i in range(self.table.n_steps):
-            follows[i] = outcome[i] >= 0 and followed[fold[user[i]] * n_outcomes + outcome[i]]
+            memcpy(actions + held_out * n, self.action, n * sizeof(int32_t))
+        for i in range(n_steps):
+            follows[i] = (outcome[i] >= 0) & (actions[fold[user[i]] * n + state[i]] == action[i])
         return 0
 
 
@@ -290,10 +316,10 @@ def optimal(Table table, discount, insist):
 
 
 def follows_held_out(Table table, discount, user, folds, n_folds, n_threads, insist):
-    follows = np.zeros((len(folds), table.n_steps), dtype=np.uint8)
+    follows = np.empty((len(folds), table.steps.n), dtype=np.uint8)
     run(
         lambda: HeldOut(table, discount, insist, user, folds, n_folds, follows),
-        len(folds), len(folds) * (2.0 * table.n_steps + 15.0 * n_folds * table.n_outcomes),
+        len(folds), len(folds) * (2.0 * table.steps.n + 15.0 * n_folds * table.n_outcomes),
         n_threads,
     )
     return follows

@@ -11,7 +11,7 @@ from libc.string cimport memcpy, memset
 
 from dialstat.kernels._gaussians cimport Emitter, Gaussians
 from dialstat.kernels._layout cimport Layout, label_marginals, state_marginals
-from dialstat.kernels._runtime cimport Worker, chunk_count, round_up, run, slot_count
+from dialstat.kernels._runtime cimport round_up
 from dialstat.kernels._steps cimport (
     DS_BATCH,
     DS_BEST,
@@ -22,6 +22,7 @@ from dialstat.kernels._steps cimport (
     ds_steps,
     ds_tally,
 )
+from dialstat.kernels._threads cimport Worker, chunk_count, run, slot_count
 
 
 cpdef enum Task:

@@ -1,8 +1,9 @@
 from libc.stdint cimport int32_t
 
-from dialstat.kernels._runtime cimport Buffers, Worker
+from dialstat.kernels._runtime cimport Buffers
 from dialstat.kernels._steps cimport ds_pattern, ds_steps, ds_system
 from dialstat.kernels._table cimport Table
+from dialstat.kernels._threads cimport Worker
 
 
 cdef class Solver(Buffers):
@@ -10,10 +11,10 @@ cdef class Solver(Buffers):
     cdef const ds_steps* steps
     cdef ds_pattern pattern
     cdef ds_system system
-    cdef bint insist, direct
+    cdef bint insist, direct, has_echo
+    cdef bint skimmed  # whether sweeps alone solved the last system
     cdef double tolerance
     cdef Py_ssize_t capacity, loop_size
-    cdef int32_t* position  # of each state among the equations; -1 where its value is 0
     cdef int32_t* loop  # the states of a closed loop that pays
     cdef int32_t* edge_start
     cdef int32_t* edge
@@ -22,13 +23,17 @@ cdef class Solver(Buffers):
     cdef double* ones
     cdef double* duration
 
-    cdef void order(self, const double* policy, const double* weight, bint endless) noexcept nogil
+    cdef bint list_edges(self, const double* policy, const double* weight) noexcept nogil
+    cdef void order(self, bint endless) noexcept nogil
     cdef void place(self, const int32_t* states, Py_ssize_t n, bint endless) noexcept nogil
     cdef void plan(self, const double* policy, const double* weight) noexcept nogil
     cdef void lay_out(self) noexcept nogil
     cdef void order_for_sweeps(self, const double* weight) noexcept nogil
     cdef bint plan_fill(self) noexcept nogil
-    cdef int solve(self, const double* weight, double least, Worker worker) noexcept nogil
+    cdef void assemble(
+        self, Py_ssize_t first, Py_ssize_t end, const double* weight, double least
+    ) noexcept nogil
+    cdef int solve(self, Worker worker) noexcept nogil
     cdef int iterate(self, Worker worker) noexcept nogil
     cdef int converge(
         self, const double* reward, const double* relative, double absolute, double* v,

@@ -23,6 +23,7 @@ cdef enum:  # in `position`, while the states are being ordered
 cdef Py_ssize_t MOST_FILL = 1 << 26
 cdef Py_ssize_t MOST_STEPS = 1500
 cdef double LONGEST_HORIZON = 1e6  # beyond it a small residual no longer proves a small error
+cdef double SURE_DISCOUNT = 0.98  # up to which MOST_STEPS are enough for any model
 cdef double ROUNDING = 1e-14
 cdef double HEAVY = 0.18  # the share of a row that makes an edge worth following
 
@@ -42,12 +43,12 @@ cdef class Solver(Buffers):
         self.table, self.insist, self.tolerance = table, insist, tolerance
         self.steps = vector_steps() if lanes > 1 else scalar_steps()
         self.capacity = min(n * n // 2, MOST_FILL, MOST_FILL if insist else 4 * n_entries + 8 * n)
-        self.position, self.loop = self.indices(n), self.indices(n)
+        self.loop = self.indices(n)
         self.edge_start, self.edge = self.indices(n + 1), self.indices(table.n_outcomes)
         self.scratch = self.indices(5 * n)
         self.pattern = ds_pattern(
             n=0, policy=NULL, discount=discount, pooled=pooled, state=self.indices(n),
-            slot=self.indices(table.n_outcomes),
+            position=<int32_t*>self.zeros(n), slot=self.indices(table.n_outcomes),
             start=self.indices(n + 1), column=self.indices(n_entries),
             lower_start=self.indices(n + 1), lower=self.indices(self.capacity + n),
             upper_start=self.indices(n + 1), upper=self.indices(self.capacity + n),
@@ -55,18 +56,32 @@ cdef class Solver(Buffers):
         self.system = ds_system(
             lanes=lanes, entry=self.doubles(n_entries * lanes), leak=self.doubles(n * lanes),
             reward=self.doubles(n * lanes), upper=self.doubles(self.capacity * lanes),
-            work=self.doubles((4 * n + DS_SLOT_FIRST) * lanes),
+            echo=self.doubles(n), work=self.doubles((4 * n + DS_SLOT_FIRST) * lanes),
         )
         self.value, self.ones = self.zeros(n * lanes), self.doubles(n * lanes)
         self.duration = self.doubles(n * lanes)
         for i in range(n * lanes if discount > 0.999 else 0):
             self.ones[i] = 1
 
-    cdef void order(self, const double* policy, const double* weight, bint endless) noexcept nogil:
-        """List the states so that each strongly connected set follows all it leads to (Tarjan)."""
-        cdef Py_ssize_t n = self.table.rows.n_states, n_actions = self.table.rows.n_actions
-        cdef Py_ssize_t s, row, e, root, target, depth, n_edges = 0, n_open = 0
+    cdef bint list_edges(self, const double* policy, const double* weight) noexcept nogil:
+        """List the outcomes that can occur. Returns whether the same states act as before."""
+        cdef Py_ssize_t n_actions = self.table.rows.n_actions, s, row, e, n_edges = 0
         cdef const int32_t* start = self.table.rows.start
+        cdef bint same = True
+        for s in range(self.table.rows.n_states):
+            self.edge_start[s] = n_edges
+            for row in range(s * n_actions, (s + 1) * n_actions):
+                for e in range(start[row], start[row + 1] if policy[row] > 0 else 0):
+                    self.pattern.slot[e] = DS_SLOT_SELF
+                    self.edge[n_edges] = e
+                    n_edges += weight[e] > 0
+            same &= (n_edges > self.edge_start[s]) == (self.pattern.position[s] >= 0)
+        self.edge_start[self.table.rows.n_states] = n_edges
+        return same
+
+    cdef void order(self, bint endless) noexcept nogil:
+        """List the states so that each strongly connected set follows all it leads to (Tarjan)."""
+        cdef Py_ssize_t n = self.table.rows.n_states, s, e, root, target, depth, n_open = 0
         cdef const int32_t* next_state = self.table.rows.next
         cdef int32_t* rank = self.scratch  # the place on the stack `pending`; -1 before it
         cdef int32_t* lowest = rank + n
@@ -74,15 +89,7 @@ cdef class Solver(Buffers):
         cdef int32_t* path = cursor + n
         cdef int32_t* pending = path + n
         for s in range(n):
-            self.edge_start[s] = cursor[s] = n_edges
-            rank[s] = -1
-            self.position[s] = UNPLACED
-            for row in range(s * n_actions, (s + 1) * n_actions):
-                for e in range(start[row], start[row + 1] if policy[row] > 0 else 0):
-                    self.pattern.slot[e] = DS_SLOT_SELF
-                    self.edge[n_edges] = e
-                    n_edges += weight[e] > 0
-        self.edge_start[n] = n_edges
+            cursor[s], rank[s], self.pattern.position[s] = self.edge_start[s], -1, UNPLACED
         self.pattern.n = self.loop_size = 0
         for root in range(n):
             path[0], depth = root, 0 if rank[root] < 0 else -1
@@ -119,23 +126,28 @@ cdef class Solver(Buffers):
             for k in range(self.edge_start[states[i]], self.edge_start[states[i] + 1]):
                 e = self.edge[k]
                 target = self.table.rows.next[e]
-                closed = closed and target >= 0 and self.position[target] == UNPLACED
+                closed = closed and target >= 0 and self.pattern.position[target] == UNPLACED
                 pays = pays or self.table.rows.reward[e] != 0
         if closed and pays:
             memcpy(self.loop, states, n * sizeof(int32_t))
             self.loop_size = n
         for i in range(n - 1, -1, -1):
-            self.position[states[i]] = -1 if closed else self.pattern.n
+            self.pattern.position[states[i]] = -1 if closed else self.pattern.n
             if not closed:
                 self.pattern.state[self.pattern.n] = states[i]
                 self.pattern.n += 1
 
     cdef void plan(self, const double* policy, const double* weight) noexcept nogil:
-        """Lay out the equations for models whose zero weights are those of `weight`."""
-        self.pattern.policy = policy
-        self.order(policy, weight, self.pattern.discount == 1)
+        """Lay out the equations for models whose zero weights are those of `weight`.
+
+        After a policy that mixed fast, the next most likely will too, in any order.
+        """
+        cdef bint hasty = self.skimmed and self.pattern.discount <= SURE_DISCOUNT
+        self.pattern.policy, self.has_echo = policy, False
+        if not (self.list_edges(policy, weight) and hasty):
+            self.order(self.pattern.discount == 1)
         self.lay_out()
-        self.direct = self.plan_fill()
+        self.direct = not hasty and self.plan_fill()
         if not self.direct and self.system.lanes > 1:  # one system would not repay the effort
             self.order_for_sweeps(weight)
             self.lay_out()
@@ -150,7 +162,7 @@ cdef class Solver(Buffers):
             for k in range(self.edge_start[p.state[i]], self.edge_start[p.state[i] + 1]):
                 e = self.edge[k]
                 target = self.table.rows.next[e]
-                j = self.position[target] if target >= 0 else -1
+                j = self.pattern.position[target] if target >= 0 else -1
                 if j < 0:
                     p.slot[e] = DS_SLOT_END
                 elif j != i:
@@ -168,25 +180,26 @@ cdef class Solver(Buffers):
         cdef Py_ssize_t n = self.pattern.n, n_placed = 0, i, k, e, s, target, depth, best
         cdef int32_t* before = self.scratch
         cdef int32_t* path = before + n
+        cdef int32_t* position = self.pattern.position
         cdef double total, heaviest
         memcpy(before, self.pattern.state, n * sizeof(int32_t))
         for i in range(n):
-            self.position[before[i]] = UNPLACED
+            position[before[i]] = UNPLACED
         for i in range(n):
-            path[0], depth = before[i], 0 if self.position[before[i]] == UNPLACED else -1
+            path[0], depth = before[i], 0 if position[before[i]] == UNPLACED else -1
             while depth >= 0:
                 s, best, total, heaviest = path[depth], -1, 0, 0
-                self.position[s] = ON_PATH
+                position[s] = ON_PATH
                 for k in range(self.edge_start[s], self.edge_start[s + 1]):
                     e = self.edge[k]
                     total, target = total + weight[e], self.table.rows.next[e]
-                    if target >= 0 and self.position[target] == UNPLACED and weight[e] > heaviest:
+                    if target >= 0 and position[target] == UNPLACED and weight[e] > heaviest:
                         best, heaviest = target, weight[e]
                 if heaviest > HEAVY * total:
                     depth += 1
                     path[depth] = best
                 else:
-                    self.position[s], self.pattern.state[n_placed] = n_placed, s
+                    position[s], self.pattern.state[n_placed] = n_placed, s
                     n_placed += 1
                     depth -= 1
 
@@ -229,14 +242,21 @@ cdef class Solver(Buffers):
                 qsort(p.lower + k, n_columns, sizeof(int32_t), ascending)
         return True
 
-    cdef int solve(self, const double* weight, double least, Worker worker) noexcept nogil:
-        """Put the planned policy's values in `value`, which also holds the first guess."""
+    cdef void assemble(
+        self, Py_ssize_t first, Py_ssize_t end, const double* weight, double least
+    ) noexcept nogil:
+        """Make the equations of these states, whose outcomes' weights start at `weight`."""
+        self.steps.assemble(
+            &self.table.rows, &self.pattern, first, end, weight, least, &self.system
+        )
+
+    cdef int solve(self, Worker worker) noexcept nogil:
+        """Put the assembled policy's values in `value`, which also holds the first guess."""
         cdef Py_ssize_t i, first, n = self.pattern.n
         cdef bint finite = True
         if self.loop_size:
             with gil:
                 return worker.fail(self.unbounded())
-        self.steps.assemble(&self.table.rows, &self.pattern, weight, least, &self.system)
         if self.direct:
             for first in range(0, n, 64):
                 self.steps.eliminate(
@@ -264,6 +284,9 @@ cdef class Solver(Buffers):
         if self.insist:
             with gil:
                 return worker.fail(Stalled())
+        if not self.has_echo:  # the first model's serves for those like it
+            self.steps.find_echo(&self.pattern, &self.system)
+            self.has_echo = True
         if discount > 0.999:
             memset(relative, 0, sizeof(relative))
             memset(self.duration, 0, n * lanes * sizeof(double))
@@ -287,6 +310,9 @@ cdef class Solver(Buffers):
     ) noexcept nogil:
         cdef Py_ssize_t size = (self.pattern.start[self.pattern.n] + 1) * self.system.lanes
         cdef Py_ssize_t _, n_steps = max(10, min(150, 200_000_000 // size))
+        self.skimmed = self.steps.skim(&self.pattern, &self.system, reward, relative, absolute, v)
+        if self.skimmed:
+            return 0
         for _ in range(MOST_STEPS // n_steps):
             if self.steps.refine(
                 &self.pattern, &self.system, reward, relative, absolute, n_steps, v

@@ -4,18 +4,25 @@ from libc.stdint cimport int32_t, uint64_t
 
 cdef extern from "dialstat.h" nogil:
     enum:
-        DS_LANES, DS_PANEL, DS_BATCH
+        DS_LANES, DS_TERMS, DS_PANEL, DS_BATCH
         DS_SLOT_END, DS_SLOT_SELF, DS_SLOT_FIRST
         DS_SCALED, DS_LOG, DS_BEST
 
     ctypedef struct ds_rng:
         pass
 
-    ctypedef struct ds_sparse:
-        Py_ssize_t n_rows
+    ctypedef struct ds_scratch:
+        double* value
+        int32_t* index
+
+    ctypedef struct ds_terms:
+        double count[DS_TERMS]
+        int32_t user[DS_TERMS]
+        int32_t entry, continues
+
+    ctypedef struct ds_counts:
         const int32_t* start
-        const int32_t* column
-        const double* value
+        const ds_terms* terms
 
     ctypedef struct ds_table:
         Py_ssize_t n_states, n_actions
@@ -29,6 +36,7 @@ cdef extern from "dialstat.h" nogil:
         double discount
         int pooled
         int32_t* state
+        int32_t* position
         int32_t* slot
         int32_t* start
         int32_t* column
@@ -43,6 +51,7 @@ cdef extern from "dialstat.h" nogil:
         double* leak
         double* reward
         double* upper
+        double* echo
         double* work
 
     ctypedef struct ds_tile:
@@ -79,11 +88,21 @@ cdef extern from "dialstat.h" nogil:
         Py_ssize_t width
 
         void seed(ds_rng*, const uint64_t*, uint64_t) nogil
-        void reweigh(ds_rng*, const ds_sparse*, Py_ssize_t, double*, double*) nogil
-        void gammas(ds_rng*, const double*, int, const int32_t*, Py_ssize_t, double*, double*) nogil
+        void exponentials(ds_rng*, Py_ssize_t, double*) nogil
+        void reweigh(const ds_counts*, Py_ssize_t, Py_ssize_t, const double*, double*) nogil
+        void gammas(
+            ds_rng*, const double*, int, const int32_t*, Py_ssize_t, const ds_scratch*, double*
+        ) nogil
 
-        void assemble(const ds_table*, const ds_pattern*, const double*, double, ds_system*) nogil
+        void assemble(
+            const ds_table*, const ds_pattern*, Py_ssize_t, Py_ssize_t, const double*, double,
+            ds_system*,
+        ) nogil
         void eliminate(const ds_pattern*, ds_system*, Py_ssize_t, Py_ssize_t, double*) nogil
+        void find_echo(const ds_pattern*, ds_system*) nogil
+        int skim(
+            const ds_pattern*, const ds_system*, const double*, const double*, double, double*
+        ) nogil
         int refine(
             const ds_pattern*, ds_system*, const double*, const double*, double, Py_ssize_t, double*
         ) nogil

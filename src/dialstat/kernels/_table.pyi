@@ -7,6 +7,10 @@ from dialstat.kernels._tabular import TabularMDP
 __pyx_capi__: dict[str, object]
 
 @disjoint_base
+class Steps:
+    def __init__(self, model: TabularMDP) -> None: ...
+
+@disjoint_base
 class Table(Buffers):
     def __init__(self, model: TabularMDP, wanted: Floats | None = None) -> None: ...
     def outcomes(self) -> tuple[Codes, Codes, Floats, Floats]: ...

@@ -7,6 +7,8 @@ from libc.math cimport fabs
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
+from dialstat.kernels._steps cimport DS_TERMS, ds_terms
+
 
 cdef void group_by(
     const int32_t* key, Py_ssize_t n, Py_ssize_t n_keys, int32_t* start, int32_t* members
@@ -40,13 +42,8 @@ cdef copied(const void* values, Py_ssize_t n, dtype):
     return result
 
 
-@cython.internal
 cdef class Steps:
     """A model's arrays. They are the user's to change, so their indices are checked at each use."""
-
-    cdef const int32_t[::1] state, action, next_state
-    cdef const double[::1] reward, weight
-    cdef Py_ssize_t n, n_states, n_actions
 
     def __init__(self, model):
         cdef Py_ssize_t i
@@ -56,9 +53,9 @@ cdef class Steps:
         self.state, self.action, self.next_state = model.state, model.action, model.next_state
         self.reward, self.weight, self.n = model.reward, model.weight, len(model.weight)
         self.n_states, self.n_actions = n_states, n_actions
-        if any(
-            len(part) != self.n
-            for part in (model.state, model.action, model.next_state, model.reward)
+        if not (
+            self.n == len(self.state) == len(self.action) == len(self.next_state)
+            == len(self.reward)
         ):
             raise ValueError("model has arrays of unlike lengths")
         for i in range(self.n):
@@ -68,9 +65,6 @@ cdef class Steps:
             )
         if outside:
             raise ValueError("model has a state or an action out of range")
-
-    cdef inline Py_ssize_t row(self, Py_ssize_t i) noexcept nogil:
-        return self.state[i] * self.n_actions + self.action[i]
 
 
 def row_totals(model):
@@ -84,66 +78,97 @@ def row_totals(model):
     return result
 
 
+cdef struct Outcome:
+    int32_t row, next_state
+    double reward
+
+
+@cython.final
+@cython.internal
+cdef class Distinct(Buffers):
+    """Numbers outcomes as they first come. Its hash table grows with them, to stay in the cache."""
+
+    cdef Outcome* found
+    cdef double* weight
+    cdef int32_t* known  # an outcome's number, plus 1
+    cdef Py_ssize_t n
+    cdef int bits, most_bits
+
+    def __init__(self, most):
+        self.found, self.weight = <Outcome*>self.reserve(most * sizeof(Outcome)), self.doubles(most)
+        self.most_bits = (2 * most + 1).bit_length()
+        self.known = self.indices(1LL << self.most_bits)
+        self.resize(min(12, self.most_bits))
+
+    cdef void resize(self, int bits) noexcept nogil:
+        cdef Py_ssize_t e
+        self.bits = bits
+        memset(self.known, 0, sizeof(int32_t) << bits)
+        for e in range(self.n):
+            self.place_of(self.found[e])[0] = e + 1
+
+    cdef inline int32_t* place_of(self, Outcome wanted) noexcept nogil:
+        cdef uint64_t at = fingerprint(wanted.row, wanted.next_state, wanted.reward)
+        cdef const Outcome* other
+        at >>= 64 - self.bits
+        while self.known[at]:
+            other = &self.found[self.known[at] - 1]
+            if (
+                other.row == wanted.row and other.next_state == wanted.next_state
+                and other.reward == wanted.reward
+            ):
+                break
+            at = (at + 1) & ((1ULL << self.bits) - 1)
+        return &self.known[at]
+
+    cdef inline int32_t add(self, Outcome outcome, double weight) noexcept nogil:
+        cdef int32_t* place = self.place_of(outcome)
+        if place[0]:
+            self.weight[place[0] - 1] += weight
+            return place[0] - 1
+        self.found[self.n], self.weight[self.n] = outcome, weight
+        self.n = place[0] = self.n + 1
+        if 4 * self.n > 1LL << self.bits and self.bits < self.most_bits:
+            self.resize(min(self.bits + 2, self.most_bits))
+        return self.n - 1
+
+
 cdef class Table(Buffers):
     """Holds the rows that are positive in `wanted`, or all. Outcomes keep their first order."""
 
     def __init__(self, model, const double[::1] wanted=None):
         cdef Steps steps = Steps(model)
-        cdef Py_ssize_t n = steps.n, found = 0, n_wanted = 0, i, e, row
-        cdef const int32_t* next_state = &steps.next_state[0]
-        cdef const double* reward = &steps.reward[0]
-        cdef const double* weight = &steps.weight[0]
-        cdef Buffers scratch = Buffers()
-        cdef int32_t* listed = scratch.indices(n)
-        cdef int32_t* first_step = scratch.indices(n)
-        cdef int32_t* found_row = scratch.indices(n)
-        self.n_rows, self.n_steps = steps.n_states * steps.n_actions, n
-        self.step_weight = steps.weight
-        self.outcome = <int32_t*>memset(self.indices(n), -1, n * sizeof(int32_t))
+        cdef Distinct distinct = Distinct(steps.n)
+        cdef Py_ssize_t i, e, row
+        self.steps, self.n_rows = steps, steps.n_states * steps.n_actions
+        self.outcome = self.indices(steps.n)
         with nogil:
-            for i in range(n):
-                listed[n_wanted] = i
-                n_wanted += (weight[i] > 0) & (wanted is None or wanted[steps.row(i)] > 0)
+            for i in range(steps.n):
+                row, self.outcome[i] = steps.row(i), -1
+                if steps.weight[i] > 0 and (wanted is None or wanted[row] > 0):
+                    self.outcome[i] = distinct.add(
+                        Outcome(row, steps.next_state[i], steps.reward[i]), steps.weight[i]
+                    )
 
-        cdef int bits = int(2 * n_wanted + 1).bit_length()
-        cdef uint64_t at, mask = (1ULL << bits) - 1
-        cdef int32_t[::1] known = np.zeros(mask + 1, dtype=np.int32)  # an outcome, plus 1
-        with nogil:
-            for i in listed[:n_wanted]:
-                row = steps.row(i)
-                at = fingerprint(row, next_state[i], reward[i]) >> (64 - bits)
-                while known[at]:
-                    e = first_step[known[at] - 1]
-                    if (
-                        found_row[known[at] - 1] == row
-                        and next_state[e] == next_state[i] and reward[e] == reward[i]
-                    ):
-                        break
-                    at = (at + 1) & mask
-                if not known[at]:
-                    first_step[found], found_row[found] = i, row
-                    found += 1
-                    known[at] = found
-                self.outcome[i] = known[at] - 1
-
+        cdef Py_ssize_t n = distinct.n
         cdef int32_t* start = self.indices(self.n_rows + 2)
-        cdef int32_t* order = scratch.indices(found)
-        cdef int32_t* place = found_row
-        cdef int32_t* outcome_next = self.indices(found)
-        cdef double* outcome_reward = self.doubles(found)
-        self.n_outcomes, self.weight, self.row = found, self.zeros(found), self.indices(found)
-        self.rows = ds_table(steps.n_states, steps.n_actions, start, outcome_next, outcome_reward)
+        cdef int32_t* next_state = self.indices(n)
+        cdef double* reward = self.doubles(n)
+        cdef int32_t* order = distinct.indices(n)
+        cdef int32_t* place = distinct.indices(n)
+        self.n_outcomes, self.weight, self.row = n, self.doubles(n), self.indices(n)
+        self.rows = ds_table(steps.n_states, steps.n_actions, start, next_state, reward)
         with nogil:
-            group_by(found_row, found, self.n_rows, start, order)
-            for e in range(found):
-                i = first_step[order[e]]
-                place[order[e]] = e
-                self.row[e] = steps.row(i)
-                outcome_next[e], outcome_reward[e] = next_state[i], reward[i]
-                self.largest_reward = max(self.largest_reward, fabs(reward[i]))
-            for i in listed[:n_wanted]:
-                self.outcome[i] = place[self.outcome[i]]
-                self.weight[self.outcome[i]] += weight[i]
+            for e in range(n):
+                self.row[e] = distinct.found[e].row
+            group_by(self.row, n, self.n_rows, start, order)
+            for e in range(n):
+                i = order[e]
+                place[i], self.row[e], self.weight[e] = e, distinct.found[i].row, distinct.weight[i]
+                next_state[e], reward[e] = distinct.found[i].next_state, distinct.found[i].reward
+                self.largest_reward = max(self.largest_reward, fabs(reward[e]))
+            for i in range(steps.n):
+                self.outcome[i] = -1 if self.outcome[i] < 0 else place[self.outcome[i]]
 
     def outcomes(self):
         """The row, next state, reward and weight of each outcome."""
@@ -153,22 +178,28 @@ cdef class Table(Buffers):
             copied(self.rows.reward, n, np.float64), copied(self.weight, n, np.float64),
         )
 
-    cdef ds_sparse by_user(self, const int32_t[::1] user) except *:
-        """Weights by outcome and user. Column 0 is for user -1, who is nobody."""
+    cdef ds_counts by_user(self, const int32_t[::1] user) except *:
+        """Weights by outcome and user. Users count from 1, as -1 is nobody."""
+        cdef Buffers scratch = Buffers()
         cdef int32_t* start = self.indices(self.n_outcomes + 2)
-        cdef int32_t* column = self.indices(self.n_steps)
-        cdef double* value = self.doubles(self.n_steps)
-        cdef Py_ssize_t e, k = 0, step, n = 0
+        cdef int32_t* steps = scratch.indices(self.steps.n)
+        cdef ds_terms* terms = <ds_terms*>self.reserve(
+            (self.steps.n // DS_TERMS + self.n_outcomes) * sizeof(ds_terms)
+        )
+        cdef Py_ssize_t e, k = 0, n = 0, term, last
         with nogil:
-            group_by(self.outcome, self.n_steps, self.n_outcomes, start, column)
+            group_by(self.outcome, self.steps.n, self.n_outcomes, start, steps)
             for e in range(self.n_outcomes):
-                start[e] = n
+                start[e], term, last = n, DS_TERMS - 1, -1
                 while k < start[e + 1]:
-                    step = column[k]
+                    if user[steps[k]] + 1 != last:
+                        term, last = (term + 1) % DS_TERMS, user[steps[k]] + 1
+                        if term == 0:
+                            memset(&terms[n], 0, sizeof(ds_terms))
+                            terms[n].entry, terms[n].continues = e, n > start[e]
+                            n += 1
+                        terms[n - 1].user[term] = last
+                    terms[n - 1].count[term] += self.steps.weight[steps[k]]
                     k += 1
-                    if n == start[e] or column[n - 1] != user[step] + 1:
-                        column[n], value[n] = user[step] + 1, 0
-                        n += 1
-                    value[n - 1] += self.step_weight[step]
             start[self.n_outcomes] = n
-        return ds_sparse(self.n_outcomes, start, column, value)
+        return ds_counts(start, terms)

@@ -11,6 +11,7 @@ from dialstat import kernels
 from dialstat.kernels import TabularMDP
 from dialstat.kernels._checks import Codes, Floats
 from dialstat.kernels._tabular import END, MAX_ROWS
+from dialstat.kernels._tallies import leads, surprise_moments
 from dialstat.mdp._log import Log
 from dialstat.mdp._states import Coding
 
@@ -69,15 +70,6 @@ class Evidence:
         return self.steps.merged()
 
     @cached_property
-    def state(self) -> NDArray[np.intp]:
-        """Of each outcome, in the type that NumPy indexes with."""
-        return self.outcomes.state.astype(np.intp)
-
-    @cached_property
-    def row(self) -> NDArray[np.intp]:
-        return self.outcomes.row.astype(np.intp)
-
-    @cached_property
     def counts(self) -> Floats:
         return self.outcomes.totals()
 
@@ -92,14 +84,9 @@ class Evidence:
             return None
         return int(np.count_nonzero(np.bincount(self.steps.user)))
 
-    def surprises(self, values: Floats, discount: float) -> Floats:
-        """How much more each outcome returns than its state is worth."""
-        onward = np.append(discount * values, 0).take(self.outcomes.next_state)
-        return self.outcomes.reward + onward - values.take(self.state)
-
-    def by_state(self, values: Floats) -> Floats:
-        """The weighted sum, over each state's outcomes."""
-        return sums(self.state, values * self.outcomes.weight, self.steps.n_states)
+    def expected(self, values: Floats) -> float:
+        """The states' values, weighted by the starts. BLAS would leave its threads spinning."""
+        return float((self.start * values).sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,8 +112,9 @@ def sums(group: NDArray[np.integer], values: Floats, n_groups: int) -> Floats:
 
 
 def draw_folds(n_users: int, rng: np.random.Generator) -> Codes:
-    folds = np.arange(n_users, dtype=np.int32) % N_FOLDS
-    return rng.permuted(np.tile(folds, (N_SPLITS, 1)), axis=1)
+    folds = np.empty((N_SPLITS, n_users), dtype=np.intp)  # NumPy shuffles this type fastest
+    folds[:] = np.arange(n_users) % N_FOLDS
+    return rng.permuted(folds, axis=1, out=folds).astype(np.int32)
 
 
 def fixed_support(evidence: Evidence, policy: Floats) -> Support:
@@ -148,7 +136,9 @@ def learned_support(
     row = steps.row.astype(np.intp)
     kept = kernels.cross_fit(steps, folds, discount=discount, n_threads=n_threads)
     chosen = solution.policy[:, None] == np.arange(steps.n_actions)
-    doubt = np.clip((SURE - _lead(evidence, solution, discount)) / (SURE - TOSS_UP), 0, 1)
+    moments = surprise_moments(evidence.outcomes, solution.values, discount)
+    lead = leads(evidence.counts, moments, solution.policy)
+    doubt = np.minimum(np.maximum((SURE - lead) / (SURE - TOSS_UP), 0), 1)
     # The lead takes later values as known. The folds also feel the noise in those.
     doubt[steps.state[kept != chosen.take(row)]] = 1
     # One fold's liking for a common action must not drown the rare action that was learned.
@@ -156,22 +146,6 @@ def learned_support(
     kept *= np.minimum(1, MOST_RIVAL_WEIGHT * own_count / counts).take(row)
     hoped = chosen * (HOPE_COUNT / counts + HOPE_SHARE * doubt[:, None])
     return Support(kept, doubt, hoped)
-
-
-def _lead(evidence: Evidence, solution: kernels.Solution, discount: float) -> Floats:
-    """By how many standard errors each state's action beats its nearest rival."""
-    counts, gap = evidence.counts, -evidence.surprises(solution.values, discount)
-    row, weighted, n = evidence.row, evidence.outcomes.weight * gap, np.maximum(counts, 1)
-    mean = np.bincount(row, weighted, counts.size).reshape(counts.shape) / n
-    squares = np.bincount(row, weighted * gap, counts.size).reshape(counts.shape)
-    # One more observation, as varied as the whole state, keeps a row of like outcomes honest.
-    overall = squares.sum(axis=1, keepdims=True) / n.sum(axis=1, keepdims=True)
-    error = (np.maximum(squares - n * mean**2, 0) + overall) / n**2
-    states = np.arange(len(counts))
-    lead = mean / np.sqrt(error + error[states, solution.policy, None] + 1e-300)
-    lead[(counts == 0) | (overall == 0)] = np.inf
-    lead[states, solution.policy] = np.inf
-    return lead.min(axis=1)
 
 
 def dealt(evidence: Evidence, rng: np.random.Generator) -> Evidence:

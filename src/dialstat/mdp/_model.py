@@ -98,7 +98,7 @@ class PolicyModel:
     @property
     def in_sample_ecr(self) -> float:
         """The expected cumulative reward by the counts that chose the policy. It is optimistic."""
-        return float(self._evidence.start @ self._solution.values)
+        return self._evidence.expected(self._solution.values)
 
     def act(self, state: Any, *, fallback: Any = _RAISE) -> Any:
         """The action for a mapping from feature to value.

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +12,7 @@ from dialstat import kernels
 from dialstat.kernels import TabularMDP
 from dialstat.kernels._checks import Codes, Floats
 from dialstat.kernels._tabular import END
+from dialstat.kernels._tallies import joined, shared_out, surprise_moments
 from dialstat.mdp._evidence import Evidence, Support, sums
 from dialstat.mdp._interval import bounds
 
@@ -36,7 +36,10 @@ def pooled_chain(evidence: Evidence, kept: Floats) -> TabularMDP:
 
 
 def _as_chain(steps: TabularMDP) -> TabularMDP:
-    return replace(steps, n_actions=1, action=np.zeros_like(steps.action))
+    only = np.zeros(len(steps.action), dtype=np.int32)
+    return TabularMDP(
+        steps.n_states, 1, steps.state, only, steps.next_state, steps.reward, steps.weight
+    )
 
 
 def chain_values(chain: TabularMDP, discount: float) -> Floats:
@@ -56,16 +59,14 @@ def occupancy(chain: TabularMDP, start: Floats, discount: float) -> Floats:
 
 
 def row_variances(evidence: Evidence, support: Support, discount: float) -> Floats:
-    """Each (state, action) row's part of the variance of the pooled chain's value."""
+    """Each (state, action) row's part in the variance of the pooled chain's value, up to scale."""
     chain = pooled_chain(evidence, support.kept)
     pooled = replace(evidence, steps=replace(evidence.steps, weight=chain.weight))
     leverage = occupancy(chain, evidence.start, discount) ** 2
     leverage *= 1 + _extra_variance([support], pooled.visits)
     leverage /= np.maximum(pooled.visits * (pooled.visits + 1), 1)
-    squares = (
-        pooled.outcomes.weight * pooled.surprises(chain_values(chain, discount), discount) ** 2
-    )
-    return sums(pooled.row, leverage[pooled.state] * squares, evidence.counts.size)
+    squares = surprise_moments(pooled.outcomes, chain_values(chain, discount), discount)[1]
+    return (leverage[:, None] * squares).ravel()
 
 
 def pooled_draws(
@@ -110,8 +111,10 @@ def _policies(evidence: Evidence, supports: Sequence[Support], discount: float) 
     """
     taken = np.zeros((len(supports), evidence.steps.n_states + 1, N_PARTS))
     for p in range(len(supports)):
-        taken[p, :, [COMMON, COMMON + 1 + p]] = 1
-    idle = np.array([_idle(evidence.steps, s.kept) for s in supports if discount == 1])
+        taken[p, :, COMMON] = taken[p, :, COMMON + 1 + p] = 1
+    if discount < 1:
+        return taken
+    idle = np.array([_idle(evidence.steps, s.kept) for s in supports])
     if not idle.any():
         return taken
     resting = taken.copy()
@@ -135,40 +138,36 @@ def _weighted_steps(
     n, bare = steps.n_states, evidence.start_user is None
     kept = [support.kept * steps.weight for support in supports]
     n_kept = np.minimum.reduce([sums(steps.state, weight, n) for weight in kept])
-    pieces: list[tuple[NDArray[Any], ...]] = []
+    pieces: list[tuple[TabularMDP, int, Floats, Codes | int]] = []
 
     def add(source: TabularMDP, weights: list[Floats], user: Codes | int) -> None:
         if len(weights) == 2:
             common = np.minimum(*weights)
             weights = [common, weights[0] - common, weights[1] - common]
-        for part, weight in enumerate(weights):
-            rows = (weight > 0).nonzero()[0]
-            state = source.state.take(rows)
-            pieces.append((
-                state,
-                np.full_like(state, part),
-                source.next_state.take(rows),
-                source.reward.take(rows),
-                weight.take(rows) * scale.take(state),
-                np.full_like(state, user) if isinstance(user, int) else user.take(rows),
-            ))  # fmt: skip
+        pieces.extend((source, part, weight, user) for part, weight in enumerate(weights))
 
     # Reweighting users gives the variance once, and the Dirichlet draw adds the extra. Bare
     # counts have no users, so there the draw gives both.
-    scale = 1 / (_extra_variance(supports, n_kept) + bare)
+    scale = np.ones(n + 1)
+    scale[:n] /= _extra_variance(supports, n_kept) + bare
     add(outcomes, [_prior(evidence, n_kept, discount, rng)], PRIOR)
-    add(outcomes, [s.hoped.take(evidence.row) * outcomes.weight for s in supports], HOPE)
+    add(outcomes, [s.hoped.take(outcomes.row) * outcomes.weight for s in supports], HOPE)
     add(steps, kept, NOBODY if bare or steps.user is None else _teams(steps.user))
     if evidence.start_user is not None:
-        first, zeros = evidence.start_state, np.zeros_like(evidence.start_state)
+        first = evidence.start_state
         starts = evidence.start_weight * max(1, len(first) / SMALL_SAMPLE)
-        user = _teams(evidence.start_user)
-        pieces.append((zeros + n, zeros, first, np.zeros(len(first)), starts, user))
+        openings = _unpaid(np.full_like(first, n), first, n + 1)
+        add(openings, [starts], _teams(evidence.start_user))
     if discount == 1:
         acting = np.flatnonzero(evidence.visits).astype(np.int32)
-        zeros = np.zeros_like(acting)
-        pieces.append((acting, zeros + REST, zeros + END, 0.0 * zeros, zeros + 1.0, zeros + NOBODY))
-    return TabularMDP(n + 1, N_PARTS, *map(np.concatenate, zip(*pieces, strict=True)))
+        rests = _unpaid(acting, np.full_like(acting, END), n)
+        pieces.append((rests, REST, 1 / scale[acting], NOBODY))
+    return TabularMDP(n + 1, N_PARTS, *joined(pieces, scale))
+
+
+def _unpaid(state: Codes, next_state: Codes, n_states: int) -> TabularMDP:
+    zeros = np.zeros(len(state))
+    return TabularMDP(n_states, 1, state, zeros.astype(np.int32), next_state, zeros, zeros)
 
 
 def _teams(users: Codes) -> Codes:
@@ -193,14 +192,11 @@ def _prior(evidence: Evidence, n_kept: Floats, discount: float, rng: np.random.G
     Where the kept steps outweigh it by far, a few outcomes drawn at random stand for them all.
     That adds a four-hundredth to the variance, and spares every draw most of its entries.
     """
-    state, mass = evidence.state, _pseudo_counts(evidence, n_kept, discount)
-    shares = evidence.outcomes.weight / evidence.visits.take(state)
+    outcomes, mass = evidence.outcomes, _pseudo_counts(evidence, n_kept, discount)
     wanted = np.ceil(400 * mass**2 / (n_kept + mass))
     # Undiscounted, an outcome left out might be the only way out of a loop.
-    few = (2 * wanted < np.bincount(state, minlength=len(mass))) & (discount < 1)
-    atoms = (wanted * few).take(state)
-    hits = np.diff(np.floor((shares * atoms).cumsum() + rng.uniform(0.001, 0.999)), prepend=0)
-    return mass.take(state) * np.divide(hits, atoms, out=shares, where=atoms > 0)
+    few = (2 * wanted < np.bincount(outcomes.state, minlength=len(mass))) & (discount < 1)
+    return shared_out(outcomes, evidence.visits, mass, wanted * few, rng.uniform(0.001, 0.999))
 
 
 def _pseudo_counts(evidence: Evidence, n_kept: Floats, discount: float) -> Floats:
@@ -208,14 +204,13 @@ def _pseudo_counts(evidence: Evidence, n_kept: Floats, discount: float) -> Float
 
     A state's kurtosis is about the number of steps between such outcomes.
     """
-    surprises = evidence.surprises(chain_values(_as_chain(evidence.outcomes), discount), discount)
-    squares = (surprises / max(abs(surprises).max(), 1e-300)) ** 2
+    logged = _as_chain(evidence.outcomes)
+    _, squares, fourths = surprise_moments(logged, chain_values(logged, discount), discount)[..., 0]
     # What is only rounding has no kurtosis worth the name.
-    spread = evidence.by_state(squares) + 1e-20
-    kurtosis = np.maximum(evidence.visits * evidence.by_state(squares**2) / spread**2, 1)
+    kurtosis = np.maximum(evidence.visits * fourths / (squares + 1e-20) ** 2, 1)
     wanted = kurtosis / 2.5 / (1 + (n_kept / (3 * kurtosis)) ** 2)
     # One outlier can make the kurtosis as large as the log, and must not outweigh the evidence.
-    return PSEUDO_COUNT * np.clip(wanted, 1, np.maximum(25, np.sqrt(n_kept)))
+    return PSEUDO_COUNT * np.minimum(np.maximum(wanted, 1), np.maximum(25, np.sqrt(n_kept)))
 
 
 def _widened(samples: Floats, n_users: int | None) -> Floats:
@@ -225,4 +220,4 @@ def _widened(samples: Floats, n_users: int | None) -> Floats:
     factor = special.stdtrit(n_users - 1, 0.975) / special.ndtri(0.975)
     factor *= np.sqrt((n_users + 1) / (n_users - 1))
     least, centre, most = bounds(samples, 1)
-    return np.clip(centre + factor * (samples - centre), least, most)
+    return np.minimum(np.maximum(centre + factor * (samples - centre), least), most)

@@ -159,5 +159,5 @@ def _gains(
                 _pooled.chain_values(_pooled.pooled_chain(evidence, share), discount)
                 for share in (rival, kept)
             )
-        gains.append(float(evidence.start @ (new - old)))
+        gains.append(evidence.expected(new - old))
     return gains

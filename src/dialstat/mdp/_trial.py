@@ -75,7 +75,7 @@ class Trial:
         if choice("method", method, *LEAST_USERS) == "crossfit":
             return Interval.of(self._pooled_draws([candidate], draws), level, method)
         samples, values = self._dirichlet_draws(candidate, draws, self.evidence.start)
-        return Interval.of(samples, level, method, float(self.evidence.start @ values))
+        return Interval.of(samples, level, method, self.evidence.expected(values))
 
     def difference(self, first: Candidate, second: Candidate, level: float, draws: int) -> Interval:
         return Interval.of(self._pooled_draws([first, second], draws), level, "crossfit")
@@ -165,7 +165,7 @@ class Trial:
         if candidate.learner is None:
             chain = _pooled.pooled_chain(evidence, fixed_support(evidence, matrix).kept)
             visits = _pooled.occupancy(chain, evidence.start, self.discount) * (evidence.visits > 0)
-            if (share := visits @ untried / visits.sum()) > MOST_UNSUPPORTED:
+            if (share := (visits * untried).sum() / visits.sum()) > MOST_UNSUPPORTED:
                 raise TooLittleData(
                     f"the log cannot judge policy: in {share:.0%} of its turns it gives no action, "
                     "or one never logged in that state, above all in "

@@ -1,0 +1,150 @@
+/* Solve the Bellman equations by iteration, a model in each lane. */
+#include "systems.h"
+
+/* Row i of a Gauss-Seidel sweep over x, in place. Returns the old value less the new. */
+INLINE vec relax(const ds_pattern *pattern, const double *entry, ptrdiff_t i, vec reward, double *x,
+                 ptrdiff_t lanes, ptrdiff_t lane) {
+    const int32_t *column = pattern->column;
+    ptrdiff_t k = pattern->start[i], end = pattern->start[i + 1];
+    vec old = load(AT(x, i)), sum[2] = {reward, splat(0)};
+    for (; k + 1 < end; k += 2) {
+        sum[0] += load(AT(entry, k)) * load(AT(x, column[k]));
+        sum[1] += load(AT(entry, k + 1)) * load(AT(x, column[k + 1]));
+    }
+    if (k < end)
+        sum[0] += load(AT(entry, k)) * load(AT(x, column[k]));
+    store(AT(x, i), sum[0] + sum[1]);
+    return old - (sum[0] + sum[1]);
+}
+
+/* Zero in lanes that have finished or broken down, which leaves them as they are. */
+INLINE vec ratio(vec a, vec b, bits done) {
+    return pick(done | at_most(vabs(b), splat(0)), splat(0), a / b);
+}
+
+typedef struct {
+    vec worst, sum; /* of the falls */
+    vec largest;    /* of the values */
+} swept;
+
+/* A whole sweep. How far each value fell goes to `falls`, unless that is NULL. */
+INLINE swept sweep(const ds_pattern *pattern, const double *entry, const double *reward, double *v,
+                   double *falls, ptrdiff_t lanes, ptrdiff_t lane) {
+    swept result = {splat(0), splat(0), splat(0)};
+    for (ptrdiff_t i = 0; i < pattern->n; i++) {
+        vec fall = relax(pattern, entry, i, load(AT(reward, i)), v, lanes, lane);
+        if (falls)
+            store(AT(falls, i), fall);
+        result.worst = vmax(result.worst, vabs(fall));
+        result.sum += fall;
+        result.largest = vmax(result.largest, vabs(load(AT(v, i))));
+    }
+    result.worst += 0.0 * result.sum; /* vmax drops a NaN */
+    return result;
+}
+
+/* Find the echo in the first lane's model: what a sweep leaves of an error common to all values,
+ * if they fall by 1 in sum. */
+static void find_echo(const ds_pattern *pattern, ds_system *system) {
+    const ptrdiff_t lanes = lanes_of(system), lane = 0;
+    double *x = system->work;
+    vec removed = splat(0);
+    for (ptrdiff_t i = 0; i < pattern->n; i++)
+        store(AT(x, i), splat(1));
+    for (ptrdiff_t i = 0; i < pattern->n; i++)
+        removed += relax(pattern, system->entry, i, splat(0), x, lanes, lane);
+    double scale = first_lane(removed) > 0 ? 1 / first_lane(removed) : 0;
+    for (ptrdiff_t i = 0; i < pattern->n; i++)
+        system->echo[i] = scale * *AT(x, i);
+}
+
+/* Where states mix fast, sweeps soon remove every error but one that is common to all the values.
+ * The sum of the falls measures that one, so its echo can be taken off.
+ *
+ * Goes on while it gains more than BiCGSTAB would. Returns 1 once a sweep moves no value by more
+ * than `absolute` plus `relative` (one a lane) times the largest value. */
+static int skim(const ds_pattern *shared, const ds_system *system, const double *reward,
+                const double *relative, double absolute, double *v) {
+    const ds_pattern pattern = *shared;
+    const ptrdiff_t lanes = lanes_of(system);
+    const double *entry = system->entry, *echo = system->echo;
+    for (ptrdiff_t lane = 0; lane < lanes; lane += W)
+        for (vec allowed = splat(INFINITY);;) {
+            swept last = sweep(&pattern, entry, reward, v, NULL, lanes, lane);
+            bits done = at_most(last.worst, absolute + load(relative + lane) * last.largest);
+            if (all(done))
+                break;
+            if (!all(done | below(last.worst, allowed)))
+                return 0;
+            allowed = vmin(0.45 * allowed, 3.0 * last.worst);
+            for (ptrdiff_t i = 0; i < pattern.n; i++)
+                add_to(AT(v, i), -echo[i] * last.sum);
+        }
+    return 1;
+}
+
+/* BiCGSTAB's shadow vector. The usual choice, the first residual, breaks down when it is sparse. */
+INLINE double shadow(ptrdiff_t i) { return (uint32_t)(i + 1) * 2654435761u * 0x1p-32; }
+
+/* Improve v by up to n_steps of BiCGSTAB, preconditioned by Gauss-Seidel. Returns as `skim`. */
+static int refine(const ds_pattern *shared, ds_system *system, const double *reward,
+                  const double *relative, double absolute, ptrdiff_t n_steps, double *v) {
+    const ds_pattern pattern = *shared;
+    const ptrdiff_t lanes = lanes_of(system), n = pattern.n;
+    const double *entry = system->entry;
+    double *r = system->work, *p = r + n * lanes, *ap = p + n * lanes, *x = ap + n * lanes;
+    const vec zero = splat(0);
+    int converged = 1;
+    for (ptrdiff_t lane = 0; lane < lanes; lane += W) {
+        swept first = sweep(&pattern, entry, reward, v, r, lanes, lane);
+        bits done = at_most(first.worst, absolute + load(relative + lane) * first.largest);
+        if (all(done))
+            continue;
+        converged = 0;
+        /* r is the residual, negated, of the values before the sweep. In units of its largest
+         * entry, products neither overflow nor vanish. */
+        vec unit = first.worst, scale = ratio(splat(-1), unit, done), rho = zero;
+        for (ptrdiff_t i = 0; i < n; i++) {
+            vec residual = scale * load(AT(r, i));
+            add_to(AT(v, i), pick(done, zero, load(AT(r, i))));
+            store(AT(r, i), residual);
+            store(AT(p, i), residual);
+            store(AT(x, i), residual);
+            rho += shadow(i) * residual;
+        }
+        /* Large systems are bound by memory, so each pass does all that it can. */
+        for (ptrdiff_t step = 0; step < n_steps && !all(done); step++) {
+            vec along = zero, cross = zero, square = zero, shadow_ar = zero;
+            for (ptrdiff_t i = 0; i < n; i++) {
+                store(AT(ap, i), relax(&pattern, entry, i, zero, x, lanes, lane));
+                along += shadow(i) * load(AT(ap, i));
+            }
+            vec alpha = ratio(rho, along, done);
+            for (ptrdiff_t i = 0; i < n; i++)
+                store(AT(x, i), load(AT(r, i)) - alpha * load(AT(ap, i)));
+            for (ptrdiff_t i = 0; i < n; i++) {
+                vec s = load(AT(x, i)), ar = relax(&pattern, entry, i, zero, x, lanes, lane);
+                cross += ar * s;
+                square += ar * ar;
+                shadow_ar += shadow(i) * ar;
+            }
+            vec omega = ratio(cross, square, done), beta = ratio(-shadow_ar, along, done);
+            vec worst = zero, largest = zero;
+            rho = zero;
+            for (ptrdiff_t i = 0; i < n; i++) {
+                vec s = load(AT(r, i)) - alpha * load(AT(ap, i));
+                vec residual = s - omega * (s - load(AT(x, i)));
+                vec direction = residual + beta * (load(AT(p, i)) - omega * load(AT(ap, i)));
+                add_to(AT(v, i), unit * (alpha * load(AT(p, i)) + omega * s));
+                store(AT(r, i), residual);
+                store(AT(p, i), direction);
+                store(AT(x, i), direction);
+                rho += shadow(i) * residual;
+                worst = vmax(worst, vabs(residual));
+                largest = vmax(largest, vabs(load(AT(v, i))));
+            }
+            done |= at_most(unit * worst, 0.9 * (absolute + load(relative + lane) * largest));
+        }
+    }
+    return converged;
+}

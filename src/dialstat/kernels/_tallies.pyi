@@ -1,0 +1,13 @@
+from collections.abc import Sequence
+
+from dialstat.kernels._checks import Codes, Floats
+from dialstat.kernels._tabular import TabularMDP
+
+def surprise_moments(model: TabularMDP, values: Floats, discount: float) -> Floats: ...
+def leads(counts: Floats, moments: Floats, policy: Codes) -> Floats: ...
+def shared_out(
+    model: TabularMDP, visits: Floats, mass: Floats, atoms: Floats, offset: float
+) -> Floats: ...
+def joined(
+    pieces: Sequence[tuple[TabularMDP, int, Floats, Codes | int]], scale: Floats
+) -> tuple[Codes, Codes, Codes, Floats, Floats, Codes]: ...

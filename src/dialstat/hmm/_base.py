@@ -1,10 +1,10 @@
 """What the two estimators share: reading rows, restarts, and the mixtures' attributes."""
 
 import warnings
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable
 from copy import deepcopy
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -19,11 +19,20 @@ from dialstat.hmm._covariances import Kind, kind_named, variance_units
 from dialstat.hmm._em import Data, Fit, baum_welch
 from dialstat.hmm._sequences import Sequences
 from dialstat.kernels import Chain, Mixtures
-from dialstat.kernels._checks import Floats, count, generator, limit_cells, numbers, real
+from dialstat.kernels._checks import Floats, Snapshot, count, generator, limit_cells, numbers, real
 
 MAX_STATES = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    covariance_type: str
+    arrays: Snapshot
+    model: tuple[Chain, Mixtures]
+
+
 # Kept apart from the estimators, so that predicting changes nothing in them.
-_PREPARED: WeakKeyDictionary[Any, tuple[Any, tuple[Chain, Mixtures]]] = WeakKeyDictionary()
+_PREPARED: WeakKeyDictionary[Any, Prepared] = WeakKeyDictionary()
 
 
 class MixtureHMM(BaseEstimator):
@@ -57,15 +66,15 @@ class MixtureHMM(BaseEstimator):
     def _resumes(self) -> bool:
         return self.warm_start and hasattr(self, "means_")
 
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
+    def _all_or_nothing(self, fit: Callable[..., None], *arguments: Any) -> Self:
         """A fit that fails, or is interrupted, leaves the model as it was."""
-        before = dict(vars(self))
+        before = vars(self).copy()
         try:
-            yield
+            fit(*arguments)
         except BaseException:
             self.__dict__ = before
             raise
+        return self
 
     def _rows(
         self, X: Any, lengths: ArrayLike | None, *, fitting: bool = False
@@ -77,13 +86,26 @@ class MixtureHMM(BaseEstimator):
                 "lengths is missing: this model was fitted on separate sequences, and does not "
                 "assume that X is a single one. If it is, pass lengths=[len(X)]"
             )
-        table, features = X, self._features(X, reset=fitting and not self._resumes)
-        sequences = Sequences.of(
-            table if isinstance(table, pd.DataFrame) else features, self.sequence, lengths
-        )
+        reset = fitting and not self._resumes
+        if reset or not self._is_plain(X):
+            table, features = X, self._features(X, reset=reset)
+            table = table if isinstance(table, pd.DataFrame) else features
+        else:
+            table = features = numbers("X", X)
+        sequences = Sequences.of(table, self.sequence, lengths)
         if fitting:
             self.needs_lengths_ = bounded
         return sequences.gather(features), sequences
+
+    def _is_plain(self, X: Any) -> bool:
+        """Whether scikit-learn's checks, which outlast a small call, would find nothing to say."""
+        return (
+            type(X) is np.ndarray
+            and X.shape[1:] == (getattr(self, "n_features_in_", None),)
+            and X.size > 0
+            and X.dtype.kind in "fiub"
+            and not hasattr(self, "feature_names_in_")
+        )
 
     def _features(self, X: Any, *, reset: bool) -> Floats:
         if isinstance(X, pd.DataFrame):
@@ -97,11 +119,6 @@ class MixtureHMM(BaseEstimator):
                         f"X must hold numbers, but the columns {text} do not all. If one marks "
                         "the sequences, name it with sequence="
                     ) from None
-        elif not hasattr(self, "feature_names_in_") and isinstance(X, np.ndarray):
-            # scikit-learn's checks take longer than scoring a small input.
-            known = not reset and getattr(self, "n_features_in_", None)
-            if X.ndim == 2 and X.dtype.kind in "fiub" and len(X) and X.shape[1] == known:
-                return numbers("X", X)
         if np.ma.is_masked(X):
             X = numbers("X", X)
         return validate_data(
@@ -113,14 +130,14 @@ class MixtureHMM(BaseEstimator):
 
     def _model(self) -> tuple[Chain, Mixtures]:
         """The parameters as the kernels take them, made anew only if the user changed any."""
+        known = _PREPARED.get(self)
+        if known and known.covariance_type == self.covariance_type and known.arrays.matches(self):
+            return known.model
         if not hasattr(self, "means_"):
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
-        arrays = [np.asarray(getattr(self, name)) for name in self._PARAMETERS]
-        key = self.covariance_type, [(a.shape, a.dtype, a.tobytes()) for a in arrays]
-        known = _PREPARED.get(self)
-        if known is None or known[0] != key:
-            known = _PREPARED[self] = key, (deepcopy(self._chain()), self._mixtures())
-        return known[1]
+        model = deepcopy(self._chain()), self._mixtures()
+        _PREPARED[self] = Prepared(self.covariance_type, Snapshot(self, self._PARAMETERS), model)
+        return model
 
     def _mixtures(self) -> Mixtures:
         means = numbers("means_", self.means_, 3)
@@ -132,6 +149,7 @@ class MixtureHMM(BaseEstimator):
         data: Data,
         n_states: int,
         start: Callable[[Kind, Floats, np.random.Generator], Fit],
+        resume: Callable[[Mixtures], Fit],
     ) -> Fit:
         """Run Baum-Welch from each start, keep the best, and set the shared attributes."""
         kind, n_iter = kind_named(self.covariance_type), count("n_iter", self.n_iter, 0)
@@ -140,14 +158,14 @@ class MixtureHMM(BaseEstimator):
         shape = (n_states, count("n_mix", self.n_mix, 1, MAX_STATES), n_features)
         limit_cells("the covariances", 16 * n_states * shape[1] * n_features ** (1 + kind.full))
         floor = real("min_covar", self.min_covar, 1e-12, 1e6) * variance_units(data.X)
-        if self._resumes and np.shape(self.means_) != shape:
-            raise ValueError(
-                f"warm_start needs means_ of shape {shape}, but it has {np.shape(self.means_)}"
-            )
-        rng = generator(0 if self._resumes else self.random_state, "random_state")
+        if self._resumes:
+            starts: Iterable[Fit] = [resume(self._resumed_mixtures(kind, floor, shape))]
+        else:
+            rng = generator(self.random_state, "random_state")
+            starts = (start(kind, floor, rng) for _ in range(n_init))
         best = None
-        for _ in range(1 if self._resumes else n_init):
-            fit = baum_welch(start(kind, floor, rng), data, kind, floor, n_iter, tol)
+        for fit in starts:
+            baum_welch(fit, data, kind, floor, n_iter, tol)
             # A gain of mere rounding must not choose between two orders of the same states.
             if best is None or (n_iter and fit.history[-1] > best.history[-1] + 1e-6):
                 best = fit
@@ -157,7 +175,7 @@ class MixtureHMM(BaseEstimator):
                 f"{type(self).__name__} did not converge in n_iter={n_iter} steps: "
                 "raise n_iter or tol",
                 ConvergenceWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
         self.weights_, self.means_ = best.mixtures.weights, best.mixtures.means
         self.covars_ = kind.compact(best.mixtures.covariances)
@@ -165,10 +183,9 @@ class MixtureHMM(BaseEstimator):
         self.converged_ = best.converged
         return best
 
-    def _resumed_mixtures(self, kind: Kind, floor: Floats) -> Mixtures:
+    def _resumed_mixtures(self, kind: Kind, floor: Floats, shape: tuple[int, ...]) -> Mixtures:
         """The present mixtures, raised to the floor so that the first step cannot lose."""
-        means = numbers("means_", self.means_, 3)
-        covariances = kind.expand(self.covars_, means.shape)
-        return Mixtures(
-            self.weights_, means, kind.estimate(covariances, np.ones(means.shape[:2]), floor)
-        )
+        means = numbers("means_", self.means_)
+        if means.shape != shape:
+            raise ValueError(f"warm_start needs means_ of shape {shape}, but it has {means.shape}")
+        return Mixtures(self.weights_, means, kind.floored(kind.expand(self.covars_, shape), floor))

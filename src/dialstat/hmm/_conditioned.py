@@ -14,7 +14,7 @@ from dialstat import kernels
 from dialstat.hmm._base import MAX_STATES, MixtureHMM
 from dialstat.hmm._classifier import SequenceClassifierMixin
 from dialstat.hmm._covariances import KINDS, Kind
-from dialstat.hmm._em import Data, Fit, Prior, distributions
+from dialstat.hmm._em import Data, Fit, Prior
 from dialstat.hmm._labels import count_label_chain, decide, encode_labels, label_shares
 from dialstat.hmm._sampling import sample_frames, sample_path
 from dialstat.hmm._sequences import Sequences
@@ -31,6 +31,7 @@ from dialstat.kernels._checks import (
     real,
     sequence_lengths,
 )
+from dialstat.kernels._estimates import distributions
 
 PLAIN = {"n_components": "labels", "covariance_type": "shared"}
 FREE = {"covariance_type": "diag"}
@@ -145,9 +146,7 @@ class ConditionedHMM(SequenceClassifierMixin, MixtureHMM):
 
     def fit(self, X: Any, y: Any, lengths: ArrayLike | None = None) -> Self:
         """Fit by Baum-Welch, given each row's label; NaN or None where it has none."""
-        with self._all_or_nothing():
-            self._fit_best_form(X, y, lengths)
-        return self
+        return self._all_or_nothing(self._fit_best_form, X, y, lengths)
 
     def _fit_best_form(self, X: Any, y: Any, lengths: ArrayLike | None) -> None:
         rows, sequences = self._rows(X, lengths, fitting=True)
@@ -192,10 +191,11 @@ class ConditionedHMM(SequenceClassifierMixin, MixtureHMM):
         hidden = label_chain if labels.min() < 0 else ()
         learned = None if uniform or not hidden else shares
 
+        def resume(mixtures: Mixtures) -> Fit:
+            chain = Chain(self.startprob_, self.transmat_, *hidden)
+            return Fit(chain, mixtures, self._prior(learned))
+
         def start(kind: Kind, floor: Floats, rng: np.random.Generator) -> Fit:
-            if self._resumes:
-                chain = Chain(self.startprob_, self.transmat_, *hidden)
-                return Fit(chain, self._resumed_mixtures(kind, floor), self._prior(learned))
             found = clustered(data, n_labels, seeds, self.n_mix, kind, floor, rng)
             visits, steps = found.visits, found.steps
             allowed = seeds if self.n_components == "labels" else np.ones_like(seeds)
@@ -208,7 +208,7 @@ class ConditionedHMM(SequenceClassifierMixin, MixtureHMM):
             )
             return Fit(chain, found.mixtures, self._prior(learned))
 
-        fit = self._train(data, seeds.shape[1], start)
+        fit = self._train(data, seeds.shape[1], start, resume)
         self.class_prior_ = shares
         self.startprob_, self.transmat_ = _smoothed_starts(fit), fit.chain.transitions
         if fit.chain.label_start is not None and fit.chain.label_transitions is not None:
@@ -219,41 +219,39 @@ class ConditionedHMM(SequenceClassifierMixin, MixtureHMM):
     def predict_proba(self, X: Any, lengths: ArrayLike | None = None) -> Floats:
         """The probability of each of `classes_` at each row."""
         kernel = kernels.filter_labels if self.decoder == "filter" else kernels.smooth_labels
-        rows, sequences, options = self._inputs(X, lengths)
-        return sequences.scatter(kernel(self._chain(), rows, **options).labels)
+        chain, rows, sequences, options = self._inputs(X, lengths)
+        return sequences.scatter(kernel(chain, rows, **options).labels)
 
     def predict(self, X: Any, lengths: ArrayLike | None = None) -> NDArray[Any]:
         """Each row's label, by `decoder` and `balance`."""
         if self.decoder != "viterbi":
             probabilities = self.predict_proba(X, lengths)
             return self.classes_[decide(probabilities, self.class_prior_, self.balance)]
-        rows, sequences, options = self._inputs(X, lengths)
-        path = kernels.decode_labels(self._chain(), rows, **options)
+        chain, rows, sequences, options = self._inputs(X, lengths)
+        path = kernels.decode_labels(chain, rows, **options)
         return self.classes_[sequences.scatter(path.labels)]
 
     def log_likelihood(self, X: Any, y: Any = None, lengths: ArrayLike | None = None) -> float:
         """log p(X | y) over all the sequences, or without y, log p(X)."""
-        rows, sequences, options = self._inputs(X, lengths)
+        chain, rows, sequences, options = self._inputs(X, lengths)
         if y is None:
-            return float(kernels.log_likelihood(self._chain(), rows, **options).sum())
+            return float(kernels.log_likelihood(chain, rows, **options).sum())
         labels = sequences.gather(encode_labels(y, len(rows), self.classes_)[0])
         if labels.min() >= 0:
             given = Chain(self.startprob_, self.transmat_)
             return float(kernels.log_likelihood(given, rows, labels=labels, **options).sum())
-        joint = kernels.log_likelihood(self._chain(), rows, labels=labels, **options)
+        joint = kernels.log_likelihood(chain, rows, labels=labels, **options)
         blank = np.zeros((len(rows), self.startprob_.shape[1]))
-        alone = kernels.log_likelihood(
-            self._chain(), blank, labels=labels, lengths=sequences.lengths
-        )
+        alone = kernels.log_likelihood(chain, blank, labels=labels, lengths=sequences.lengths)
         return float(joint.sum() - alone.sum())
 
     def sequence_proba(self, X: Any, lengths: ArrayLike | None = None) -> Floats:
         """(sequences, L) probabilities of the labels, if each sequence keeps one throughout."""
-        rows, _, options = self._inputs(X, lengths)
+        chain, rows, _, options = self._inputs(X, lengths)
         densities = kernels.gmm_log_density(options.pop("mixtures"), rows, n_threads=self.n_threads)
         scores = np.column_stack([
             kernels.log_likelihood(Chain(start, steps), densities, **options)
-            for start, steps in zip(self.startprob_, self.transmat_, strict=True)
+            for start, steps in zip(chain.start, chain.transitions, strict=True)
         ])  # fmt: skip
         if (impossible := np.isneginf(scores).all(axis=1)).any():
             raise ValueError(f"sequence {impossible.argmax()} is impossible under every label")
@@ -316,12 +314,12 @@ class ConditionedHMM(SequenceClassifierMixin, MixtureHMM):
 
     def _inputs(
         self, X: Any, lengths: ArrayLike | None
-    ) -> tuple[Floats, Sequences, dict[str, Any]]:
-        _, mixtures = self._model()
+    ) -> tuple[Chain, Floats, Sequences, dict[str, Any]]:
+        chain, mixtures = self._model()
         self._settings()
         rows, sequences = self._rows(X, lengths)
         options = {"lengths": sequences.lengths, "mixtures": mixtures, "n_threads": self.n_threads}
-        return rows, sequences, options
+        return chain, rows, sequences, options
 
     def _settings(self) -> bool:
         """Check this class's own settings. Returns whether the label chain is uniform."""

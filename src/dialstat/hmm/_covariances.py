@@ -6,7 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dialstat.kernels._checks import Floats, choice, numbers, shaped
+from dialstat.kernels._estimates import quartile_variances
 from dialstat.kernels._gaussians import positive_definite
+
+GOLDEN_STEPS = np.arange(256) * 0.6180339887498949 % 1  # these fall in step with no period
 
 
 @dataclass(frozen=True)
@@ -22,25 +25,31 @@ class Kind:
     def expand(self, covars: ArrayLike, means_shape: tuple[int, ...]) -> Floats:
         """From the shape of `covars_` to one covariance a component."""
         compact, shape = numbers("covars_", covars), self.shape(means_shape)
-        shaped("covars_", compact, tuple(n for i, n in enumerate(shape) if i not in self.common))
         if not self.common:
+            shaped("covars_", compact, shape)
             return compact
+        shaped("covars_", compact, tuple(n for i, n in enumerate(shape) if i not in self.common))
         return np.broadcast_to(np.expand_dims(compact, self.common), shape)
 
     def compact(self, covariances: Floats) -> Floats:
+        if not self.common:
+            return covariances
         return covariances[tuple(0 if i in self.common else slice(None) for i in range(3))].copy()
 
-    def estimate(self, scatter: Floats, count: Floats, floor: Floats) -> Floats:
-        """The likeliest covariances of this kind that are at least diag(floor)."""
-        shape, count = scatter.shape, count.reshape(count.shape + (1,) * (1 + self.full))
-        if self.common:
-            scatter = scatter.mean(axis=self.common, keepdims=True)
-            count = count.mean(axis=self.common, keepdims=True)
+    def estimate(self, covariances: Floats, count: Floats, floor: Floats) -> Floats:
+        """The likeliest of this kind, given each component's own and the weight behind it."""
+        if not self.common:
+            return self.floored(covariances, floor)
+        count = count.reshape(count.shape + (1,) * (1 + self.full))
+        pooled = (covariances * count).mean(axis=self.common, keepdims=True)
+        pooled /= count.mean(axis=self.common, keepdims=True)
+        return np.broadcast_to(self.floored(pooled, floor), covariances.shape)
+
+    def floored(self, covariances: Floats, floor: Floats) -> Floats:
+        """The likeliest covariances that are at least diag(floor)."""
         if self.full:
-            floored = _floor_eigenvalues(scatter / count, floor)
-        else:
-            floored = np.maximum(scatter / count, floor.min() if self.common else floor)
-        return np.broadcast_to(floored, shape) if self.common else floored
+            return _floor_eigenvalues(covariances, floor)
+        return np.maximum(covariances, floor.min() if self.common else floor)
 
     def n_parameters(self, means_shape: tuple[int, ...]) -> int:
         n = int(np.prod([n for i, n in enumerate(means_shape) if i not in self.common]))
@@ -61,7 +70,7 @@ def kind_named(covariance_type: str) -> Kind:
 
 
 def _floor_eigenvalues(covariances: Floats, floor: Floats) -> Floats:
-    stack = np.ascontiguousarray(covariances).reshape(-1, len(floor), len(floor))
+    stack = np.array(covariances, order="C").reshape(-1, len(floor), len(floor))
     low = ~positive_definite(stack - np.diag(floor))
     if low.any():
         units = np.outer(np.sqrt(floor), np.sqrt(floor))
@@ -74,13 +83,11 @@ def _floor_eigenvalues(covariances: Floats, floor: Floats) -> Floats:
 
 def variance_units(X: Floats) -> Floats:
     """The square of each column's spread, judged by quartiles so that outliers have no say."""
-    golden_steps = np.arange(256) * 0.6180339887498949 % 1  # these fall in step with no period
-    sample = np.sort(X[(golden_steps * len(X)).astype(np.intp)].T if len(X) > 256 else X.T)
-    n_seen, columns = np.isfinite(sample).sum(axis=1), np.arange(X.shape[1])
-    with np.errstate(invalid="ignore", over="ignore"):  # the kernels name any infinite value
-        spread = (sample[columns, 3 * n_seen // 4] - sample[columns, n_seen // 4]) / 1.349
-        for column in np.flatnonzero(~((spread > 0) & (spread < 1e150))):
-            seen = X[abs(X[:, column]) <= 1e150, column]
-            varies = len(seen) and np.ptp(seen) > 0
-            spread[column] = seen.std() if varies else abs(seen).max(initial=1)
-    return np.maximum(spread**2, 1e-290)
+    sample = (X[(GOLDEN_STEPS * len(X)).astype(np.intp)] if len(X) > 256 else X).T.copy()
+    sample.sort()
+    variances, flat = quartile_variances(sample)
+    for column in flat:
+        seen = X[abs(X[:, column]) <= 1e150, column]  # the kernels name any larger value
+        varies = len(seen) and np.ptp(seen) > 0
+        variances[column] = max((seen.std() if varies else abs(seen).max(initial=1)) ** 2, 1e-290)
+    return variances

@@ -10,13 +10,14 @@ from scipy.optimize import quadratic_assignment
 from dialstat import kernels
 from dialstat.hmm._base import MAX_STATES, MixtureHMM
 from dialstat.hmm._covariances import Kind, kind_named
-from dialstat.hmm._em import Data, Fit, distributions
+from dialstat.hmm._em import Data, Fit
 from dialstat.hmm._sampling import sample_frames, sample_path
 from dialstat.hmm._sequences import Sequences
 from dialstat.hmm._start import Flags, Start, clustered
 from dialstat.hmm._stream import Stream
 from dialstat.kernels import Chain, Mixtures
 from dialstat.kernels._checks import Floats, choice, count, generator, limit_cells, numbers, shaped
+from dialstat.kernels._estimates import distributions, total
 
 T = TypeVar("T")
 
@@ -127,19 +128,15 @@ class GMMHMM(MixtureHMM):
 
     def fit(self, X: Any, lengths: ArrayLike | None = None) -> Self:
         """Fit by Baum-Welch. The second argument is `lengths`, as in hmmlearn: there is no y."""
-        with self._all_or_nothing():
-            self._fit(X, lengths)
-        return self
+        return self._all_or_nothing(self._fit, X, lengths)
 
     def _fit(self, X: Any, lengths: ArrayLike | None) -> None:
         n_states = count("n_components", self.n_components, 1, MAX_STATES)
         rows, sequences = self._rows(X, lengths, fitting=True)
         data = Data(rows, sequences.lengths, None, self.n_threads)
-        may_start, may_follow = self._allowed(n_states)
 
         def start(kind: Kind, floor: Floats, rng: np.random.Generator) -> Fit:
-            if self._resumes:
-                return Fit(self._chain(), self._resumed_mixtures(kind, floor))
+            may_start, may_follow = self._allowed(n_states)
             seeds = np.ones((1, n_states), dtype=bool)
             found = clustered(data, 1, seeds, self.n_mix, kind, floor, rng)
             if self.topology is not None:
@@ -147,17 +144,20 @@ class GMMHMM(MixtureHMM):
             steps = distributions(found.steps + 0.1, may_follow)
             return Fit(Chain(distributions(found.visits + 1, may_start), steps), found.mixtures)
 
-        chain = self._train(data, n_states, start).chain
+        def resume(mixtures: Mixtures) -> Fit:
+            return Fit(self._chain(), mixtures)
+
+        chain = self._train(data, n_states, start, resume).chain
         self.startprob_, self.transmat_ = chain.start[0], chain.transitions[0]
 
     def score(self, X: Any, lengths: ArrayLike | None = None) -> float:
         """The log-likelihood of all the sequences."""
-        return float(self._infer(kernels.log_likelihood, X, lengths)[0].sum())
+        return total(self._infer(kernels.log_likelihood, X, lengths)[0])
 
     def score_samples(self, X: Any, lengths: ArrayLike | None = None) -> tuple[float, Floats]:
         """The log-likelihood, and `predict_proba`."""
         result, sequences = self._infer(kernels.forward_backward, X, lengths)
-        return float(result.log_likelihood.sum()), sequences.scatter(result.states)
+        return total(result.log_likelihood), sequences.scatter(result.states)
 
     def predict_proba(self, X: Any, lengths: ArrayLike | None = None) -> Floats:
         """The probability of each state at each row, given the row's whole sequence."""
@@ -173,12 +173,11 @@ class GMMHMM(MixtureHMM):
         if choice("algorithm", algorithm, "viterbi", "map") == "map":
             beliefs = self.predict_proba(X, lengths)
             return float(beliefs.max(axis=1).sum()), beliefs.argmax(axis=1)
-        path, sequences = self._infer(kernels.viterbi, X, lengths)
-        return float(path.log_probability.sum()), sequences.scatter(path.states.astype(np.intp))
+        return self._best_path(X, lengths)
 
     def predict(self, X: Any, lengths: ArrayLike | None = None) -> NDArray[np.intp]:
         """The states of the likeliest path."""
-        return self.decode(X, lengths)[1]
+        return self._best_path(X, lengths)[1]
 
     def stream(self) -> Stream:
         """Follow one live sequence: a row in, the states' probabilities out."""
@@ -212,13 +211,19 @@ class GMMHMM(MixtureHMM):
     def _chain(self) -> Chain:
         return Chain(self.startprob_, self.transmat_)
 
+    def _best_path(self, X: Any, lengths: ArrayLike | None) -> tuple[float, NDArray[np.intp]]:
+        path, sequences = self._infer(kernels.viterbi, X, lengths)
+        return total(path.log_probability), sequences.scatter(path.states.astype(np.intp))
+
     def _infer(
         self, kernel: Callable[..., T], X: Any, lengths: ArrayLike | None
     ) -> tuple[T, Sequences]:
         chain, mixtures = self._model()
         rows, sequences = self._rows(X, lengths)
-        options = {"lengths": sequences.lengths, "mixtures": mixtures, "n_threads": self.n_threads}
-        return kernel(chain, rows, **options), sequences
+        result = kernel(
+            chain, rows, lengths=sequences.lengths, mixtures=mixtures, n_threads=self.n_threads
+        )
+        return result, sequences
 
     def _allowed(self, n: int) -> tuple[Flags, Flags]:
         """Which states may start a sequence, and which may follow which."""

@@ -12,7 +12,7 @@ from dialstat._columns import column
 from dialstat.kernels._checks import sequence_lengths
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Sequences:
     """How the rows of a table form sequences. Within one, rows keep the table's order."""
 

@@ -44,8 +44,8 @@ def plain_wins(plain: Any, free: Any, data: Data, classes: NDArray[Any], *, ties
         for train, test in [(0, 1), (1, 0)]:
             model.fit(X[halves[train]], y[halves[train]], lengths[train])
             predicted[halves[test]] = model.predict(X[halves[test]], lengths[test])
-            frames, _, options = model._inputs(X[halves[test]], lengths[test])
-            likelihoods.append(kernels.log_likelihood(model._chain(), frames, **options))
+            chain, frames, _, options = model._inputs(X[halves[test]], lengths[test])
+            likelihoods.append(kernels.log_likelihood(chain, frames, **options))
         table = Agreement.of(classes[labels[rated]], predicted[rated])
         return _jackknife_kappas(table), np.concatenate(likelihoods)
 

@@ -22,7 +22,6 @@ from dialstat.kernels._beliefs import (
     Smoothed,
 )
 from dialstat.kernels._chains import (
-    Chain,
     Filter,
     decode_labels,
     expectations,
@@ -35,7 +34,9 @@ from dialstat.kernels._chains import (
     viterbi,
 )
 from dialstat.kernels._errors import UnboundedError
-from dialstat.kernels._mixtures import Mixtures, Moments, gmm_log_density, gmm_statistics
+from dialstat.kernels._gaussians import Mixtures
+from dialstat.kernels._layout import Chain
+from dialstat.kernels._mixtures import Moments, gmm_log_density, gmm_statistics
 from dialstat.kernels._policies import (
     Solution,
     cross_fit,

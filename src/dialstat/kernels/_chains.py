@@ -1,142 +1,14 @@
 """Inference in hidden Markov models whose start and transitions depend on a label."""
 
-from typing import Any
-
-import numpy as np
 from numpy.typing import ArrayLike
 
-from dialstat.kernels import _online, _recursions
-from dialstat.kernels._beliefs import (
-    Expectations,
-    Filtered,
-    LabelBeliefs,
-    Messages,
-    Path,
-    Smoothed,
-)
-from dialstat.kernels._checks import (
-    Floats,
-    codes,
-    limit_cells,
-    numbers,
-    probabilities,
-    sequence_lengths,
-    shaped,
-)
-from dialstat.kernels._mixtures import Mixtures, Moments, checked_frames
-from dialstat.kernels._recursions import Task
-
-
-class Chain:
-    """The start and transition probabilities of K states, under each of L labels.
-
-    Parameters
-    ----------
-    start : (L, K), or (K,) for one label
-    transitions : (L, K, K), or (K, K). A step uses the matrix of the label that it arrives at
-    label_start : (L,), optional
-    label_transitions : (L, L), optional
-        A Markov chain over the labels. With it likelihoods are p(X, labels), summed over unknown
-        labels; without it they are p(X | labels).
-    """
-
-    def __init__(
-        self,
-        start: ArrayLike,
-        transitions: ArrayLike,
-        label_start: ArrayLike | None = None,
-        label_transitions: ArrayLike | None = None,
-    ) -> None:
-        starts = probabilities("start", start, 1, 2)
-        steps = probabilities("transitions", transitions, 2, 3)
-        shaped("transitions", steps, starts.shape + starts.shape[-1:])
-        self.start = starts.reshape(-1, starts.shape[-1])
-        self.transitions = steps.reshape(*self.start.shape, -1)
-        self.label_start = self.label_transitions = None
-        if (label_start is None) != (label_transitions is None):
-            raise ValueError("label_start and label_transitions must be given together")
-        if label_start is not None and label_transitions is not None:
-            self.label_start = probabilities("label_start", label_start, 1)
-            self.label_transitions = probabilities("label_transitions", label_transitions, 2)
-            shaped("label_start", self.label_start, (self.n_labels,))
-            shaped("label_transitions", self.label_transitions, (self.n_labels,) * 2)
-
-    @property
-    def n_labels(self) -> int:
-        return self.start.shape[0]
-
-    @property
-    def n_states(self) -> int:
-        return self.start.shape[1]
-
-    def __repr__(self) -> str:
-        return f"Chain({self.n_labels} labels, {self.n_states} states)"
-
-
-class _Call:
-    """The checked arguments of one call."""
-
-    def __init__(
-        self,
-        chain: Chain,
-        X: ArrayLike,
-        lengths: ArrayLike | None,
-        labels: ArrayLike | None,
-        mixtures: Mixtures | None,
-        n_threads: int | None,
-    ) -> None:
-        self.chain, self.n_threads = chain, n_threads
-        self.gaussians = _emissions(chain, mixtures)
-        if mixtures is None:
-            self.frames = numbers("X", X, 2)
-            shaped("X, as log-densities,", self.frames, (len(self.frames), chain.n_states))
-        else:
-            self.frames = checked_frames(mixtures, X)
-        self.lengths = sequence_lengths(lengths, len(self.frames))
-        self.labels = None
-        if labels is not None:
-            lowest = 0 if chain.label_transitions is None else -1
-            self.labels = codes("labels", labels, lowest, chain.n_labels, len(self.frames))
-        elif chain.n_labels > 1:
-            _require_label_chain(chain)
-
-    def empty(self, n_columns: int) -> Floats:
-        limit_cells("the result", len(self.frames) * n_columns)
-        return np.empty((len(self.frames), n_columns))
-
-    def run(self, task: Task, **outputs: Any) -> tuple[Any, ...]:
-        return _recursions.recurse(
-            task,
-            self.chain,
-            self.gaussians,
-            self.frames,
-            self.lengths,
-            self.labels,
-            self.n_threads,
-            **outputs,
-        )
-
-    def label_beliefs(self, task: Task) -> LabelBeliefs:
-        _require_label_chain(self.chain)
-        beliefs = self.empty(self.chain.n_labels)
-        return LabelBeliefs(self.run(task, by_label=beliefs)[0], beliefs)
-
-
-def _emissions(chain: Chain, mixtures: Mixtures | None) -> Any:
-    if not isinstance(chain, Chain):
-        raise TypeError(f"chain must be a Chain, got {type(chain).__name__}")
-    if mixtures is None:
-        return None
-    if not isinstance(mixtures, Mixtures) or mixtures._native.n_states != chain.n_states:
-        raise ValueError(
-            f"mixtures must be a Mixtures of {chain.n_states} states, got {mixtures!r}"
-        )
-    return mixtures._native
-
-
-def _require_label_chain(chain: Chain) -> None:
-    if chain.label_transitions is None:
-        raise ValueError("chain needs label_start and label_transitions where labels are unknown")
+from dialstat.kernels._beliefs import Expectations, Filtered, LabelBeliefs, Messages, Path, Smoothed
+from dialstat.kernels._checks import Floats, numbers
+from dialstat.kernels._gaussians import Mixtures
+from dialstat.kernels._layout import Chain
+from dialstat.kernels._mixtures import Moments
+from dialstat.kernels._online import Online
+from dialstat.kernels._recursions import Job
 
 
 def log_likelihood(
@@ -156,7 +28,7 @@ def log_likelihood(
     >>> np.exp(log_likelihood(chain, np.log([[0.2, 0.6], [1.0, 1.0]])))
     array([0.4])
     """
-    return _Call(chain, X, lengths, labels, mixtures, n_threads).run(Task.SCORE)[0]
+    return Job(chain, X, lengths, labels, mixtures, n_threads).score()
 
 
 def forward(
@@ -169,9 +41,7 @@ def forward(
     n_threads: int | None = None,
 ) -> Filtered:
     """Filter the states: alpha, normalised at every step."""
-    call = _Call(chain, X, lengths, labels, mixtures, n_threads)
-    states = call.empty(chain.n_states)
-    return Filtered(call.run(Task.FILTER, states=states)[0], states)
+    return Filtered(*Job(chain, X, lengths, labels, mixtures, n_threads).filter_states())
 
 
 def forward_backward(
@@ -184,10 +54,7 @@ def forward_backward(
     n_threads: int | None = None,
 ) -> Smoothed:
     """Smooth the states, and sum the beliefs in starts and transitions by label."""
-    call = _Call(chain, X, lengths, labels, mixtures, n_threads)
-    states = call.empty(chain.n_states)
-    log_likelihoods, *counts = call.run(Task.SMOOTH, states=states, tally=True)
-    return Smoothed(log_likelihoods, counts[0], counts[1], counts[2], states)
+    return Smoothed(*Job(chain, X, lengths, labels, mixtures, n_threads).smooth_states())
 
 
 def log_messages(
@@ -200,12 +67,7 @@ def log_messages(
     n_threads: int | None = None,
 ) -> Messages:
     """Alpha and beta themselves, for a chain with no label chain."""
-    call = _Call(chain, X, lengths, labels, mixtures, n_threads)
-    if chain.label_transitions is not None:
-        raise ValueError("chain must have no label chain: alpha and beta are given the labels")
-    messages = Messages(call.empty(chain.n_states), call.empty(chain.n_states))
-    call.run(Task.MESSAGES, states=messages.log_alpha, log_beta=messages.log_beta)
-    return messages
+    return Messages(*Job(chain, X, lengths, labels, mixtures, n_threads).messages())
 
 
 def expectations(
@@ -218,9 +80,8 @@ def expectations(
     n_threads: int | None = None,
 ) -> Expectations:
     """The E-step: `forward_backward` and `gmm_statistics` in one pass, keeping no (T, K) array."""
-    call = _Call(chain, checked_frames(mixtures, X), lengths, labels, mixtures, n_threads)
-    log_likelihoods, *counts = call.run(Task.SMOOTH, tally=True, moments=True)
-    return Expectations(log_likelihoods, counts[0], counts[1], counts[2], Moments(*counts[3]))
+    counts, moments = Job(chain, X, lengths, labels, mixtures, n_threads).expectations()
+    return Expectations(*counts, Moments(*moments))
 
 
 def viterbi(
@@ -233,9 +94,7 @@ def viterbi(
     n_threads: int | None = None,
 ) -> Path:
     """The most probable path through the states, and through any labels that are unknown."""
-    call = _Call(chain, X, lengths, labels, mixtures, n_threads)
-    states, path_labels = np.empty((2, len(call.frames)), dtype=np.int32)
-    return Path(call.run(Task.DECODE, paths=(path_labels, states))[0], states, path_labels)
+    return Path(*Job(chain, X, lengths, labels, mixtures, n_threads).decode())
 
 
 def filter_labels(
@@ -248,7 +107,7 @@ def filter_labels(
     n_threads: int | None = None,
 ) -> LabelBeliefs:
     """Beliefs in each step's label, given the steps so far."""
-    return _Call(chain, X, lengths, labels, mixtures, n_threads).label_beliefs(Task.FILTER)
+    return LabelBeliefs(*Job(chain, X, lengths, labels, mixtures, n_threads).label_beliefs(False))
 
 
 def smooth_labels(
@@ -261,7 +120,7 @@ def smooth_labels(
     n_threads: int | None = None,
 ) -> LabelBeliefs:
     """Beliefs in each step's label, given the whole sequence."""
-    return _Call(chain, X, lengths, labels, mixtures, n_threads).label_beliefs(Task.SMOOTH)
+    return LabelBeliefs(*Job(chain, X, lengths, labels, mixtures, n_threads).label_beliefs(True))
 
 
 def decode_labels(
@@ -287,10 +146,7 @@ class Filter:
     """
 
     def __init__(self, chain: Chain, mixtures: Mixtures | None = None) -> None:
-        gaussians = _emissions(chain, mixtures)
-        if chain.n_labels > 1:
-            _require_label_chain(chain)
-        self._online = _online.Online(chain, gaussians)
+        self._online = Online(chain, mixtures)
 
     def update(self, frame: ArrayLike) -> Floats:
         """Beliefs in the labels, or with no label chain in the states, after one more frame.

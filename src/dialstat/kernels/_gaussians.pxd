@@ -1,12 +1,17 @@
-from libc.stdint cimport int32_t
-
+from dialstat.kernels._checks cimport Grid
 from dialstat.kernels._runtime cimport Buffers
-from dialstat.kernels._steps cimport ds_chain, ds_steps, ds_tile
 
 
-cdef class Gaussians(Buffers):
+cdef double HALF_LOG_2PI
+
+cdef double invert_root(double* a, Py_ssize_t n) noexcept nogil
+
+
+cdef class Mixtures(Buffers):
+    cdef readonly object weights, means, covariances
     cdef readonly Py_ssize_t n_states, n_mix, n_features
-    cdef bint full, has_precision
+    cdef readonly bint full
+    cdef bint has_precision
     cdef Py_ssize_t factor_size, moment_size  # of one component
     cdef double cost  # of one frame
     cdef double* mean
@@ -16,32 +21,9 @@ cdef class Gaussians(Buffers):
     cdef double* log_root  # diagonal only
     cdef double* precision  # full only
 
+    cdef int factorise(
+        self, const double* weights, const double* means, const double* covariances
+    ) except -1
+    cdef read_frames(self, X, Grid* grid)
     cdef void find_precision(self) noexcept
-
-
-cdef class Emitter(Buffers):
-    cdef const ds_steps* steps
-    cdef Gaussians gaussians
-    cdef Py_ssize_t capacity, n_states, n_columns, shares_size
-    cdef ds_tile frames, states
-    cdef double padding  # what `states` holds past its last state
-    cdef const double* rows
-    cdef double* shares
-    cdef double* weight
-    cdef double* work
-    cdef bint has_gaps
-    cdef int32_t* gap_start
-    cdef int32_t* gap
-    cdef double* gap_work
-
-    cdef Py_ssize_t load(self, const double* rows, Py_ssize_t n) noexcept nogil
-    cdef bad_value(self, Py_ssize_t first_row, Py_ssize_t cell)
-    cdef void densities(self, double* shares) noexcept nogil
-    cdef void write(self, const ds_chain* chain, double* rows, double* shift) noexcept nogil
-    cdef void add_moments(
-        self, const double* beliefs, Py_ssize_t stride, const double* shares, double* out
-    ) noexcept nogil
-    cdef void fill_gaps(self, Py_ssize_t c, const double* weight, double* out) noexcept nogil
-    cdef double condition(
-        self, Py_ssize_t c, Py_ssize_t t, double weight, double* moments
-    ) noexcept nogil
+    cdef tuple unpack(self, const double* packed)

@@ -1,19 +1,18 @@
-"""Gaussian mixtures over tiles of frames: log-densities and moments, with missing values."""
+"""Gaussian mixtures, one for each state: checked, and factorised for the vector steps."""
 
 import numpy as np
 
-from dialstat.kernels._checks import limit_cells
+from dialstat.kernels._checks import count, shaped
 
-cimport cython
-from libc.math cimport INFINITY, NAN, fabs, isnan, log, sqrt
-from libc.string cimport memcpy, memset
+from libc.math cimport NAN, fabs, isnan, log, sqrt
+from libc.string cimport memcmp, memcpy, memset
 
-from dialstat.kernels._runtime cimport round_up, steps_for, vector_steps
-from dialstat.kernels._steps cimport DS_LANES, DS_PANEL, DS_SCALED
-from dialstat.kernels._threads cimport Worker, chunk_count, run, slot_count
+from dialstat.kernels._checks cimport Grid, cells, read_finite, read_numbers, read_probabilities
+from dialstat.kernels._runtime cimport round_up
+from dialstat.kernels._steps cimport DS_LANES, DS_PANEL
 
 cdef double HALF_LOG_2PI = 0.9189385332046727
-cdef double LARGEST = 1e150
+cdef Py_ssize_t MAX_FEATURES = 100_000
 
 
 cdef double invert_root(double* a, Py_ssize_t n) noexcept nogil:
@@ -58,32 +57,66 @@ def positive_definite(const double[:, :, ::1] matrices):
     return ~np.isnan([invert_root(&work[c, 0, 0], work.shape[1]) for c in range(len(work))])
 
 
-cdef class Gaussians(Buffers):
-    """The components of every state, factorised once."""
+cdef class Mixtures(Buffers):
+    """K mixtures of M Gaussians in D dimensions, checked and factorised once.
 
-    def __init__(
-        self, const double[:, ::1] weights, const double[::1] means, const double[::1] covariances,
-        bint full,
-    ):
-        cdef Py_ssize_t n = weights.shape[0] * weights.shape[1], dim = means.shape[0] // n
+    Parameters
+    ----------
+    weights : (K, M)
+    means : (K, M, D)
+    covariances : (K, M, D) variances, or (K, M, D, D)
+    """
+
+    def __init__(self, weights, means, covariances):
+        cdef Grid share, centre, spread
+        weights = read_probabilities("weights", weights, (2,), &share)
+        means = read_finite("means", means, (3,), -1e150, 1e150, &centre)
+        covariances = read_finite("covariances", covariances, (3, 4), -1e305, 1e305, &spread)
+        if not 1 <= centre.width <= MAX_FEATURES:
+            count("the number of features", centre.width, 1, MAX_FEATURES)
+        if memcmp(centre.shape, share.shape, 2 * sizeof(Py_ssize_t)):
+            shaped("means", means, (*weights.shape, centre.width))
+        if (
+            memcmp(spread.shape, centre.shape, 3 * sizeof(Py_ssize_t))
+            or spread.width != centre.width
+        ):
+            shaped("covariances", covariances, means.shape + (centre.width,) * (spread.ndim - 3))
+        self.weights, self.means, self.covariances = weights, means, covariances
+        self.n_states, self.n_mix, self.n_features = centre.shape[0], centre.shape[1], centre.width
+        self.full = spread.ndim == 4
+        self.factorise(share.values, centre.values, spread.values)
+
+    def __reduce__(self):
+        return Mixtures, (self.weights, self.means, self.covariances)
+
+    def __repr__(self):
+        return (
+            f"Mixtures({self.n_states} states, {self.n_mix} components, "
+            f"{self.n_features} features, {'full' if self.full else 'diagonal'})"
+        )
+
+    cdef int factorise(
+        self, const double* weights, const double* means, const double* covariances
+    ) except -1:
+        cdef bint full = self.full
+        cdef Py_ssize_t n = self.n_states * self.n_mix, dim = self.n_features
+        cdef Py_ssize_t size = n * dim * (dim if full else 1), padded = round_up(dim + 1, DS_PANEL)
         cdef Py_ssize_t c, d, i, panel, end, failed = -1
-        cdef Py_ssize_t padded = round_up(dim + 1, DS_PANEL)
         cdef double log_determinant
         cdef double* root
         cdef double* factor
-        self.n_states, self.n_mix, self.n_features = weights.shape[0], weights.shape[1], dim
-        self.full = full
         self.factor_size = padded * (padded + DS_PANEL) // 2 if full else dim
         self.moment_size = padded * padded if full else round_up(1 + 2 * padded, DS_LANES)
         self.cost = 0.3 * dim + n * (0.5 + (0.012 * dim * dim if full else 0) + 0.04 * dim)
         self.mean, self.constant = self.doubles(n * dim), self.doubles(n)
         self.factor = self.doubles(n * self.factor_size)
-        self.root = self.doubles(covariances.shape[0])
-        self.precision = self.doubles(covariances.shape[0] if full else 0)
+        self.root = self.doubles(size)
+        self.precision = self.doubles(size if full else 0)
         self.log_root = self.doubles(0 if full else n * dim)
+        self.has_precision = False
+        memcpy(self.mean, means, n * dim * sizeof(double))
+        memcpy(self.root, covariances, size * sizeof(double))
         with nogil:
-            memcpy(self.mean, &means[0], n * dim * sizeof(double))
-            memcpy(self.root, &covariances[0], covariances.shape[0] * sizeof(double))
             for c in range(n):
                 factor = self.factor + c * self.factor_size
                 if full:
@@ -104,12 +137,22 @@ cdef class Gaussians(Buffers):
                         log_determinant += self.log_root[c * dim + d]
                 if isnan(log_determinant):
                     failed = c
-                self.constant[c] = log((&weights[0, 0])[c]) - dim * HALF_LOG_2PI - log_determinant
+                self.constant[c] = log(weights[c]) - dim * HALF_LOG_2PI - log_determinant
         if failed >= 0:
             raise ValueError(
                 f"covariances[{failed // self.n_mix}, {failed % self.n_mix}] must be "
                 + ("symmetric and positive-definite" if full else "positive")
             )
+        return 0
+
+    cdef read_frames(self, X, Grid* grid):
+        """Check the shape of X. Its values are checked as they are read."""
+        frames = read_numbers("X", X, (2,), grid)
+        if grid.width != self.n_features:
+            raise ValueError(f"X has {grid.width} features, but the model has {self.n_features}")
+        if grid.size == 0:
+            raise ValueError("X has no rows")
+        return frames
 
     cdef void find_precision(self) noexcept:
         """Only missing values need it. The GIL keeps other threads out meanwhile."""
@@ -126,19 +169,19 @@ cdef class Gaussians(Buffers):
                         precision[i * dim + j] += root[i] * root[j]
         self.has_precision = True
 
-    def unpack(self, moments):
+    cdef tuple unpack(self, const double* packed):
         """Counts, first moments and second moments, from their native layout."""
-        cdef const double[::1] packed = moments
         cdef Py_ssize_t c, i, j, dim = self.n_features, padded = round_up(dim + 1, DS_PANEL)
         cdef Py_ssize_t n = self.n_states * self.n_mix
         cdef const double* source
-        shape = (self.n_states, self.n_mix)
-        counts, firsts = np.empty(shape), np.empty((*shape, dim))
-        seconds = np.empty((*shape, dim, dim) if self.full else (*shape, dim))
-        cdef double[::1] count = counts.ravel(), first = firsts.ravel(), second = seconds.ravel()
+        counts, firsts = np.empty(self.weights.shape), np.empty(self.means.shape)
+        seconds = np.empty(self.covariances.shape)
+        cdef double* total = cells(counts, n)
+        cdef double* first = cells(firsts, n * dim)
+        cdef double* second = cells(seconds, n * dim * (dim if self.full else 1))
         for c in range(n):
             source = &packed[c * self.moment_size]
-            count[c] = source[0]
+            total[c] = source[0]
             for i in range(dim):
                 if self.full:
                     first[c * dim + i] = source[(i + 1) * padded]
@@ -148,250 +191,3 @@ cdef class Gaussians(Buffers):
                 else:
                     first[c * dim + i], second[c * dim + i] = source[1 + 2 * i], source[2 + 2 * i]
         return counts, firsts, seconds
-
-
-cdef class Emitter(Buffers):
-    """One thread's tiles. With no Gaussians, the frames are the states' log-densities already."""
-
-    def __init__(self, Gaussians gaussians, Py_ssize_t n_states, Py_ssize_t most_frames):
-        self.steps, self.gaussians, self.n_states = vector_steps(), gaussians, n_states
-        self.n_columns = n_states if gaussians is None else gaussians.n_features
-        cdef bint full = gaussians is not None and gaussians.full
-        cdef Py_ssize_t dim = self.n_columns, width = round_up(n_states, DS_LANES)
-        # About 32 KiB of frames. The odd stride keeps rows from sharing cache sets.
-        self.capacity = max(128 if full else 32, min(256, 128 // max(dim, width) * 32))
-        self.capacity = min(self.capacity, round_up(most_frames, DS_LANES))
-        cdef Py_ssize_t stride = self.capacity | DS_LANES
-        self.states = ds_tile(self.zeros(width * stride), n_states, 0, stride)
-        if gaussians is None:
-            return
-        self.frames = ds_tile(self.doubles(dim * stride), dim, 0, stride)
-        self.shares_size = n_states * gaussians.n_mix * stride if gaussians.n_mix > 1 else 0
-        self.shares, self.weight = self.doubles(self.shares_size), self.doubles(stride)
-        self.work = self.doubles((dim + DS_PANEL) * max(stride, 4 * DS_LANES) if full else 0)
-        self.gap_start, self.gap = self.indices(stride + 1), self.indices(dim * stride)
-        self.gap_work = self.doubles((dim + 3) * dim if full else 0)
-
-    cdef Py_ssize_t load(self, const double* rows, Py_ssize_t n) noexcept nogil:
-        """Take in up to `capacity` frames. Returns the index of a bad value, or -1."""
-        cdef Py_ssize_t t, d, i, n_gaps = 0, dim = self.n_columns
-        self.rows, self.frames.n_frames, self.states.n_frames = rows, n, n
-        if self.gaussians is None:
-            self.steps.to_tile(rows, dim, &self.states)
-            for i in range(0 if self.steps.within(&self.states, -INFINITY, LARGEST) else n * dim):
-                if not rows[i] <= LARGEST:
-                    return i
-            return -1
-        self.steps.to_tile(rows, dim, &self.frames)
-        self.has_gaps = not self.steps.within(&self.frames, -LARGEST, LARGEST)
-        if not self.has_gaps:
-            return -1
-        self.gap_start[0] = 0
-        for t in range(n):
-            for d in range(dim):
-                if fabs(rows[t * dim + d]) > LARGEST:
-                    return t * dim + d
-                self.gap[n_gaps] = d
-                n_gaps += isnan(rows[t * dim + d]) != 0
-            self.gap_start[t + 1] = n_gaps
-        if self.gaussians.full and not self.gaussians.has_precision:
-            with gil:
-                self.gaussians.find_precision()
-        return -1
-
-    cdef bad_value(self, Py_ssize_t first_row, Py_ssize_t cell):
-        rule = "log-densities must be finite or -inf" if self.gaussians is None else (
-            f"features must be finite (under {LARGEST:g} in size), or NaN where missing"
-        )
-        return ValueError(
-            f"X holds {self.rows[cell]} in row {first_row + cell // self.n_columns}, "
-            f"column {cell % self.n_columns}: {rule}"
-        )
-
-    cdef void densities(self, double* shares) noexcept nogil:
-        """Fill `states` with log-densities, and `shares` with each component's part in them."""
-        if self.gaussians is None:
-            return
-        cdef Py_ssize_t k, m, c, t, n_mix = self.gaussians.n_mix, stride = self.states.stride
-        cdef ds_tile components = ds_tile(NULL, n_mix, self.frames.n_frames, stride)
-        cdef double* out
-        for k in range(self.n_states):
-            components.value = (shares if n_mix > 1 else self.states.value) + k * n_mix * stride
-            for m in range(n_mix):
-                c, out = k * n_mix + m, components.value + m * stride
-                if self.has_gaps:
-                    self.fill_gaps(c, NULL, self.weight)
-                self.steps.log_gaussian(
-                    &self.frames, self.gaussians.mean + c * self.n_columns,
-                    self.gaussians.factor + c * self.gaussians.factor_size, self.gaussians.full,
-                    self.gaussians.constant[c], self.work, out,
-                )
-                for t in range(self.frames.n_frames if self.has_gaps else 0):
-                    out[t] += self.weight[t]
-            if n_mix > 1:
-                self.steps.mix(&components, self.states.value + k * stride)
-
-    cdef void write(self, const ds_chain* chain, double* rows, double* shift) noexcept nogil:
-        """Write the densities as padded rows in the chain's arithmetic, less a `shift` each."""
-        cdef ds_tile padded = self.states
-        cdef double nothing = 0 if chain.mode == DS_SCALED else -INFINITY
-        cdef Py_ssize_t i
-        if chain.mode == DS_SCALED:
-            self.steps.exponentiate(&self.states, shift)
-        else:
-            memset(shift, 0, self.states.n_frames * sizeof(double))
-        if self.padding != nothing:
-            self.padding = nothing
-            for i in range(self.n_states * padded.stride, chain.width * padded.stride):
-                padded.value[i] = nothing
-        padded.n_rows = chain.width
-        steps_for(self.n_states).from_tile(&padded, rows, chain.width)
-
-    cdef void add_moments(
-        self, const double* beliefs, Py_ssize_t stride, const double* shares, double* out
-    ) noexcept nogil:
-        """Add the loaded frames to the moments in `out`, weighted by a row of beliefs each."""
-        cdef Py_ssize_t c, t, n_mix = self.gaussians.n_mix, tile_stride = self.states.stride
-        cdef const double* weight
-        cdef ds_tile tile = self.states
-        cdef const ds_steps* narrow = steps_for(self.n_states)
-        tile.n_rows = min(stride, round_up(self.n_states, narrow.width))
-        narrow.to_tile(beliefs, stride, &tile)
-        self.padding = 0
-        for c in range(self.n_states * n_mix):
-            weight = self.states.value + c // n_mix * tile_stride
-            if n_mix > 1:
-                for t in range(round_up(self.frames.n_frames, self.steps.width)):
-                    self.weight[t] = weight[t] * shares[c * tile_stride + t]
-                weight = self.weight
-            if self.has_gaps:
-                self.fill_gaps(c, weight, out)
-            self.steps.moments(
-                &self.frames, self.gaussians.mean + c * self.n_columns, weight,
-                self.gaussians.full, self.work, out,
-            )
-            out += self.gaussians.moment_size
-
-    cdef void fill_gaps(self, Py_ssize_t c, const double* weight, double* out) noexcept nogil:
-        """Put each missing value at its mean under component c, given the rest of its frame.
-
-        The vector steps then see whole frames. What they lack goes to `out`: without `weight`,
-        a term of each frame's log-density; with it, the spread that belongs in the moments.
-        """
-        cdef Py_ssize_t t, k, d, dim = self.n_columns
-        cdef const double* deviation = self.gaussians.root + c * dim
-        cdef double term
-        for t in range(self.frames.n_frames):
-            term = 0
-            if not self.gaussians.full:
-                for k in range(self.gap_start[t], self.gap_start[t + 1]):
-                    d = self.gap[k]
-                    self.frames.value[d * self.frames.stride + t] = self.gaussians.mean[c * dim + d]
-                    term += self.gaussians.log_root[c * dim + d]
-                    if weight != NULL:
-                        out[2 + 2 * d] += weight[t] * deviation[d] * deviation[d]
-            elif self.gap_start[t] < self.gap_start[t + 1]:
-                term = self.condition(c, t, 0 if weight == NULL else weight[t], out)
-            if weight == NULL:
-                out[t] = term + (self.gap_start[t + 1] - self.gap_start[t]) * HALF_LOG_2PI
-
-    cdef double condition(
-        self, Py_ssize_t c, Py_ssize_t t, double weight, double* moments
-    ) noexcept nogil:
-        """Given the rest, the gaps of frame t are Gaussian with their own block of the precision.
-
-        Returns the log-determinant of their covariance's Cholesky factor.
-        """
-        cdef Py_ssize_t i, j, k, dim = self.n_columns, n = self.gap_start[t + 1] - self.gap_start[t]
-        cdef Py_ssize_t padded = round_up(dim + 1, DS_PANEL)
-        cdef const int32_t* gap = self.gap + self.gap_start[t]
-        cdef const double* mean = self.gaussians.mean + c * dim
-        cdef const double* precision = self.gaussians.precision + c * dim * dim
-        cdef double* centred = self.gap_work
-        cdef double* pull = centred + dim
-        cdef double* offset = pull + dim
-        cdef double* root = offset + dim
-        cdef double total, log_determinant
-        for j in range(dim):
-            centred[j] = self.rows[t * dim + j] - mean[j]
-        for i in range(n):
-            centred[gap[i]] = offset[i] = 0
-        for i in range(n):
-            total = 0
-            for j in range(dim):
-                total += precision[gap[i] * dim + j] * centred[j]
-            pull[i] = total
-            for j in range(n):
-                root[i * n + j] = precision[gap[i] * dim + gap[j]]
-        log_determinant = invert_root(root, n)
-        for k in range(n):
-            total = 0
-            for j in range(k + 1):
-                total += root[k * n + j] * pull[j]
-            for i in range(k + 1):
-                offset[i] -= root[k * n + i] * total
-                for j in range(i + 1 if weight > 0 else 0):
-                    moments[(gap[i] + 1) * padded + gap[j] + 1] += (
-                        weight * root[k * n + i] * root[k * n + j]
-                    )
-        for i in range(n):
-            self.frames.value[gap[i] * self.frames.stride + t] = mean[gap[i]] + offset[i]
-        return -log_determinant
-
-
-@cython.internal
-cdef class Frames(Worker):
-    """Frames with no order: `out` gets their log-densities, or moments weighted by `beliefs`."""
-
-    cdef Emitter emitter
-    cdef const double[:, ::1] frames, beliefs
-    cdef double[:, ::1] out
-    cdef Py_ssize_t n_chunks
-
-    cdef int work(self, Py_ssize_t chunk) noexcept nogil:
-        cdef Py_ssize_t row, bad, n = self.frames.shape[0], size = self.emitter.capacity
-        cdef Py_ssize_t n_tiles = (n + size - 1) // size, tile, n_states = self.emitter.n_states
-        if self.beliefs is not None:
-            memset(&self.out[chunk, 0], 0, self.out.shape[1] * sizeof(double))
-        for tile in range(chunk * n_tiles // self.n_chunks, (chunk + 1) * n_tiles // self.n_chunks):
-            row = tile * size
-            bad = self.emitter.load(&self.frames[row, 0], min(size, n - row))
-            if bad >= 0:
-                with gil:
-                    return self.fail(self.emitter.bad_value(row, bad))
-            if self.beliefs is None or self.emitter.shares_size:
-                self.emitter.densities(self.emitter.shares)
-            if self.beliefs is None:
-                self.emitter.steps.from_tile(&self.emitter.states, &self.out[row, 0], n_states)
-            else:
-                self.emitter.add_moments(
-                    &self.beliefs[row, 0], n_states, self.emitter.shares, &self.out[chunk, 0]
-                )
-            if self.stopped():
-                return -1
-        return 0
-
-
-cdef int run_frames(Gaussians gaussians, frames, beliefs, out, n_chunks, n_threads) except -1:
-    def make_worker():
-        cdef Frames worker = Frames()
-        worker.emitter = Emitter(gaussians, gaussians.n_states, len(frames))
-        worker.frames, worker.beliefs, worker.out, worker.n_chunks = frames, beliefs, out, n_chunks
-        return worker
-
-    return run(make_worker, n_chunks, gaussians.cost * len(frames), n_threads)
-
-
-def log_densities(Gaussians gaussians, frames, n_threads):
-    limit_cells("the result", len(frames) * gaussians.n_states)
-    out = np.empty((len(frames), gaussians.n_states))
-    n_chunks = chunk_count(gaussians.cost * len(frames), len(frames) / 128)
-    run_frames(gaussians, frames, None, out, n_chunks, n_threads)
-    return out
-
-
-def moments(Gaussians gaussians, frames, beliefs, n_threads):
-    size = gaussians.n_states * gaussians.n_mix * gaussians.moment_size
-    slots = np.empty((slot_count(gaussians.cost * len(frames), size), size))
-    run_frames(gaussians, frames, beliefs, slots, len(slots), n_threads)
-    return gaussians.unpack(slots.sum(axis=0))

@@ -4,12 +4,18 @@ from dialstat.kernels._runtime cimport Buffers
 from dialstat.kernels._steps cimport ds_chain, ds_steps
 
 
+cdef class Chain:
+    cdef readonly object start, transitions, label_start, label_transitions
+    cdef readonly Py_ssize_t n_labels, n_states
+
+
 cdef class Layout(Buffers):
     cdef const ds_steps* steps
     cdef ds_chain chain
 
     cdef double* padded(
-        self, const double[:, :, ::1] matrices, Py_ssize_t width, bint flip
+        self, const double* matrix, Py_ssize_t n_matrices, Py_ssize_t n_rows, Py_ssize_t n_columns,
+        Py_ssize_t width, bint flip,
     ) except NULL
 
 

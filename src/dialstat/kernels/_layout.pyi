@@ -1,10 +1,25 @@
-from typing import Any
-
+from numpy.typing import ArrayLike
 from typing_extensions import disjoint_base
 
+from dialstat.kernels._checks import Floats
 from dialstat.kernels._runtime import Buffers
 
-# Used from Cython alone.
+@disjoint_base
+class Chain:
+    start: Floats
+    transitions: Floats
+    label_start: Floats | None
+    label_transitions: Floats | None
+    n_labels: int
+    n_states: int
+    def __init__(
+        self,
+        start: ArrayLike,
+        transitions: ArrayLike,
+        label_start: ArrayLike | None = None,
+        label_transitions: ArrayLike | None = None,
+    ) -> None: ...
+
 @disjoint_base
 class Layout(Buffers):
-    def __init__(self, *args: Any, **kwargs: Any) -> None: ...
+    def __init__(self, chain: Chain, mode: int) -> None: ...

@@ -5,8 +5,10 @@ import numpy as np
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
-from dialstat.kernels._gaussians cimport Emitter, Gaussians
-from dialstat.kernels._layout cimport Layout, label_marginals, state_marginals
+from dialstat.kernels._call cimport check_model
+from dialstat.kernels._emitter cimport Emitter
+from dialstat.kernels._gaussians cimport Mixtures
+from dialstat.kernels._layout cimport Chain, Layout, label_marginals, state_marginals
 from dialstat.kernels._runtime cimport Buffers
 from dialstat.kernels._steps cimport DS_LOG, ds_chain, ds_run
 
@@ -22,10 +24,11 @@ cdef class Online(Buffers):
     cdef readonly double log_likelihood
     cdef double scale
 
-    def __init__(self, chain, Gaussians gaussians):
+    def __init__(self, Chain chain not None, Mixtures mixtures):
+        check_model(chain, mixtures, chain.n_labels == 1)
         cdef Layout layout = Layout(chain, DS_LOG)
         cdef Py_ssize_t size = layout.chain.n_rows * layout.chain.width
-        self.layout, self.emitter = layout, Emitter(gaussians, layout.chain.n_states, 1)
+        self.layout, self.emitter = layout, Emitter(mixtures, layout.chain.n_states, 1)
         self.n_out = layout.chain.n_rows if layout.chain.label_step else layout.chain.n_states
         self.belief = self.doubles(size)
         self.step = ds_run(

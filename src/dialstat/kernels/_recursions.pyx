@@ -9,12 +9,15 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
-from dialstat.kernels._gaussians cimport Emitter, Gaussians
+from dialstat.kernels._call cimport Call, check_model
+from dialstat.kernels._checks cimport cells
+from dialstat.kernels._emitter cimport Emitter
 from dialstat.kernels._layout cimport Layout, label_marginals, state_marginals
-from dialstat.kernels._runtime cimport round_up
+from dialstat.kernels._runtime cimport round_up, steps_for
 from dialstat.kernels._steps cimport (
     DS_BATCH,
     DS_BEST,
+    DS_LANES,
     DS_LOG,
     DS_SCALED,
     ds_chain,
@@ -25,7 +28,7 @@ from dialstat.kernels._steps cimport (
 from dialstat.kernels._threads cimport Worker, chunk_count, run, slot_count
 
 
-cpdef enum Task:
+cdef enum Task:
     SCORE
     FILTER
     DECODE
@@ -33,42 +36,115 @@ cpdef enum Task:
     MESSAGES
 
 
+cdef object CODE = np.dtype(np.int32)
 cdef int UNSAFE = 1  # scaled arithmetic would lose something
 cdef Py_ssize_t GROUP_CELLS = 1 << 14
 cdef Py_ssize_t MOST_KEPT_SHARES = 1 << 20
 
 
-@cython.internal
-cdef class Job:
-    """The inputs and outputs of a call. Outputs that are not wanted stay None."""
+cdef class Job(Call):
+    """One task on a call's arguments. Each method returns the fields of its result, in order."""
 
     cdef Task task
-    cdef Layout first, exact  # the arithmetic to try first, and the one that is always safe
-    cdef Gaussians gaussians
-    cdef const double[:, ::1] frames
-    cdef Py_ssize_t* offset  # each sequence's first row, and then the end
-    cdef const int32_t[::1] labels
-    cdef Py_ssize_t n_sequences, n_chunks, longest, moments_at
-    cdef double[::1] log_likelihood
-    cdef double[:, ::1] states, by_label, log_beta, slots
-    cdef int32_t[::1] state_path, label_path
+    cdef Layout layout  # in the arithmetic to try first
+    cdef Py_ssize_t n_chunks
+    # Outputs that are not wanted stay NULL.
+    cdef double* log_likelihood
+    cdef double* states
+    cdef double* by_label
+    cdef double* log_beta
+    cdef int32_t* state_path
+    cdef int32_t* label_path
+    cdef double* slots  # each chunk's sums: starts, transitions, label transitions, moments
+    cdef Py_ssize_t slot_size, transitions_at, label_transitions_at, moments_at
 
-    cdef Py_ssize_t first_sequence(self, Py_ssize_t chunk) noexcept nogil:
-        """Chunks share out the rows, as evenly as whole sequences allow."""
-        cdef Py_ssize_t row = chunk * self.frames.shape[0] // self.n_chunks
-        cdef Py_ssize_t low = 0, high = self.n_sequences, middle
-        while low < high:
-            middle = (low + high) // 2
-            if self.offset[middle] + self.offset[middle + 1] >= 2 * row:
-                high = middle
-            else:
-                low = middle + 1
-        return low
+    def score(self):
+        return self.perform(SCORE)
+
+    def filter_states(self):
+        states = self.empty(self.chain.n_states, &self.states)
+        return self.perform(FILTER), states
+
+    def label_beliefs(self, bint smooth):
+        check_model(self.chain, self.mixtures, False)
+        beliefs = self.empty(self.chain.n_labels, &self.by_label)
+        return self.perform(SMOOTH if smooth else FILTER), beliefs
+
+    def smooth_states(self):
+        states = self.empty(self.chain.n_states, &self.states)
+        return (*self.counts(False), states)
+
+    def messages(self):
+        if self.chain.label_transitions is not None:
+            raise ValueError("chain must have no label chain: alpha and beta are given the labels")
+        log_alpha = self.empty(self.chain.n_states, &self.states)
+        log_beta = self.empty(self.chain.n_states, &self.log_beta)
+        self.perform(MESSAGES)
+        return log_alpha, log_beta
+
+    def expectations(self):
+        if self.mixtures is None:
+            raise TypeError("mixtures must be a Mixtures, got None")
+        return self.counts(True), self.mixtures.unpack(self.slots + self.moments_at)
+
+    def decode(self):
+        paths = np.empty((2, self.n_rows), CODE)
+        cdef int32_t[:, ::1] path = paths
+        self.state_path, self.label_path = &path[0, 0], &path[1, 0]
+        return self.perform(DECODE), paths[0], paths[1]
+
+    cdef tuple counts(self, bint moments):
+        cdef Py_ssize_t n_labels = self.chain.n_labels, n = self.chain.n_states, chunk, i
+        cdef Py_ssize_t width = round_up(n, steps_for(n).width)
+        self.transitions_at = n_labels * width
+        self.label_transitions_at = n_labels * (1 + n) * width
+        self.slot_size = round_up(self.label_transitions_at + n_labels * n_labels, DS_LANES)
+        if moments:
+            self.moments_at = self.slot_size
+            self.slot_size += n * self.mixtures.n_mix * self.mixtures.moment_size
+        log_likelihood = self.perform(SMOOTH)
+        cdef double* sums = self.slots
+        for chunk in range(1, self.n_chunks):
+            for i in range(self.slot_size):
+                sums[i] += sums[chunk * self.slot_size + i]
+        return (
+            log_likelihood,
+            unpadded(sums, (n_labels, n), width),
+            unpadded(sums + self.transitions_at, (n_labels, n, n), width),
+            unpadded(sums + self.label_transitions_at, (n_labels, n_labels), n_labels),
+        )
+
+    cdef perform(self, Task task):
+        """Fill the outputs that are wanted, and return each sequence's log-likelihood."""
+        cdef int mode = DS_BEST if task == DECODE else DS_LOG if task == MESSAGES else DS_SCALED
+        self.task, self.layout = task, Layout(self.chain, mode)
+        log_likelihood = np.empty(self.n_sequences)
+        self.log_likelihood = cells(log_likelihood, self.n_sequences)
+        cdef ds_chain* c = &self.layout.chain
+        cdef double cost = 6 + 0.02 * c.width * (c.n_states + c.n_rows) + 0.4 * c.n_states
+        cost = c.n_rows * cost + (0 if self.mixtures is None else self.mixtures.cost)
+        cost *= self.n_rows * (2 if self.slot_size else 1)
+        self.n_chunks = chunk_count(cost, 2 * self.n_sequences - 1)
+        if self.slot_size:
+            self.n_chunks = min(self.n_chunks, slot_count(cost, self.slot_size))
+            self.slots = self.doubles(self.n_chunks * self.slot_size)
+        run(lambda: Sequences(self), self.n_chunks, cost, self.n_threads)
+        return log_likelihood
+
+
+cdef unpadded(const double* rows, tuple shape, Py_ssize_t width):
+    result = np.empty(shape)
+    cdef Py_ssize_t row, size = result.size, n_columns = shape[len(shape) - 1]
+    cdef double* out = cells(result, size)
+    for row in range(size // n_columns):
+        memcpy(out + row * n_columns, rows + row * width, n_columns * sizeof(double))
+    return result
 
 
 @cython.internal
 cdef class Sequences(Worker):
     cdef Job job
+    cdef Layout exact  # in the arithmetic that is always safe, once that is needed
     cdef Emitter emitter
     cdef const ds_steps* steps
     cdef const ds_chain* chain
@@ -80,24 +156,24 @@ cdef class Sequences(Worker):
     cdef double* carried
     cdef double* shares
     cdef double* scratch
-    cdef double* slot  # this chunk's sums: starts, transitions, label transitions, moments
+    cdef double* slot
     cdef ds_tally tally
 
     def __init__(self, Job job):
-        self.job, self.chain = job, &job.first.chain
-        self.emitter = Emitter(job.gaussians, self.chain.n_states, job.frames.shape[0])
-        self.steps, self.width = job.first.steps, self.chain.width
+        self.job, self.chain = job, &job.layout.chain
+        self.emitter = Emitter(job.mixtures, self.chain.n_states, job.n_rows)
+        self.steps, self.width = job.layout.steps, self.chain.width
         self.size = self.chain.n_rows * self.width
         self.keeps_alpha, self.keeps_emission = job.task >= DECODE, job.task >= SMOOTH
         cdef Py_ssize_t tile = self.emitter.capacity, n_labels = self.chain.n_labels
-        self.group_size = min(max(tile, GROUP_CELLS // self.size), job.frames.shape[0])
+        self.group_size = min(max(tile, GROUP_CELLS // self.size), job.n_rows)
         cdef Py_ssize_t most = max(self.group_size, job.longest)
         limit_cells("the longest sequence", most * self.size if self.keeps_alpha else 0)
         self.alpha = self.doubles((most if self.keeps_alpha else tile) * self.size)
         self.emission = self.doubles((most if self.keeps_emission else tile) * self.width)
         self.shift, self.carried = self.doubles(tile), self.doubles(self.size)
         self.scratch = self.doubles(4 * self.size)
-        if job.slots is None:
+        if job.slots == NULL:
             return
         self.tally.waiting = self.zeros(n_labels * DS_BATCH * 2 * self.width)
         self.tally.n_waiting = <int32_t*>self.zeros(n_labels)
@@ -106,26 +182,26 @@ cdef class Sequences(Worker):
             self.shares = self.doubles(self.kept_shares * self.emitter.shares_size)
 
     cdef int work(self, Py_ssize_t chunk) noexcept nogil:
-        cdef Py_ssize_t first = self.job.first_sequence(chunk), end, s
-        cdef Py_ssize_t last = self.job.first_sequence(chunk + 1), n_labels = self.chain.n_labels
+        cdef Py_ssize_t first = self.job.first_sequence(chunk, self.job.n_chunks), end, s
+        cdef Py_ssize_t last = self.job.first_sequence(chunk + 1, self.job.n_chunks)
         cdef const Py_ssize_t* offset = self.job.offset
         cdef int status
-        self.chain = &self.job.first.chain
-        if self.job.slots is not None:
-            self.slot = &self.job.slots[chunk, 0]
-            memset(self.slot, 0, self.job.slots.shape[1] * sizeof(double))
-            self.tally.transitions = self.slot + n_labels * self.width
-            self.tally.label_transitions = (
-                self.tally.transitions + n_labels * self.chain.n_states * self.width
-            )
+        self.chain = &self.job.layout.chain
+        if self.job.slots != NULL:
+            self.slot = self.job.slots + chunk * self.job.slot_size
+            memset(self.slot, 0, self.job.slot_size * sizeof(double))
+            self.tally.transitions = self.slot + self.job.transitions_at
+            self.tally.label_transitions = self.slot + self.job.label_transitions_at
         while first < last:
             end, self.base = first + 1, offset[first]
             while end < last and offset[end + 1] - self.base <= self.group_size:
                 end += 1
             status = self.forward(first, end)
             if status == UNSAFE:
-                self.chain = &self.job.exact.chain
-                status = self.forward(first, end)
+                with gil:
+                    status = self.take_logarithms()
+                if status == 0:
+                    status = self.forward(first, end)
             if status < 0:
                 return -1
             for s in range(first, end if self.job.task != SCORE else first):
@@ -134,8 +210,16 @@ cdef class Sequences(Worker):
             if self.job.task == SMOOTH and self.gather(offset[end]) < 0:
                 return -1
             first = end
-        if self.job.slots is not None:
-            self.steps.settle(&self.job.first.chain, &self.tally)
+        if self.job.slots != NULL:
+            self.steps.settle(&self.job.layout.chain, &self.tally)
+        return 0
+
+    cdef int take_logarithms(self) noexcept:
+        try:
+            self.exact = self.exact or Layout(self.job.chain, DS_LOG)
+        except BaseException as error:
+            return self.fail(error)
+        self.chain = &self.exact.chain
         return 0
 
     cdef inline ds_run run_at(self, Py_ssize_t row, Py_ssize_t n, Py_ssize_t tile) noexcept nogil:
@@ -165,7 +249,7 @@ cdef class Sequences(Worker):
         cdef ds_run piece
         while tile < end:
             n = min(self.emitter.capacity, end - tile)
-            bad = self.emitter.load(&self.job.frames[tile, 0], n)
+            bad = self.emitter.load(self.job.frames + tile * self.job.n_columns, n)
             if bad >= 0:
                 with gil:
                     return self.fail(self.emitter.bad_value(tile, bad))
@@ -182,7 +266,7 @@ cdef class Sequences(Worker):
                 for t in range(piece.n):
                     part += piece.shift[t]
                     if self.job.task == MESSAGES:
-                        self.job.log_beta[row + t, 0] = total + part
+                        self.job.log_beta[(row + t) * self.chain.n_states] = total + part
                 total += part
                 row += piece.n
                 last = piece.alpha + (piece.n - 1) * self.size
@@ -229,14 +313,14 @@ cdef class Sequences(Worker):
                 piece.previous = piece.alpha - self.size
             self.steps.backward(
                 self.chain, &piece, beta, self.job.task == MESSAGES,
-                NULL if self.job.slots is None else &self.tally,
+                NULL if self.job.slots == NULL else &self.tally,
             )
             end = row
             if row > start and self.stopped():
                 return -1
         if self.job.task == MESSAGES:
             self.report_messages(s)
-        elif self.job.slots is not None:
+        elif self.job.slots != NULL:
             if self.chain.label_step == NULL and piece.labels != NULL:
                 starts += piece.labels[0] * self.width
             for j in range(self.size):
@@ -255,7 +339,7 @@ cdef class Sequences(Worker):
                 for t in range(n if self.chain.n_rows > 1 else 0):
                     state_marginals(self.chain, beliefs + t * self.size, self.scratch)
                     memcpy(beliefs + t * self.size, self.scratch, n_states * sizeof(double))
-                self.emitter.load(&self.job.frames[tile, 0], n)
+                self.emitter.load(self.job.frames + tile * self.job.n_columns, n)
                 if self.emitter.shares_size and self.shares_at(tile) == self.emitter.shares:
                     self.emitter.densities(self.emitter.shares)
                 self.emitter.add_moments(
@@ -267,67 +351,21 @@ cdef class Sequences(Worker):
         return 0
 
     cdef void report(self, const double* beliefs, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
-        cdef Py_ssize_t t, size = self.size
-        for t in range(0 if self.job.states is None else n):
-            state_marginals(self.chain, beliefs + t * size, &self.job.states[first + t, 0])
-        for t in range(0 if self.job.by_label is None else n):
-            label_marginals(self.chain, beliefs + t * size, &self.job.by_label[first + t, 0])
+        cdef Py_ssize_t t, n_states = self.chain.n_states, n_labels = self.chain.n_labels
+        cdef Py_ssize_t size = self.size
+        cdef double* states = self.job.states
+        cdef double* by_label = self.job.by_label
+        for t in range(0 if states == NULL else n):
+            state_marginals(self.chain, beliefs + t * size, states + (first + t) * n_states)
+        for t in range(0 if by_label == NULL else n):
+            label_marginals(self.chain, beliefs + t * size, by_label + (first + t) * n_labels)
 
     cdef void report_messages(self, Py_ssize_t s) noexcept nogil:
         """Put back the scale, whose running total the forward pass left in log_beta[:, 0]."""
-        cdef Py_ssize_t t, j, at, end = self.job.offset[s + 1]
-        cdef double scale, whole = self.job.log_beta[end - 1, 0]
+        cdef Py_ssize_t t, j, at, end = self.job.offset[s + 1], n = self.chain.n_states
+        cdef double scale, whole = self.job.log_beta[(end - 1) * n]
         for t in range(self.job.offset[s], end):
-            scale, at = self.job.log_beta[t, 0], (t - self.base) * self.width
-            for j in range(self.chain.n_states):
-                self.job.states[t, j] = self.alpha[at + j] + scale
-                self.job.log_beta[t, j] = self.emission[at + j] + (whole - scale)
-
-
-def recurse(
-    Task task, chain, Gaussians gaussians, frames, const Py_ssize_t[::1] lengths, labels,
-    n_threads, *,
-    states=None, by_label=None, log_beta=None, paths=(None, None), bint tally=False,
-    bint moments=False,
-):
-    """Fill the outputs given. Returns each sequence's log-likelihood, and the sums asked for."""
-    cdef Job job = Job()
-    cdef Py_ssize_t s
-    if task == DECODE or task == MESSAGES:
-        job.first = job.exact = Layout(chain, DS_BEST if task == DECODE else DS_LOG)
-    else:
-        job.first, job.exact = Layout(chain, DS_SCALED), Layout(chain, DS_LOG)
-    job.task, job.gaussians = task, gaussians
-    job.frames, job.labels, job.n_sequences = frames, labels, len(lengths)
-    job.states, job.by_label, job.log_beta, job.slots = states, by_label, log_beta, None
-    job.label_path, job.state_path = paths
-    job.offset = <Py_ssize_t*>job.first.reserve((len(lengths) + 1) * sizeof(Py_ssize_t))
-    job.offset[0] = 0
-    for s in range(len(lengths)):
-        job.offset[s + 1], job.longest = job.offset[s] + lengths[s], max(job.longest, lengths[s])
-    log_likelihood = np.empty(len(lengths))
-    job.log_likelihood = log_likelihood
-
-    cdef ds_chain* c = &job.first.chain
-    cdef Py_ssize_t n_labels = c.n_labels, n = c.n_states, width = c.width
-    cdef Py_ssize_t steps_end = n_labels * (1 + n) * width, size = steps_end + n_labels * n_labels
-    cdef double cost = c.n_rows * (6 + 0.02 * width * (n + c.n_rows) + 0.4 * n)
-    cost = (cost + (0 if gaussians is None else gaussians.cost)) * len(frames) * (1 + tally)
-    job.n_chunks = chunk_count(cost, 2 * len(log_likelihood) - 1)
-    if moments:
-        job.moments_at = size = round_up(size, 8)
-        size += n * gaussians.n_mix * gaussians.moment_size
-    if tally:
-        job.n_chunks = min(job.n_chunks, slot_count(cost, size))
-        job.slots = slots = np.empty((job.n_chunks, size))
-    run(lambda: Sequences(job), job.n_chunks, cost, n_threads)
-    if not tally:
-        return (log_likelihood,)
-    sums = slots.sum(axis=0)
-    return (
-        log_likelihood,
-        sums[:n_labels * width].reshape(n_labels, width)[:, :n],
-        sums[n_labels * width:steps_end].reshape(n_labels, n, width)[:, :, :n],
-        sums[steps_end:steps_end + n_labels * n_labels].reshape(n_labels, n_labels),
-        gaussians.unpack(sums[job.moments_at:]) if moments else None,
-    )
+            scale, at = self.job.log_beta[t * n], (t - self.base) * self.width
+            for j in range(n):
+                self.job.states[t * n + j] = self.alpha[at + j] + scale
+                self.job.log_beta[t * n + j] = self.emission[at + j] + (whole - scale)

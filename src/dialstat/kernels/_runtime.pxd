@@ -13,10 +13,12 @@ cdef inline Py_ssize_t round_up(Py_ssize_t n, Py_ssize_t unit) noexcept nogil:
 
 
 cdef class Buffers:
-    cdef list blocks
+    cdef tuple large_blocks
+    cdef void** last_block  # each begins with the address of the one before
     cdef char* spare
     cdef Py_ssize_t n_spare
 
+    cdef char* allocate(self, Py_ssize_t n_bytes) except NULL
     cdef void* reserve(self, Py_ssize_t n_bytes) except NULL
     cdef double* doubles(self, Py_ssize_t n) except NULL
     cdef double* zeros(self, Py_ssize_t n) except NULL

@@ -5,6 +5,7 @@ import os
 import numpy as np
 
 from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
 from dialstat.kernels._steps cimport ds_available
@@ -16,13 +17,14 @@ cdef extern from *:
     #ifdef __SANITIZE_ADDRESS__
     #define DS_BLOCK_BYTES 0
     #else
-    #define DS_BLOCK_BYTES (1 << 16)
+    #define DS_BLOCK_BYTES (1 << 14)
     #endif
     """
     Py_ssize_t DS_BLOCK_BYTES
 
 
 cdef Py_ssize_t ALIGNMENT = 64
+cdef Py_ssize_t LARGE_BYTES = 1 << 20
 
 cdef const ds_steps* chosen = ds_available(0)
 
@@ -65,21 +67,34 @@ cdef const ds_steps* scalar_steps() noexcept nogil:
 
 
 cdef class Buffers:
-    """Aligned memory that lives as long as its owner. NumPy asks for huge pages where they help."""
+    """Aligned memory that lives as long as its owner."""
 
-    def __cinit__(self):
-        self.blocks = []
+    def __dealloc__(self):
+        cdef void** block
+        while self.last_block != NULL:
+            block, self.last_block = self.last_block, <void**>self.last_block[0]
+            free(block)
+
+    cdef char* allocate(self, Py_ssize_t n_bytes) except NULL:
+        cdef Py_buffer view
+        cdef void** block
+        if n_bytes >= LARGE_BYTES:  # NumPy asks for huge pages
+            self.large_blocks = (np.empty(n_bytes, dtype=np.uint8), self.large_blocks)
+            PyObject_GetBuffer(self.large_blocks[0], &view, PyBUF_WRITABLE)
+            PyBuffer_Release(&view)
+            return <char*>view.buf
+        block = <void**>malloc(sizeof(void*) + n_bytes)
+        if block == NULL:
+            raise MemoryError
+        block[0], self.last_block = self.last_block, block
+        return <char*>(block + 1)
 
     cdef void* reserve(self, Py_ssize_t n_bytes) except NULL:
-        cdef Py_buffer view
         n_bytes = round_up(max(n_bytes, 1), ALIGNMENT)
         if n_bytes > self.n_spare:
-            block = np.empty(max(n_bytes, DS_BLOCK_BYTES) + ALIGNMENT, dtype=np.uint8)
-            self.blocks.append(block)
-            PyObject_GetBuffer(block, &view, PyBUF_WRITABLE)
-            self.spare = <char*>view.buf + (-<size_t>view.buf) % ALIGNMENT
-            self.n_spare = view.len - ALIGNMENT
-            PyBuffer_Release(&view)
+            self.spare = self.allocate(max(n_bytes, DS_BLOCK_BYTES) + ALIGNMENT)
+            self.spare += (-<size_t>self.spare) % ALIGNMENT
+            self.n_spare = max(n_bytes, DS_BLOCK_BYTES)
         self.spare += n_bytes
         self.n_spare -= n_bytes
         return self.spare - n_bytes

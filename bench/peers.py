@@ -47,8 +47,15 @@ def line(workload, call, ours, peers):
 
 def sequence_lines(load):
     X, lengths, fixed = load.X, load.lengths, load.model()
+    learner = load.model(n_iter=1, tol=None)
+    given = vars(learner).copy()
+
+    def em_step():
+        vars(learner).update(given)
+        return learner.fit(X, lengths).means_
+
     ours = {
-        "EM step": lambda: load.model(n_iter=1, tol=None).fit(X, lengths).means_,
+        "EM step": em_step,
         "score": lambda: fixed.score(X, lengths),
         "Viterbi": lambda: fixed.predict(X, lengths),
     }

@@ -6,6 +6,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Start to fetch memory that will be read once, soon. Any address will do. */
+#ifdef __GNUC__
+#define ds_prefetch(at, bytes_ahead)                                                               \
+    __builtin_prefetch((void *)((uintptr_t)(at) + (bytes_ahead)), 0, 0)
+#else
+#define ds_prefetch(at, bytes_ahead)
+#endif
+
 enum {
     DS_LANES = 8, /* draws in a block, on every instruction set, so that a seed means one thing */
     DS_TERMS = 4, /* counts that are reweighed together */

@@ -239,7 +239,7 @@ static void reweigh(const ds_counts *counts, ptrdiff_t from, ptrdiff_t to, const
         vec total = splat(0);
         for (const ds_terms *terms = first; terms < end; terms++) {
             vec sum = splat(0);
-            expect_to_read(terms, 2048);
+            ds_prefetch(terms, 2048);
             UNROLL
             for (int k = 0; k < DS_TERMS; k++)
                 sum += terms->count[k] * load(weight + (ptrdiff_t)terms->user[k] * DS_LANES);

@@ -12,14 +12,10 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
 INLINE int lowest_bit(uint64_t flags) { return __builtin_ctzll(flags); }
-INLINE void expect_to_read(const void *at, size_t bytes_ahead) {
-    __builtin_prefetch((const void *)((uintptr_t)at + bytes_ahead), 0, 0);
-}
 #else
 #define W 1
 #define INLINE static inline
 #define UNROLL
-#define expect_to_read(at, bytes_ahead)
 INLINE int lowest_bit(uint64_t flags) {
     int bit = 0;
     while (!(flags >> bit & 1))

@@ -71,6 +71,7 @@ def disguised(array, rng):
     forms = [
         array.astype("f4"),
         array.astype(">f8"),
+        array.view(array.dtype.newbyteorder("<")),  # as HDF5 readers give it
         array.tolist(),
         np.asfortranarray(array),
         np.repeat(array[..., ::-1], 3, axis=-1)[..., ::-3],

@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from dialstat.hmm._covariances import Kind, kind_named, variance_units
+from dialstat.hmm._covariances import Kind, kind_named, variance_floors
 from dialstat.hmm._em import Data, Fit, baum_welch
 from dialstat.hmm._sequences import Sequences
 from dialstat.kernels import Chain, Mixtures
@@ -157,7 +157,7 @@ class MixtureHMM(BaseEstimator):
         n_init, n_features = count("n_init", self.n_init), data.X.shape[1]
         shape = (n_states, count("n_mix", self.n_mix, 1, MAX_STATES), n_features)
         limit_cells("the covariances", 16 * n_states * shape[1] * n_features ** (1 + kind.full))
-        floor = real("min_covar", self.min_covar, 1e-12, 1e6) * variance_units(data.X)
+        floor = variance_floors(data.X, real("min_covar", self.min_covar, 1e-12, 1e6))
         if self._resumes:
             starts: Iterable[Fit] = [resume(self._resumed_mixtures(kind, floor, shape))]
         else:

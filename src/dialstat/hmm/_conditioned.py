@@ -365,7 +365,7 @@ def _shared_transitions(visits: Floats, steps: Floats, allowed: Flags) -> Floats
 
 def _smoothed_starts(fit: Fit) -> Floats:
     """Labels that seldom or never open a sequence start as they go on."""
-    if fit.counts is None:
+    if fit.starts is None or fit.steps is None:
         return fit.chain.start
-    occupancy = distributions(fit.counts.starts + fit.counts.transitions.sum(axis=1))
-    return distributions(fit.counts.starts + occupancy, fit.chain.start)
+    occupancy = distributions(fit.starts + fit.steps.sum(axis=1))
+    return distributions(fit.starts + occupancy, fit.chain.start)

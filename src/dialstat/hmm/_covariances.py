@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dialstat.kernels._checks import Floats, choice, numbers, shaped
-from dialstat.kernels._estimates import quartile_variances
+from dialstat.kernels._estimates import quartile_variances, raised
 from dialstat.kernels._gaussians import positive_definite
 
 GOLDEN_STEPS = np.arange(256) * 0.6180339887498949 % 1  # these fall in step with no period
@@ -49,7 +49,7 @@ class Kind:
         """The likeliest covariances that are at least diag(floor)."""
         if self.full:
             return _floor_eigenvalues(covariances, floor)
-        return np.maximum(covariances, floor.min() if self.common else floor)
+        return np.maximum(covariances, floor.min()) if self.common else raised(covariances, floor)
 
     def n_parameters(self, means_shape: tuple[int, ...]) -> int:
         n = int(np.prod([n for i, n in enumerate(means_shape) if i not in self.common]))
@@ -81,13 +81,14 @@ def _floor_eigenvalues(covariances: Floats, floor: Floats) -> Floats:
     return stack.reshape(covariances.shape)
 
 
-def variance_units(X: Floats) -> Floats:
-    """The square of each column's spread, judged by quartiles so that outliers have no say."""
+def variance_floors(X: Floats, share: float) -> Floats:
+    """A share of each column's squared spread, judged by quartiles so that outliers have no say."""
     sample = (X[(GOLDEN_STEPS * len(X)).astype(np.intp)] if len(X) > 256 else X).T.copy()
     sample.sort()
-    variances, flat = quartile_variances(sample)
+    variances, flat = quartile_variances(sample, share)
     for column in flat:
         seen = X[abs(X[:, column]) <= 1e150, column]  # the kernels name any larger value
         varies = len(seen) and np.ptp(seen) > 0
-        variances[column] = max((seen.std() if varies else abs(seen).max(initial=1)) ** 2, 1e-290)
+        spread = seen.std() if varies else abs(seen).max(initial=1)
+        variances[column] = share * max(spread**2, 1e-290)
     return variances

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dialstat import kernels
 from dialstat.hmm._covariances import Kind
-from dialstat.kernels import Chain, Mixtures, Moments
+from dialstat.kernels import Chain, Mixtures
 from dialstat.kernels._checks import Codes, Floats
 from dialstat.kernels._estimates import distributions, recentred, total
+from dialstat.kernels._recursions import Job
 
 
 @dataclass(slots=True)
@@ -73,35 +73,36 @@ class Fit:
     prior: Prior = NO_PRIOR
     history: list[float] = field(default_factory=list)
     converged: bool = False
-    counts: kernels.Counts | None = None
+    starts: Floats | None = None
+    steps: Floats | None = None
 
 
 def baum_welch(
     fit: Fit, data: Data, kind: Kind, floor: Floats, n_iter: int, tol: float | None
 ) -> None:
     for _ in range(n_iter):
-        fit.counts = counts = kernels.expectations(
-            fit.chain, data.X, mixtures=fit.mixtures, **data.options()
-        )
-        log_prior = fit.prior.log_density(fit.chain, fit.mixtures)
-        fit.history.append(total(counts.log_likelihood) + log_prior)
-        fit.chain = updated_chain(fit.chain, counts, fit.prior)
-        fit.mixtures = updated_mixtures(fit.mixtures, counts.moments, kind, floor, fit.prior)
+        job = Job(fit.chain, data.X, data.lengths, data.labels, fit.mixtures, data.n_threads)
+        (log_likelihood, fit.starts, fit.steps, label_steps), moments = job.expectations()
+        log_prior = 0 if fit.prior is NO_PRIOR else fit.prior.log_density(fit.chain, fit.mixtures)
+        fit.history.append(total(log_likelihood) + log_prior)
+        fit.chain = updated_chain(fit.chain, fit.starts, fit.steps, label_steps, fit.prior)
+        fit.mixtures = updated_mixtures(fit.mixtures, moments, kind, floor, fit.prior)
         if tol is not None and len(fit.history) > 1 and fit.history[-1] - fit.history[-2] < tol:
             fit.converged = True
             break
 
 
-def updated_chain(chain: Chain, counts: kernels.Counts, prior: Prior) -> Chain:
-    steps = counts.transitions
+def updated_chain(
+    chain: Chain, starts: Floats, steps: Floats, label_steps: Floats, prior: Prior
+) -> Chain:
     if prior.transitions is not None:
         steps = steps + prior.transitions
     label_start, label_transitions = chain.label_start, chain.label_transitions
     if prior.label_start is not None and prior.label_transitions is not None:
-        label_start = distributions(counts.starts.sum(axis=1) + prior.label_start)
-        label_transitions = distributions(counts.label_transitions + prior.label_transitions)
+        label_start = distributions(starts.sum(axis=1) + prior.label_start)
+        label_transitions = distributions(label_steps + prior.label_transitions)
     return Chain(
-        distributions(counts.starts, chain.start),
+        distributions(starts, chain.start),
         distributions(steps, chain.transitions),
         label_start,
         label_transitions,
@@ -109,10 +110,15 @@ def updated_chain(chain: Chain, counts: kernels.Counts, prior: Prior) -> Chain:
 
 
 def updated_mixtures(
-    mixtures: Mixtures, moments: Moments, kind: Kind, floor: Floats, prior: Prior
+    mixtures: Mixtures,
+    moments: tuple[Floats, Floats, Floats],
+    kind: Kind,
+    floor: Floats,
+    prior: Prior,
 ) -> Mixtures:
+    """`moments` are the fields of a `kernels.Moments`."""
     means, covariances, count = recentred(
-        mixtures, moments, prior.covariance, prior.covariance_weight
+        mixtures, *moments, prior.covariance, prior.covariance_weight
     )
-    weights = distributions(moments.count, mixtures.weights)
+    weights = distributions(moments[0], mixtures.weights)
     return Mixtures(weights, means, kind.estimate(covariances, count, floor))

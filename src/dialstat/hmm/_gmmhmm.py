@@ -1,7 +1,7 @@
 """The ordinary hidden Markov model with Gaussian-mixture emissions."""
 
-from collections.abc import Callable, Hashable
-from typing import Any, Self, TypeVar
+from collections.abc import Hashable
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,8 +18,7 @@ from dialstat.hmm._stream import Stream
 from dialstat.kernels import Chain, Mixtures
 from dialstat.kernels._checks import Floats, choice, count, generator, limit_cells, numbers, shaped
 from dialstat.kernels._estimates import distributions, total
-
-T = TypeVar("T")
+from dialstat.kernels._recursions import Job
 
 
 class GMMHMM(MixtureHMM):
@@ -152,12 +151,13 @@ class GMMHMM(MixtureHMM):
 
     def score(self, X: Any, lengths: ArrayLike | None = None) -> float:
         """The log-likelihood of all the sequences."""
-        return total(self._infer(kernels.log_likelihood, X, lengths)[0])
+        return total(self._job(X, lengths)[0].score())
 
     def score_samples(self, X: Any, lengths: ArrayLike | None = None) -> tuple[float, Floats]:
         """The log-likelihood, and `predict_proba`."""
-        result, sequences = self._infer(kernels.forward_backward, X, lengths)
-        return total(result.log_likelihood), sequences.scatter(result.states)
+        job, sequences = self._job(X, lengths)
+        log_likelihood, *_, states = job.smooth_states()
+        return total(log_likelihood), sequences.scatter(states)
 
     def predict_proba(self, X: Any, lengths: ArrayLike | None = None) -> Floats:
         """The probability of each state at each row, given the row's whole sequence."""
@@ -211,19 +211,15 @@ class GMMHMM(MixtureHMM):
     def _chain(self) -> Chain:
         return Chain(self.startprob_, self.transmat_)
 
-    def _best_path(self, X: Any, lengths: ArrayLike | None) -> tuple[float, NDArray[np.intp]]:
-        path, sequences = self._infer(kernels.viterbi, X, lengths)
-        return total(path.log_probability), sequences.scatter(path.states.astype(np.intp))
-
-    def _infer(
-        self, kernel: Callable[..., T], X: Any, lengths: ArrayLike | None
-    ) -> tuple[T, Sequences]:
+    def _job(self, X: Any, lengths: ArrayLike | None) -> tuple[Job, Sequences]:
         chain, mixtures = self._model()
         rows, sequences = self._rows(X, lengths)
-        result = kernel(
-            chain, rows, lengths=sequences.lengths, mixtures=mixtures, n_threads=self.n_threads
-        )
-        return result, sequences
+        return Job(chain, rows, sequences.lengths, None, mixtures, self.n_threads), sequences
+
+    def _best_path(self, X: Any, lengths: ArrayLike | None) -> tuple[float, NDArray[np.intp]]:
+        job, sequences = self._job(X, lengths)
+        log_probability, states, _ = job.decode()
+        return total(log_probability), sequences.scatter(states.astype(np.intp))
 
     def _allowed(self, n: int) -> tuple[Flags, Flags]:
         """Which states may start a sequence, and which may follow which."""

@@ -11,7 +11,7 @@ from dialstat.hmm._covariances import Kind
 from dialstat.hmm._em import Data, Prior, updated_mixtures
 from dialstat.hmm._kmeans import kmeans
 from dialstat.hmm._sequences import Sequences
-from dialstat.kernels import Chain, Mixtures, Moments
+from dialstat.kernels import Chain, Mixtures
 from dialstat.kernels._checks import Floats
 from dialstat.kernels._estimates import distributions
 
@@ -160,5 +160,5 @@ def _mixtures_of(
     pooled = (second.sum(axis=(0, 1)) + covariances[0, 0]) / (len(X) + 1)
     before = Mixtures(distributions(count + 1), means, covariances)
     prior = Prior(covariance=pooled, covariance_weight=1)
-    after = updated_mixtures(before, Moments(count, first, second), kind, floor, prior)
+    after = updated_mixtures(before, (count, first, second), kind, floor, prior)
     return Mixtures(before.weights, after.means, after.covariances), pooled

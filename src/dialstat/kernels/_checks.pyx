@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_FORMAT, PyBuffer_Release, PyObject_GetBuffer
+from libc.limits cimport INT_MAX, INT_MIN
 from libc.math cimport fabs
 from libc.string cimport memcmp
 
@@ -140,12 +141,22 @@ def codes(name, values, low, high, size=None):
         array = finite(name, array)
         if (array != np.floor(array)).any():
             raise ValueError(f"{name} must be whole numbers")
-    if array.size and (int(array.min()) < low or int(array.max()) >= high):
+    if not within(array, low, high):
         where = int(np.argmax((array < low) | (array >= high)))
         raise ValueError(
             f"{name} must lie from {low} to {high - 1}, but holds {array[where]} at [{where}]"
         )
     return array.astype(np.int32)
+
+
+cdef bint within(array, Py_ssize_t low, Py_ssize_t high) except -1:
+    cdef Grid grid
+    cdef int code, least = INT_MAX, most = INT_MIN
+    if not peek(array, b"i", &grid):
+        return array.size == 0 or (int(array.min()) >= low and int(array.max()) < high)
+    for code in (<int*>grid.values)[:grid.size]:
+        least, most = min(least, code), max(most, code)
+    return least >= low and most < high
 
 
 def shaped(name, array, shape):
@@ -155,6 +166,8 @@ def shaped(name, array, shape):
 
 def count(name, value, least=1, most=MAX_INDEX):
     """Return a whole number from `least` to `most`."""
+    if type(value) is int and least <= value <= most:
+        return value
     if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
         raise ValueError(f"{name} must be a whole number from {least} to {most:,}, got {value!r}")
     return operator.index(value)

@@ -45,7 +45,9 @@ def distributions(counts, allowed=None):
     return result
 
 
-def recentred(Mixtures mixtures not None, moments, prior_covariance, double prior_weight):
+def recentred(
+    Mixtures mixtures not None, counts, firsts, seconds, prior_covariance, double prior_weight
+):
     """Each component's likeliest mean and covariance, and the weight behind the covariance.
 
     The prior, if there is one, counts as `prior_weight` rows of every component.
@@ -58,9 +60,9 @@ def recentred(Mixtures mixtures not None, moments, prior_covariance, double prio
     cdef double* covariance = cells(covariances, n * size)
     cdef double* weight = cells(weights, n)
     cdef const double* before = cells(mixtures.covariances, n * size)
-    cdef const double* count = cells(moments.count, n)
-    cdef const double* first = cells(moments.first, n * dim)
-    cdef const double* second = cells(moments.second, n * size)
+    cdef const double* count = cells(counts, n)
+    cdef const double* first = cells(firsts, n * dim)
+    cdef const double* second = cells(seconds, n * size)
     cdef const double* prior = NULL if prior_covariance is None else cells(prior_covariance, size)
     cdef double own, pull, scatter
     cdef double* shift
@@ -82,22 +84,37 @@ def recentred(Mixtures mixtures not None, moments, prior_covariance, double prio
     return means, covariances, weights
 
 
-def quartile_variances(ordered):
-    """For each sorted row, the variance of a normal with its quartiles. NaN is passed over.
+def raised(variances, floor):
+    """The larger of each variance and its feature's floor."""
+    cdef Grid grid
+    cdef Py_ssize_t i
+    variances = read_numbers("covars_", variances, (3,), &grid)
+    result = np.empty(variances.shape)
+    cdef double* out = cells(result, grid.size)
+    cdef const double* least = cells(floor, grid.width)
+    for i in range(grid.size):
+        out[i] = least[i % grid.width] if grid.values[i] < least[i % grid.width] else grid.values[i]
+    return result
 
-    Also returns the rows for which that is no guide, as most of their values are equal.
+
+def quartile_variances(ordered, double share):
+    """For each sorted row, a share of the variance of a normal with its quartiles.
+
+    NaN is passed over. Also returns the rows where that is no guide, as most values are equal.
     """
-    cdef Py_ssize_t n_rows = len(ordered), width = ordered.shape[1], row, n
-    cdef const double* values = cells(ordered, n_rows * width)
+    cdef Grid grid
+    cdef Py_ssize_t row, n
     cdef double spread
-    variances, flat = np.empty(n_rows), []
-    cdef double* variance = cells(variances, n_rows)
-    for row in range(n_rows):
-        n = width
+    ordered = read_numbers("X", ordered, (2,), &grid)
+    variances, flat = np.empty(grid.shape[0]), []
+    cdef double* variance = cells(variances, grid.shape[0])
+    cdef const double* values = grid.values
+    for row in range(grid.shape[0]):
+        n = grid.width
         while n and not isfinite(values[n - 1]):
             n -= 1
         spread = (values[3 * n // 4] - values[n // 4]) / 1.349
-        variance[row], values = spread * spread, values + width
+        variance[row], values = share * (spread * spread), values + grid.width
         if not 1e-145 < spread < 1e150:
             flat.append(row)
     return variances, flat

@@ -167,7 +167,7 @@ def cross_fit(
     """
     discount = real("discount", discount, 0, 1)
     user = _users(_checked(model))
-    if user.min() < 0 or np.ndim(folds) != 2 or np.shape(folds)[1] <= user.max():
+    if np.ndim(folds) != 2 or user.view(np.uint32).max() >= np.shape(folds)[1]:  # -1 wraps round
         raise ValueError(
             f"folds must have shape (splits, users) with a fold for every step's user, "
             f"but has shape {np.shape(folds)} for users {user.min()} to {user.max()}"

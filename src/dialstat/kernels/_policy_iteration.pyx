@@ -44,7 +44,7 @@ cdef class PolicyIteration(Worker):
     cdef int32_t* queued
 
     def __init__(self, Table table, double discount, bint insist):
-        cdef Py_ssize_t row, n = table.rows.n_states
+        cdef Py_ssize_t n = table.rows.n_states
         self.table, self.rows, self.discount = table, table.rows, discount
         self.solver = Solver(table, discount, 1, TOLERANCE, False, insist)
         self.weight = table.weight
@@ -53,24 +53,29 @@ cdef class PolicyIteration(Worker):
         self.total, self.mean_reward = self.doubles(table.n_rows), self.doubles(table.n_rows)
         self.chosen, self.value = self.doubles(table.n_rows), self.zeros(n + 1) + 1
         self.action, self.bounded_action = self.indices(n), self.indices(n)
-        # Sweeps that meet successors first carry a distant reward back in one pass.
-        for row in range(table.n_rows):
-            self.chosen[row] = 1
-        with nogil:
-            self.solver.list_edges(self.chosen, table.weight)
-            self.solver.order(False)
-        self.order, self.n_active = self.indices(n), self.solver.pattern.n
-        memcpy(self.order, self.solver.pattern.state, self.n_active * sizeof(int32_t))
+        self.order, self.n_active = self.indices(n), -1
         if discount == 1:
             self.queue = self.indices(n)
             self.arrival_start, self.arrival = self.indices(n + 2), self.indices(table.n_outcomes)
             self.quiet, self.queued = self.indices(table.n_rows), self.indices(n)
             group_by(self.rows.next, table.n_outcomes, n, self.arrival_start, self.arrival)
 
+    cdef void order_states(self) noexcept nogil:
+        """Sweeps that meet successors first carry a distant reward back in one pass."""
+        cdef Py_ssize_t row
+        for row in range(self.table.n_rows):
+            self.chosen[row] = 1
+        self.solver.list_edges(self.chosen, self.table.weight)
+        self.solver.order(False)
+        self.n_active = self.solver.pattern.n
+        memcpy(self.order, self.solver.pattern.state, self.n_active * sizeof(int32_t))
+
     cdef int optimise(self, bint lenient) noexcept nogil:
         """Start from `value`. With `lenient`, stop short of a loop that pays, rather than fail."""
         cdef Py_ssize_t n = self.rows.n_states, n_actions = self.rows.n_actions, row, e, s, round
         cdef double total, reward
+        if self.n_active < 0:
+            self.order_states()
         for s in range(n):
             self.action[s] = -1
             for row in range((s + 1) * n_actions - 1, s * n_actions - 1, -1):

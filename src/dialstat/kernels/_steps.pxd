@@ -8,6 +8,8 @@ cdef extern from "dialstat.h" nogil:
         DS_SLOT_END, DS_SLOT_SELF, DS_SLOT_FIRST
         DS_SCALED, DS_LOG, DS_BEST
 
+    void ds_prefetch(const void*, size_t)
+
     ctypedef struct ds_rng:
         pass
 

@@ -7,7 +7,12 @@ from libc.math cimport fabs
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from dialstat.kernels._steps cimport DS_TERMS, ds_terms
+from dialstat.kernels._steps cimport DS_TERMS, ds_prefetch, ds_terms
+
+
+cdef enum:
+    BATCH = 128
+    CACHED_BITS = 15
 
 
 cdef void group_by(
@@ -78,9 +83,26 @@ def row_totals(model):
     return result
 
 
+def usable_part(const double[:, ::1] policy, const double[:, ::1] totals, bint pooled):
+    """The policy on the actions that exist, and the first state where that falls short, or -1."""
+    cdef Py_ssize_t s, a, short_at = -1
+    cdef double chance, weight
+    result = np.empty((totals.shape[0], totals.shape[1]))
+    cdef double[:, ::1] usable = result
+    for s in range(totals.shape[0] - 1, -1, -1):
+        chance = weight = 0
+        for a in range(totals.shape[1]):
+            usable[s, a] = policy[s, a] if totals[s, a] > 0 else 0
+            chance, weight = chance + usable[s, a], weight + totals[s, a]
+        if weight > 0 and (chance == 0 if pooled else fabs(chance - 1) > 1e-5):
+            short_at = s
+    return result, short_at
+
+
 cdef struct Outcome:
     int32_t row, next_state
-    double reward
+    double reward, weight
+    uint64_t fingerprint
 
 
 @cython.final
@@ -89,48 +111,57 @@ cdef class Distinct(Buffers):
     """Numbers outcomes as they first come. Its hash table grows with them, to stay in the cache."""
 
     cdef Outcome* found
-    cdef double* weight
-    cdef int32_t* known  # an outcome's number, plus 1
+    cdef int32_t* known  # an outcome's number, or -1
     cdef Py_ssize_t n
     cdef int bits, most_bits
 
     def __init__(self, most):
-        self.found, self.weight = <Outcome*>self.reserve(most * sizeof(Outcome)), self.doubles(most)
+        self.found = <Outcome*>self.reserve(most * sizeof(Outcome))
         self.most_bits = (2 * most + 1).bit_length()
         self.known = self.indices(1LL << self.most_bits)
-        self.resize(min(12, self.most_bits))
+        self.resize(min(13, self.most_bits))
 
     cdef void resize(self, int bits) noexcept nogil:
         cdef Py_ssize_t e
         self.bits = bits
-        memset(self.known, 0, sizeof(int32_t) << bits)
+        memset(self.known, -1, sizeof(int32_t) << bits)
         for e in range(self.n):
-            self.place_of(self.found[e])[0] = e + 1
+            self.place_of(&self.found[e])[0] = e
 
-    cdef inline int32_t* place_of(self, Outcome wanted) noexcept nogil:
-        cdef uint64_t at = fingerprint(wanted.row, wanted.next_state, wanted.reward)
+    cdef inline int32_t* home(self, const Outcome* outcome) noexcept nogil:
+        return self.known + (outcome.fingerprint >> (64 - self.bits))
+
+    cdef inline int32_t* place_of(self, const Outcome* wanted) noexcept nogil:
+        cdef Py_ssize_t at = self.home(wanted) - self.known
         cdef const Outcome* other
-        at >>= 64 - self.bits
-        while self.known[at]:
-            other = &self.found[self.known[at] - 1]
+        while self.known[at] >= 0:
+            other = &self.found[self.known[at]]
             if (
                 other.row == wanted.row and other.next_state == wanted.next_state
                 and other.reward == wanted.reward
             ):
                 break
-            at = (at + 1) & ((1ULL << self.bits) - 1)
-        return &self.known[at]
+            at = (at + 1) & ((1LL << self.bits) - 1)
+        return self.known + at
 
-    cdef inline int32_t add(self, Outcome outcome, double weight) noexcept nogil:
-        cdef int32_t* place = self.place_of(outcome)
-        if place[0]:
-            self.weight[place[0] - 1] += weight
-            return place[0] - 1
-        self.found[self.n], self.weight[self.n] = outcome, weight
-        self.n = place[0] = self.n + 1
+    cdef void add(
+        self, const Outcome* batch, const int32_t* steps, Py_ssize_t n, int32_t* numbers
+    ) noexcept nogil:
+        """Put each outcome's number at its step. A batch lets the waits for memory overlap."""
+        cdef Py_ssize_t i
+        cdef int32_t* place
+        for i in range(n if self.bits > CACHED_BITS else 0):
+            ds_prefetch(self.found + max(self.home(batch + i)[0], 0), 0)
+        for i in range(n):
+            place = self.place_of(batch + i)
+            if place[0] < 0:
+                place[0], self.found[self.n] = self.n, batch[i]
+                self.n += 1
+            else:
+                self.found[place[0]].weight += batch[i].weight
+            numbers[steps[i]] = place[0]
         if 4 * self.n > 1LL << self.bits and self.bits < self.most_bits:
             self.resize(min(self.bits + 2, self.most_bits))
-        return self.n - 1
 
 
 cdef class Table(Buffers):
@@ -139,21 +170,28 @@ cdef class Table(Buffers):
     def __init__(self, model, const double[::1] wanted=None):
         cdef Steps steps = Steps(model)
         cdef Distinct distinct = Distinct(steps.n)
-        cdef Py_ssize_t i, e, row
+        cdef Py_ssize_t i, e, row, k = 0
         self.steps, self.n_rows = steps, steps.n_states * steps.n_actions
         self.outcome = self.indices(steps.n)
+        cdef Outcome batch[BATCH]
+        cdef int32_t listed[BATCH]
         with nogil:
             for i in range(steps.n):
-                row, self.outcome[i] = steps.row(i), -1
-                if steps.weight[i] > 0 and (wanted is None or wanted[row] > 0):
-                    self.outcome[i] = distinct.add(
-                        Outcome(row, steps.next_state[i], steps.reward[i]), steps.weight[i]
-                    )
+                row, self.outcome[i], listed[k] = steps.row(i), -1, i
+                batch[k] = Outcome(
+                    row, steps.next_state[i], steps.reward[i], steps.weight[i],
+                    fingerprint(row, steps.next_state[i], steps.reward[i]),
+                )
+                k += (steps.weight[i] > 0) & (wanted is None or wanted[row] > 0)
+                if k == BATCH or i + 1 == steps.n:
+                    distinct.add(batch, listed, k, self.outcome)
+                    k = 0
 
         cdef Py_ssize_t n = distinct.n
         cdef int32_t* start = self.indices(self.n_rows + 2)
         cdef int32_t* next_state = self.indices(n)
         cdef double* reward = self.doubles(n)
+        cdef const Outcome* found
         cdef int32_t* order = distinct.indices(n)
         cdef int32_t* place = distinct.indices(n)
         self.n_outcomes, self.weight, self.row = n, self.doubles(n), self.indices(n)
@@ -163,9 +201,9 @@ cdef class Table(Buffers):
                 self.row[e] = distinct.found[e].row
             group_by(self.row, n, self.n_rows, start, order)
             for e in range(n):
-                i = order[e]
-                place[i], self.row[e], self.weight[e] = e, distinct.found[i].row, distinct.weight[i]
-                next_state[e], reward[e] = distinct.found[i].next_state, distinct.found[i].reward
+                place[order[e]], found = e, distinct.found + order[e]
+                self.row[e], self.weight[e] = found.row, found.weight
+                next_state[e], reward[e] = found.next_state, found.reward
                 self.largest_reward = max(self.largest_reward, fabs(reward[e]))
             for i in range(steps.n):
                 self.outcome[i] = -1 if self.outcome[i] < 0 else place[self.outcome[i]]

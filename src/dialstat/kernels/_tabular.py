@@ -17,7 +17,7 @@ from dialstat.kernels._checks import (
     numbers,
     shaped,
 )
-from dialstat.kernels._table import Table, row_totals
+from dialstat.kernels._table import Table, row_totals, usable_part
 
 END = -1
 MAX_ROWS = 100_000_000
@@ -135,23 +135,19 @@ class TabularMDP:
         What it says of an end is ignored. With `pooled`, its rows need not sum to 1, and it may
         weigh actions that do not exist.
         """
-        exists = self.totals() > 0
-        acts = exists.any(axis=1)
+        totals = self.totals()
         if np.ndim(policy) == 1:
             actions = codes("policy", policy, END, self.n_actions, self.n_states)
             matrix = (actions[:, None] == np.arange(self.n_actions)).astype(np.float64)
         else:
             matrix = finite("policy", policy, 2, least=0)
-            shaped("policy", matrix, exists.shape)
-        usable = matrix * exists
-        totals = usable.sum(axis=1)
-        wrong = acts & (totals == 0 if pooled else abs(totals - 1) > 1e-5)
-        if wrong.any():
-            state = int(wrong.argmax())
+            shaped("policy", matrix, totals.shape)
+        usable, state = usable_part(matrix, totals, pooled)
+        if state >= 0:
             raise ValueError(
-                f"policy must choose among the actions {np.flatnonzero(exists[state]).tolist()} "
+                f"policy must choose among the actions {np.flatnonzero(totals[state]).tolist()} "
                 f"that state {state} has, with probabilities that sum to 1, "
-                f"but gives them {totals[state]:.6g}"
+                f"but gives them {usable[state].sum():.6g}"
             )
         return usable
 

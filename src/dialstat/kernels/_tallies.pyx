@@ -10,6 +10,37 @@ from libc.stdint cimport int32_t
 from dialstat.kernels._table cimport Steps
 
 
+def sums(const int32_t[::1] group, const double[::1] values, Py_ssize_t n_groups):
+    cdef Py_ssize_t i
+    result = np.zeros(n_groups)
+    cdef double[::1] total = result
+    for i in range(group.shape[0]):
+        total[group[i]] += values[i]
+    return result
+
+
+def at_steps(model, const double[:, ::1] table):
+    """Each step's entry in an (S, A) table."""
+    cdef const int32_t[::1] state = model.state, action = model.action
+    cdef Py_ssize_t i
+    result = np.empty(state.shape[0])
+    cdef double[::1] out = result
+    for i in range(state.shape[0]):
+        out[i] = table[state[i], action[i]]
+    return result
+
+
+def disputed(model, const double[::1] follows, const int32_t[::1] policy):
+    """1 for each state with a step that `follows` and the policy do not agree on."""
+    cdef const int32_t[::1] state = model.state, action = model.action
+    cdef Py_ssize_t i
+    result = np.zeros(policy.shape[0] + 1)  # the first cell takes the steps that agree
+    cdef double[::1] out = result
+    for i in range(state.shape[0]):
+        out[(state[i] + 1) * (follows[i] != <double>(action[i] == policy[state[i]]))] = 1
+    return result[1:]
+
+
 def surprise_moments(model, const double[::1] values, double discount):
     """(3, S, A) weighted sums of the first, second and fourth powers of the steps' surprises.
 

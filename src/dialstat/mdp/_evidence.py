@@ -11,7 +11,7 @@ from dialstat import kernels
 from dialstat.kernels import TabularMDP
 from dialstat.kernels._checks import Codes, Floats
 from dialstat.kernels._tabular import END, MAX_ROWS
-from dialstat.kernels._tallies import leads, surprise_moments
+from dialstat.kernels._tallies import at_steps, disputed, leads, surprise_moments
 from dialstat.mdp._log import Log
 from dialstat.mdp._states import Coding
 
@@ -107,10 +107,6 @@ class Support:
         return Support(self.kept, self.doubt[projection], self.hoped[projection])
 
 
-def sums(group: NDArray[np.integer], values: Floats, n_groups: int) -> Floats:
-    return np.bincount(group, values, n_groups).astype(np.float64, copy=False)
-
-
 def draw_folds(n_users: int, rng: np.random.Generator) -> Codes:
     folds = np.empty((N_SPLITS, n_users), dtype=np.intp)  # NumPy shuffles this type fastest
     folds[:] = np.arange(n_users) % N_FOLDS
@@ -121,7 +117,7 @@ def fixed_support(evidence: Evidence, policy: Floats) -> Support:
     """Thin each state's steps until their actions are in the policy's proportions."""
     odds = policy / np.where(evidence.counts > 0, evidence.counts, np.inf)
     odds /= np.maximum(odds.max(axis=1, keepdims=True), 1e-300)
-    return Support(odds.take(evidence.steps.row), np.zeros(len(odds)), np.zeros_like(odds))
+    return Support(at_steps(evidence.steps, odds), np.zeros(len(odds)), np.zeros_like(odds))
 
 
 def learned_support(
@@ -133,17 +129,16 @@ def learned_support(
 ) -> Support:
     """Keep the steps that follow a policy learned without their user."""
     steps, counts = evidence.steps, np.maximum(evidence.counts, 1)
-    row = steps.row.astype(np.intp)
     kept = kernels.cross_fit(steps, folds, discount=discount, n_threads=n_threads)
     chosen = solution.policy[:, None] == np.arange(steps.n_actions)
     moments = surprise_moments(evidence.outcomes, solution.values, discount)
     lead = leads(evidence.counts, moments, solution.policy)
-    doubt = np.minimum(np.maximum((SURE - lead) / (SURE - TOSS_UP), 0), 1)
+    doubt = np.minimum((SURE - lead) / (SURE - TOSS_UP), 1)
     # The lead takes later values as known. The folds also feel the noise in those.
-    doubt[steps.state[kept != chosen.take(row)]] = 1
+    doubt = np.maximum(doubt, disputed(steps, kept, solution.policy))
     # One fold's liking for a common action must not drown the rare action that was learned.
     own_count = counts[np.arange(len(counts)), solution.policy, None]
-    kept *= np.minimum(1, MOST_RIVAL_WEIGHT * own_count / counts).take(row)
+    kept *= at_steps(steps, np.minimum(1, MOST_RIVAL_WEIGHT * own_count / counts))
     hoped = chosen * (HOPE_COUNT / counts + HOPE_SHARE * doubt[:, None])
     return Support(kept, doubt, hoped)
 

@@ -12,8 +12,8 @@ from dialstat import kernels
 from dialstat.kernels import TabularMDP
 from dialstat.kernels._checks import Codes, Floats
 from dialstat.kernels._tabular import END
-from dialstat.kernels._tallies import joined, shared_out, surprise_moments
-from dialstat.mdp._evidence import Evidence, Support, sums
+from dialstat.kernels._tallies import at_steps, joined, shared_out, sums, surprise_moments
+from dialstat.mdp._evidence import Evidence, Support
 from dialstat.mdp._interval import bounds
 
 PSEUDO_COUNT = 0.8
@@ -151,7 +151,7 @@ def _weighted_steps(
     scale = np.ones(n + 1)
     scale[:n] /= _extra_variance(supports, n_kept) + bare
     add(outcomes, [_prior(evidence, n_kept, discount, rng)], PRIOR)
-    add(outcomes, [s.hoped.take(outcomes.row) * outcomes.weight for s in supports], HOPE)
+    add(outcomes, [at_steps(outcomes, s.hoped) * outcomes.weight for s in supports], HOPE)
     add(steps, kept, NOBODY if bare or steps.user is None else _teams(steps.user))
     if evidence.start_user is not None:
         first = evidence.start_state

@@ -112,6 +112,13 @@ typedef struct {
     int32_t *n_waiting;        /* (labels) */
 } ds_tally;
 
+/* ---- A sparse matrix by rows. ---- */
+
+typedef struct {
+    const int32_t *start, *column;
+    const double *value;
+} ds_sparse;
+
 typedef struct {
     const char *name;
     ptrdiff_t width;
@@ -148,6 +155,8 @@ typedef struct {
     double (*log_total)(const ds_chain *, const double *alpha);
     void (*normalise)(const ds_chain *, const ds_run *);
     void (*trace)(const ds_chain *, const ds_run *, int32_t *labels, int32_t *states);
+
+    void (*sparse_product)(const ds_sparse *, ptrdiff_t from, ptrdiff_t to, const double *dense, ptrdiff_t width, double *out);
 } ds_steps;
 
 /* The tables that this processor can run, fastest first, then NULL. */

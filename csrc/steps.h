@@ -3,6 +3,7 @@
 #include "iteration.h"
 #include "random.h"
 #include "recursions.h"
+#include "sparse.h"
 #include "tiles.h"
 
 #define QUOTED_(name) #name
@@ -35,4 +36,5 @@ const ds_steps TABLE(DS_ISA) = {
     .log_total = log_total,
     .normalise = normalise,
     .trace = trace,
+    .sparse_product = sparse_product,
 };

@@ -22,7 +22,7 @@ cdef double invert_root(double* a, Py_ssize_t n) noexcept nogil:
     to the right of column j and build the inverse to its left, so each is one contiguous loop.
     """
     cdef Py_ssize_t i, j, k
-    cdef double pivot, share, log_determinant = 0
+    cdef double pivot, share, log_determinant = 0, product = 1
     cdef double* row
     cdef double* other
     for j in range(n):
@@ -38,7 +38,9 @@ cdef double invert_root(double* a, Py_ssize_t n) noexcept nogil:
         share = 1 / sqrt(pivot)
         for k in range(j + 1):
             row[k] *= share
-        log_determinant -= log(share)
+        product *= share
+        if j + 1 == n or not 1e-100 < product < 1e100:  # a logarithm costs a small row
+            log_determinant, product = log_determinant - log(product), 1
     return log_determinant
 
 

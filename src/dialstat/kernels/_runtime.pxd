@@ -5,7 +5,7 @@ from dialstat.kernels._steps cimport ds_steps
 
 cdef const ds_steps* vector_steps() noexcept nogil
 cdef const ds_steps* steps_for(Py_ssize_t n_lanes) noexcept nogil
-cdef const ds_steps* scalar_steps() noexcept nogil
+cdef const ds_steps* steps_within(Py_ssize_t n_lanes) noexcept nogil
 
 
 cdef inline Py_ssize_t round_up(Py_ssize_t n, Py_ssize_t unit) noexcept nogil:

@@ -50,8 +50,6 @@ def select(name):
 
 select(os.environ.get("DIALSTAT_ISA", "").lower() or instruction_set())
 
-cdef const ds_steps* scalar = ds_available(instruction_sets().index("scalar"))
-
 
 cdef const ds_steps* vector_steps() noexcept nogil:
     return chosen
@@ -62,8 +60,12 @@ cdef const ds_steps* steps_for(Py_ssize_t n_lanes) noexcept nogil:
     return ds_available(1) if chosen.width == 8 and n_lanes <= 4 else chosen
 
 
-cdef const ds_steps* scalar_steps() noexcept nogil:
-    return scalar
+cdef const ds_steps* steps_within(Py_ssize_t n_lanes) noexcept nogil:
+    """The widest steps whose vectors this many values fill."""
+    cdef int rank = 0
+    while ds_available(rank).width > min(n_lanes, chosen.width):
+        rank += 1
+    return ds_available(rank)
 
 
 cdef class Buffers:

@@ -11,7 +11,7 @@ from libc.stdint cimport INT32_MAX
 from libc.stdlib cimport qsort
 from libc.string cimport memcpy, memset
 
-from dialstat.kernels._runtime cimport scalar_steps, vector_steps
+from dialstat.kernels._runtime cimport steps_within
 from dialstat.kernels._steps cimport DS_LANES, DS_SLOT_END, DS_SLOT_FIRST, DS_SLOT_SELF
 
 
@@ -41,7 +41,7 @@ cdef class Solver(Buffers):
     ):
         cdef Py_ssize_t i, n = table.rows.n_states, n_entries = min(table.n_outcomes, n * n)
         self.table, self.insist, self.tolerance = table, insist, tolerance
-        self.steps = vector_steps() if lanes > 1 else scalar_steps()
+        self.steps = steps_within(lanes)
         self.capacity = min(n * n // 2, MOST_FILL, MOST_FILL if insist else 4 * n_entries + 8 * n)
         self.loop = self.indices(n)
         self.edge_start, self.edge = self.indices(n + 1), self.indices(table.n_outcomes)

@@ -85,6 +85,11 @@ cdef extern from "dialstat.h" nogil:
         double* waiting
         int32_t* n_waiting
 
+    ctypedef struct ds_sparse:
+        const int32_t* start
+        const int32_t* column
+        const double* value
+
     ctypedef struct ds_steps:
         const char* name
         Py_ssize_t width
@@ -125,5 +130,9 @@ cdef extern from "dialstat.h" nogil:
         double log_total(const ds_chain*, const double*) nogil
         void normalise(const ds_chain*, const ds_run*) nogil
         void trace(const ds_chain*, const ds_run*, int32_t*, int32_t*) nogil
+
+        void sparse_product(
+            const ds_sparse*, Py_ssize_t, Py_ssize_t, const double*, Py_ssize_t, double*
+        ) nogil
 
     const ds_steps* ds_available(int)

@@ -108,7 +108,11 @@ class Encoding:
         self, raw: Floats, parts: list[sparse.csr_array]
     ) -> tuple[Floats, sparse.csr_array]:
         dense = self._standardise(raw)
-        return dense, sparse.hstack([sparse.csr_array(dense * _DENSE_SIZE), *parts], format="csr")
+        n, width = dense.shape
+        # Keeping the few zeros is far quicker than finding them.
+        columns = np.tile(np.arange(width), n)
+        cells = (_DENSE_SIZE * dense).ravel(), columns, width * np.arange(n + 1)
+        return dense, sparse.hstack([sparse.csr_array(cells, dense.shape), *parts], format="csr")
 
     def _standardise(self, raw: Floats) -> Floats:
         dense = 2 * np.arcsinh((raw - self.centre) / (2 * self.scale))

@@ -6,6 +6,7 @@ from scipy import sparse
 
 from dialstat._agreement import ratio
 from dialstat.kernels._checks import Floats
+from dialstat.kernels._sparse import SparseRows
 
 _PENALTIES = (100, 30, 10, 3, 1)
 _RELIEF = 0.5  # how far an input's own correlation with the targets lowers its penalty
@@ -22,12 +23,13 @@ def fit_ridge(
     that did not see it. Arrays below have the axes (rows or inputs, folds, targets).
     """
     training = (folds[:, None] != np.arange(folds.max() + 1))[..., None].astype(np.float64)
-    size = training.sum(axis=0)
-    centre = _times(X.T, training) / size
-    spread = np.maximum(_times(X.power(2).T, training) - size * centre**2, 0)
-    mean = _times(training[..., 0].T, targets[:, None])[:, 0] / size
+    size, transposed = training.sum(axis=0), X.T.tocsr()
+    rows, columns = SparseRows(X), SparseRows(transposed)
+    centre = columns @ training / size
+    spread = np.maximum(SparseRows(transposed.power(2)) @ training - size * centre**2, 0)
+    mean = training[..., 0].T @ targets / size
     centred = (targets[:, None] - mean) * training
-    goal = _times(X.T, centred)
+    goal = columns @ centred
 
     variance = (centred**2).sum(axis=(0, 2))[:, None] / size
     evidence = ratio((goal**2).sum(axis=2, keepdims=True), variance * (spread + 0.3))
@@ -35,8 +37,11 @@ def fit_ridge(
     stiffness = (1 + (freedom * spread).sum(axis=0)) / (1 + spread.sum(axis=0)) / freedom
 
     def scores(weights: Floats) -> Floats:
-        return _times(X, weights) - _dot(centre, weights)
+        result = rows @ weights
+        result -= _dot(centre, weights)
+        return result
 
+    held = np.arange(len(folds)), folds
     weights, residual = np.zeros(goal.shape), goal.copy()
     best_error, previous = np.inf, 0
     for penalty in _PENALTIES:  # each starts conjugate gradients from the last solution
@@ -47,7 +52,9 @@ def fit_ridge(
         norm = _dot(residual, direction)
         enough = _TOLERANCE**2 * _dot(goal, goal * scaling).sum()
         for _ in range(_MAX_STEPS):
-            image = _times(X.T, scores(direction) * training) + diagonal * direction
+            fitted = scores(direction)
+            fitted[held] = 0
+            image = columns @ fitted + diagonal * direction
             step = ratio(norm, _dot(direction, image))
             weights += step * direction
             residual -= step * image
@@ -56,16 +63,12 @@ def fit_ridge(
             if norm.sum() <= enough:
                 break
             direction = scaled + ratio(norm, last) * direction
-        held_out = (scores(weights) + mean)[np.arange(len(folds)), folds]
+        held_out = scores(weights)[held] + mean[folds]
         if (error := ((held_out - targets) ** 2).sum()) >= best_error:
             break
         best_error, previous = error, penalty
         best = weights.mean(axis=1), (mean - _dot(centre, weights)).mean(axis=0), held_out
     return best
-
-
-def _times(matrix: sparse.sparray, stack: Floats) -> Floats:
-    return (matrix @ stack.reshape(len(stack), -1)).reshape(-1, *stack.shape[1:])
 
 
 def _dot(first: Floats, second: Floats) -> Floats:

@@ -93,14 +93,13 @@ def growth():
         "Paper's interval, from 10,000 draws": lambda k: paper_interval(
             PolicyLoad(100, 2176, 10_000 * k)
         ),
-        "Paper's interval, from 900 counts": lambda k: paper_interval(PolicyLoad(100 * k, 900 * k)),
-        "Paper's interval, from 9,000 counts": lambda k: paper_interval(
-            PolicyLoad(1000 * k, 9000 * k)
-        ),
-        "Paper's interval, from 90,000 counts": lambda k: paper_interval(
-            PolicyLoad(10_000 * k, 90_000 * k, 128)
-        ),
     }
+    for n, draws in [(100, 1000), (1000, 1000), (10_000, 128)]:
+        name = f"Paper's interval, from {9 * n:,} counts in {n:,} states"
+        jobs[name] = lambda k, n=n, draws=draws: paper_interval(PolicyLoad(n, 9 * n * k, draws))
+        jobs[f"{name}, the states growing too"] = lambda k, n=n, draws=draws: paper_interval(
+            PolicyLoad(n * k, 9 * n * k, draws)
+        )
     for name, make in jobs.items():
         small, large = seconds(make(1)), seconds(make(10))
         yield {

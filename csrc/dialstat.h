@@ -156,7 +156,8 @@ typedef struct {
     void (*normalise)(const ds_chain *, const ds_run *);
     void (*trace)(const ds_chain *, const ds_run *, int32_t *labels, int32_t *states);
 
-    void (*sparse_product)(const ds_sparse *, ptrdiff_t from, ptrdiff_t to, const double *dense, ptrdiff_t width, double *out);
+    void (*sparse_product)(const ds_sparse *, ptrdiff_t from, ptrdiff_t to, const double *dense,
+                           ptrdiff_t width, double *out);
 } ds_steps;
 
 /* The tables that this processor can run, fastest first, then NULL. */

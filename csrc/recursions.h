@@ -75,13 +75,14 @@ INLINE int forward_of(const ds_chain *shared, const ds_run *shared_run, const in
 }
 
 /* Narrow chains get loops of constant length, as their steps are only a few dozen instructions. */
-#define BY_WIDTH(function, mode, joint, ...) \
-    (mode == DS_LOG ? function(__VA_ARGS__, mode, joint, chain->width) \
-     : chain->width == W ? function(__VA_ARGS__, mode, joint, W) \
-     : chain->width == 2 * W ? function(__VA_ARGS__, mode, joint, 2 * W) \
-     : function(__VA_ARGS__, mode, joint, chain->width))
-#define BY_SHAPE(function, mode, ...) \
-    (chain->label_step ? BY_WIDTH(function, mode, 1, __VA_ARGS__) : BY_WIDTH(function, mode, 0, __VA_ARGS__))
+#define BY_WIDTH(function, mode, joint, ...)                                                       \
+    (mode == DS_LOG          ? function(__VA_ARGS__, mode, joint, chain->width)                    \
+     : chain->width == W     ? function(__VA_ARGS__, mode, joint, W)                               \
+     : chain->width == 2 * W ? function(__VA_ARGS__, mode, joint, 2 * W)                           \
+                             : function(__VA_ARGS__, mode, joint, chain->width))
+#define BY_SHAPE(function, mode, ...)                                                              \
+    (chain->label_step ? BY_WIDTH(function, mode, 1, __VA_ARGS__)                                  \
+                       : BY_WIDTH(function, mode, 0, __VA_ARGS__))
 
 /* Fill in alpha, up to factors whose logarithms are added to `shift`. Returns 0 if scaled
  * arithmetic cannot be trusted on this run, which must then be done in logarithms. */

@@ -101,3 +101,13 @@ def test_public_files_have_their_published_sizes(data):
     log = datasets.read_deep_thought(data / "deep_thought" / "level_difficulty.csv")
     assert (len(log), log["student"].nunique()) == (7168, 303)
     assert datasets.read_deep_thought(data / "deep_thought" / "raw_features.csv").shape[1] == 130
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [("s1,PS,0\ns1,WE,4\nTotal,,4", "row 3: 'Total' has one row"), ("s1,,0", "has no values")],
+)
+def test_deep_thought_refuses_rows_that_are_no_steps(tmp_path, rows, message):
+    (tmp_path / "log.csv").write_text(f"student,priorTutorAction,reward\n{rows}\n")
+    with pytest.raises(ValueError, match=message):
+        datasets.read_deep_thought(tmp_path / "log.csv")

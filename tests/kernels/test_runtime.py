@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -75,19 +76,46 @@ def test_a_forked_child():
     assert child.exitcode == 0
 
 
+def test_callers_on_several_threads_share_the_waiting_helpers():
+    rng = np.random.default_rng(0)
+    model, options = make.process(rng, 30, 1, 9), {"discount": 0.9, "rng": 0}
+
+    def draw(n_threads):
+        return kernels.sample_policy_values(model, [0] * 30, 400, n_threads=n_threads, **options)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert len({values.tobytes() for values in pool.map(draw, [1, 2, 3, 5] * 100)}) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_no_helper_lingers():
+    code = (
+        "import os, time, dialstat.kernels as k\n"
+        "before = len(os.listdir('/proc/self/task'))\n"
+        "k.sample_dirichlet([1] * 100, 10_000, n_threads=4)\n"
+        "time.sleep(0.5)\n"
+        "print(len(os.listdir('/proc/self/task')) - before)"
+    )
+    assert python(code).stdout == "0\n"
+
+
 def endless_calls():
     rng = np.random.default_rng(0)
     model, chain = make.process(rng, 3000, 1, 9), make.chain(rng, 1, 1500)
     mixtures, X = make.mixtures(rng, 1500, 1, 1), np.zeros((2_000_000, 1))
     draws = {"discount": 0.9, "start": np.ones(3000)}
+    tangle = make.process(rng, 6000, 1, 9, ending=1e-14)  # iteration gives way to elimination
+    wide = np.broadcast_to(np.eye(700), (30, 1, 700, 700))
     return [
+        lambda: kernels.evaluate_policy(tangle, [0] * 6000, discount=1),
+        lambda: kernels.Mixtures(np.ones((30, 1)), np.zeros((30, 1, 700)), wide),
         lambda: kernels.sample_policy_values(model, [0] * 3000, 10**7, **draws),
         lambda: kernels.log_likelihood(chain, X, mixtures=mixtures),
         lambda: kernels.log_likelihood(chain, X, mixtures=mixtures, lengths=[10, len(X) - 10]),
     ]
 
 
-@pytest.mark.parametrize("which", range(3))
+@pytest.mark.parametrize("which", range(5))
 def test_ctrl_c_stops_a_long_call_that_has_released_the_gil(which):
     call, sent = endless_calls()[which], []
 

@@ -12,9 +12,9 @@ def test_products_are_scipys(width, density):
     rng = np.random.default_rng(width)
     matrix = sparse.csc_array(rng.normal(size=(900, 300)) * (rng.random((900, 300)) < density))
     dense = rng.normal(size=(300, width))
-    np.testing.assert_allclose(SparseRows(matrix) @ dense, matrix @ dense, atol=1e-12)
+    np.testing.assert_allclose(SparseRows(matrix).times(dense), matrix @ dense, atol=1e-12)
 
 
 def test_a_wrong_shape_is_refused():
     with pytest.raises(ValueError, match=r"shape \(3, 2\)"):
-        SparseRows(sparse.eye_array(3)) @ np.ones((2, 2))
+        SparseRows(sparse.eye_array(3)).times(np.ones((2, 2)))

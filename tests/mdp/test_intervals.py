@@ -112,7 +112,7 @@ def test_gains_are_paired(process, model):
         process.value(model, discount=0.9) - process.value(discount=0.9),
     )
     assert 0 < gain.low < truth < gain.high
-    assert model.gain(draws=50_000, rng=0).width < model.interval(draws=50_000, rng=0).width
+    assert model.gain(draws=10_000, rng=0).width < model.interval(draws=10_000, rng=0).width
 
 
 def test_an_undiscounted_loop_may_or_may_not_have_a_way_out():

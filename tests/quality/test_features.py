@@ -87,7 +87,7 @@ def test_names_stay_distinct(calls):
 
 def test_lengths_are_asked_for_again():
     features = InteractionFeatures(None).fit(np.eye(4), lengths=[2, 2])
-    with pytest.raises(ValueError, match="lengths was given to fit"):
+    with pytest.raises(ValueError, match="lengths is missing"):
         features.transform(np.eye(4))
 
 

@@ -129,6 +129,13 @@ def read_deep_thought(path: File) -> pd.DataFrame:
     """
     table = _table(path, "student", "priorTutorAction", "reward")
     _require_numbers(path, table, ["reward"])
+    stray = table["priorTutorAction"].isna() & ~table["student"].duplicated(keep=False)
+    if stray.any():
+        row = int(np.argmax(stray))
+        raise ValueError(
+            f"{path}, row {row + 1}: {table['student'][row]!r} has one row and no action, "
+            "so it is no student. If it holds totals, delete it"
+        )
     return table.assign(priorTutorAction=table["priorTutorAction"].str.strip())
 
 
@@ -191,6 +198,8 @@ def _table(path: File, *required: str, **options: Any) -> pd.DataFrame:
             f"{path}: the first line must name the columns, separated by commas; "
             f"{missing[0]!r} is not among {table.columns[:8].tolist()}"
         )
+    if empty := [name for name in required if table[name].isna().all()]:
+        raise ValueError(f"{path}: the column {empty[0]!r} has no values")
     unnamed = [name for name in table.columns if str(name).startswith("Unnamed: ")]
     return table.drop(columns=unnamed).dropna(how="all").reset_index(drop=True)
 

@@ -17,7 +17,7 @@ from sklearn.utils.validation import validate_data
 
 from dialstat.hmm._covariances import Kind, kind_named, variance_floors
 from dialstat.hmm._em import Data, Fit, baum_welch
-from dialstat.hmm._sequences import Sequences
+from dialstat.hmm._sequences import LENGTHS_MISSING, Sequences
 from dialstat.kernels import Chain, Mixtures
 from dialstat.kernels._checks import Floats, Snapshot, count, generator, limit_cells, numbers, real
 
@@ -82,10 +82,7 @@ class MixtureHMM(BaseEstimator):
         """The features, one sequence after another, and the boundaries."""
         bounded = lengths is not None or self.sequence is not None
         if not fitting and not bounded and getattr(self, "needs_lengths_", False):
-            raise ValueError(
-                "lengths is missing: this model was fitted on separate sequences, and does not "
-                "assume that X is a single one. If it is, pass lengths=[len(X)]"
-            )
+            raise ValueError(LENGTHS_MISSING)
         reset = fitting and not self._resumes
         if reset or not self._is_plain(X):
             table, features = X, self._features(X, reset=reset)

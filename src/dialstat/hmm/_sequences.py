@@ -11,6 +11,11 @@ from numpy.typing import ArrayLike, NDArray
 from dialstat._columns import column
 from dialstat.kernels._checks import sequence_lengths
 
+LENGTHS_MISSING = (
+    "lengths is missing: this model was fitted on separate sequences, and does not assume that X "
+    "is a single one. If it is, pass lengths=[len(X)]"
+)
+
 
 @dataclass(slots=True)
 class Sequences:

@@ -208,7 +208,7 @@ cdef class Values(Blocks):
     cdef int plan(self, Solver solver, Py_ssize_t p) noexcept nogil:
         """Iteration starts from the values of the table's own weights, which are found here."""
         cdef Py_ssize_t i, b, first
-        solver.plan(&self.policies[p, 0], self.table.weight)
+        solver.plan(&self.policies[p, 0], self.table.weight, self)
         if solver.direct:
             return 0
         for b in range(self.bands.n):
@@ -301,7 +301,7 @@ cdef class Single(Worker):
 
     cdef int work(self, Py_ssize_t chunk) noexcept nogil:
         cdef Py_ssize_t i
-        self.solver.plan(&self.policy[0], self.solver.table.weight)
+        self.solver.plan(&self.policy[0], self.solver.table.weight, self)
         self.solver.assemble(0, self.solver.table.rows.n_states, self.solver.table.weight, 0)
         if self.solver.solve(self) < 0:
             return -1

@@ -4,6 +4,7 @@ import numpy as np
 
 from dialstat.kernels._checks import count, shaped
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport NAN, fabs, isnan, log, sqrt
 from libc.string cimport memcmp, memcpy, memset
 
@@ -121,6 +122,9 @@ cdef class Mixtures(Buffers):
         with nogil:
             for c in range(n):
                 factor = self.factor + c * self.factor_size
+                if full and dim > 100:
+                    with gil:
+                        PyErr_CheckSignals()
                 if full:
                     root = self.root + c * dim * dim
                     log_determinant = invert_root(root, dim) if symmetric(root, dim) else NAN

@@ -96,7 +96,7 @@ cdef class PolicyIteration(Worker):
             self.improve()
         for round in range(1000 + n):
             self.mark_chosen()
-            self.solver.plan(self.chosen, self.weight)
+            self.solver.plan(self.chosen, self.weight, self)
             if self.solver.loop_size and lenient:
                 if round:
                     memcpy(self.action, self.bounded_action, n * sizeof(int32_t))

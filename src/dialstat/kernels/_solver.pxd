@@ -26,10 +26,10 @@ cdef class Solver(Buffers):
     cdef bint list_edges(self, const double* policy, const double* weight) noexcept nogil
     cdef void order(self, bint endless) noexcept nogil
     cdef void place(self, const int32_t* states, Py_ssize_t n, bint endless) noexcept nogil
-    cdef void plan(self, const double* policy, const double* weight) noexcept nogil
+    cdef void plan(self, const double* policy, const double* weight, Worker worker) noexcept nogil
     cdef void lay_out(self) noexcept nogil
     cdef void order_for_sweeps(self, const double* weight) noexcept nogil
-    cdef bint plan_fill(self) noexcept nogil
+    cdef bint plan_fill(self, Worker worker) noexcept nogil
     cdef void assemble(
         self, Py_ssize_t first, Py_ssize_t end, const double* weight, double least
     ) noexcept nogil

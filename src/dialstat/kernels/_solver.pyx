@@ -137,7 +137,7 @@ cdef class Solver(Buffers):
                 self.pattern.state[self.pattern.n] = states[i]
                 self.pattern.n += 1
 
-    cdef void plan(self, const double* policy, const double* weight) noexcept nogil:
+    cdef void plan(self, const double* policy, const double* weight, Worker worker) noexcept nogil:
         """Lay out the equations for models whose zero weights are those of `weight`.
 
         After a policy that mixed fast, the next most likely will too, in any order.
@@ -147,7 +147,7 @@ cdef class Solver(Buffers):
         if not (self.list_edges(policy, weight) and hasty):
             self.order(self.pattern.discount == 1)
         self.lay_out()
-        self.direct = not hasty and self.plan_fill()
+        self.direct = not hasty and self.plan_fill(worker)
         if not self.direct and self.system.lanes > 1:  # one system would not repay the effort
             self.order_for_sweeps(weight)
             self.lay_out()
@@ -203,7 +203,7 @@ cdef class Solver(Buffers):
                     n_placed += 1
                     depth -= 1
 
-    cdef bint plan_fill(self) noexcept nogil:
+    cdef bint plan_fill(self, Worker worker) noexcept nogil:
         """Find where elimination fills in. Give up once it would cost more than iteration."""
         cdef ds_pattern* p = &self.pattern
         cdef Py_ssize_t i, j, k, n_columns, n_lower = 0, n_upper = 0, reached
@@ -231,6 +231,8 @@ cdef class Solver(Buffers):
                 n_columns = p.upper_start[j + 1] - p.upper_start[j]
                 budget -= n_columns + 2
             if budget < 0 or max(n_lower, n_upper) > self.capacity:
+                return False
+            if i % 256 == 255 and worker.stopped():
                 return False
             p.lower_start[i + 1], p.upper_start[i + 1] = n_lower, n_upper
         for i in range(p.n):

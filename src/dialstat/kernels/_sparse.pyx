@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dialstat.kernels._checks import MAX_INDEX, codes, count, numbers, shaped
+from dialstat.kernels._checks import codes, count, numbers, shaped
 
 cimport cython
 from libc.stdint cimport int32_t
@@ -23,12 +23,12 @@ cdef class SparseRows:
     def __init__(self, matrix):
         rows = matrix.tocsr()
         self.n_rows, self.n_columns = rows.shape
-        n_entries = count("the number of non-zero inputs", rows.nnz, 0, MAX_INDEX)
+        n_entries = count("the number of non-zero inputs", rows.nnz, 0)
         self.start = codes("indptr", rows.indptr, 0, n_entries + 1, self.n_rows + 1)
         self.column = codes("indices", rows.indices, 0, self.n_columns, n_entries)
         self.value = numbers("data", rows.data[:n_entries], 1)
 
-    def __matmul__(self, stack):
+    def times(self, stack):
         """The product along the first axis of `stack`."""
         stack = numbers("stack", stack)
         shaped("stack", stack, (self.n_columns, *stack.shape[1:]))

@@ -88,7 +88,8 @@ cdef class Worker(Buffers):
         return 0
 
     cdef int fail(self, error) noexcept:
-        self.error = error
+        if self.error is None:  # what follows from the first error must not hide it
+            self.error = error
         PyThread_acquire_lock(self.queue.lock, WAIT_LOCK)
         self.queue.stopped = True
         PyThread_release_lock(self.queue.lock)

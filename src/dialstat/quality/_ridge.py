@@ -25,11 +25,11 @@ def fit_ridge(
     training = (folds[:, None] != np.arange(folds.max() + 1))[..., None].astype(np.float64)
     size, transposed = training.sum(axis=0), X.T.tocsr()
     rows, columns = SparseRows(X), SparseRows(transposed)
-    centre = columns @ training / size
-    spread = np.maximum(SparseRows(transposed.power(2)) @ training - size * centre**2, 0)
+    centre = columns.times(training) / size
+    spread = np.maximum(SparseRows(transposed.power(2)).times(training) - size * centre**2, 0)
     mean = training[..., 0].T @ targets / size
     centred = (targets[:, None] - mean) * training
-    goal = columns @ centred
+    goal = columns.times(centred)
 
     variance = (centred**2).sum(axis=(0, 2))[:, None] / size
     evidence = ratio((goal**2).sum(axis=2, keepdims=True), variance * (spread + 0.3))
@@ -37,7 +37,7 @@ def fit_ridge(
     stiffness = (1 + (freedom * spread).sum(axis=0)) / (1 + spread.sum(axis=0)) / freedom
 
     def scores(weights: Floats) -> Floats:
-        result = rows @ weights
+        result = rows.times(weights)
         result -= _dot(centre, weights)
         return result
 
@@ -54,7 +54,7 @@ def fit_ridge(
         for _ in range(_MAX_STEPS):
             fitted = scores(direction)
             fitted[held] = 0
-            image = columns @ fitted + diagonal * direction
+            image = columns.times(fitted) + diagonal * direction
             step = ratio(norm, _dot(direction, image))
             weights += step * direction
             residual -= step * image

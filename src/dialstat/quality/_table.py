@@ -12,7 +12,7 @@ from pandas.api.types import infer_dtype
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dialstat._columns import column, suggestion
-from dialstat.hmm._sequences import Sequences
+from dialstat.hmm._sequences import LENGTHS_MISSING, Sequences
 from dialstat.kernels._checks import LARGEST, Floats
 
 _NUMERIC = {"boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float"}
@@ -132,7 +132,7 @@ def dialogues(estimator: Any, X: Any, lengths: ArrayLike | None, *, reset: bool)
     if reset:
         estimator.needs_lengths_ = lengths is not None and estimator.sequence is None
     elif estimator.needs_lengths_ and lengths is None:
-        raise ValueError("lengths was given to fit, so give it here too; [len(X)] is one dialogue")
+        raise ValueError(LENGTHS_MISSING)
     return Sequences.of(X, estimator.sequence, lengths)
 
 

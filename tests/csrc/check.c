@@ -161,12 +161,27 @@ static void check_recursions(int mode) {
     }
 }
 
+static void check_sparse(void) {
+    enum { WIDTH = 4 * W + 3 };
+    const int32_t start[] = {0, 0, 2}, column[] = {2, 0};
+    const double value[] = {3, -1};
+    double dense[3][WIDTH], out[2][WIDTH];
+    for (int i = 0; i < 3 * WIDTH; i++)
+        dense[i / WIDTH][i % WIDTH] = uniform();
+    sparse_product(&(ds_sparse){start, column, value}, 0, 2, dense[0], WIDTH, out[0]);
+    for (int j = 0; j < WIDTH; j++) {
+        expect("empty row", out[0][j], 0, 0);
+        expect("product", out[1][j], 3 * dense[2][j] - dense[0][j], 1e-15);
+    }
+}
+
 int main(void) {
     check_elementary();
     check_gammas(3, 7);
     check_gammas(0.2, 0.5);
     check_systems();
     check_gaussians();
+    check_sparse();
     for (int mode = DS_SCALED; mode <= DS_BEST; mode++)
         check_recursions(mode);
     printf("width %d, %d checks hold and %d do not\n", W, n_passed, n_failed);

@@ -159,3 +159,25 @@ def test_clusters_that_mix_fast_within_and_slowly_between(crossing):
     expected = reference.evaluate_policy(batch, policy, discount=0.99)
     error = kernels.evaluate_policy(batch, policy, discount=0.99) - expected
     assert abs(error).max() < 1e-12 * expected.max()  # the bound that the manual gives
+
+
+def test_rounding_does_not_make_an_undiscounted_policy_linger():
+    rng, state = np.random.default_rng(0), np.arange(200)
+    model = TabularMDP.from_steps(
+        np.r_[state, state, np.repeat(state, 7)], np.repeat([0, 1, 2], [200, 200, 1400]),
+        np.r_[np.full(400, -1), rng.integers(200, size=1400)],
+        np.repeat([0, 1, 0], [200, 200, 1400]), weight=rng.random(1800), n_states=200, n_actions=3,
+    )  # fmt: skip
+    assert (kernels.solve_mdp(model, discount=1).policy == 1).all()
+
+
+def test_a_model_that_stalls_leaves_the_rest_of_its_batch_alone():
+    model = make.process(np.random.default_rng(0), 300, 1, 9)
+    ends, weights = model.next_state < 0, np.tile(model.weight, (64, 1))
+    weights[[20, 50]] *= np.where(ends, 1e-14, 1)
+    batch = replace(model, reward=1.0 * ends, weight=weights)
+    one, three = (
+        kernels.evaluate_policy(batch, np.zeros(300, int), discount=1, n_threads=n) for n in (1, 3)
+    )
+    assert_same(one, np.ones((64, 300)))
+    assert one.tobytes() == three.tobytes()

@@ -19,7 +19,6 @@ def given_values(
     discount: float,
     out: Floats,
     n_threads: int | None,
-    insist: bool,
 ) -> None: ...
 def sampled_values(
     table: Table,
@@ -32,8 +31,5 @@ def sampled_values(
     pooled: bool,
     out: Floats,
     n_threads: int | None,
-    insist: bool,
 ) -> None: ...
-def single_values(
-    table: Table, policy: Floats, discount: float, out: Floats, insist: bool
-) -> None: ...
+def single_values(table: Table, policy: Floats, discount: float, out: Floats) -> None: ...

@@ -218,6 +218,7 @@ cdef class Values(Blocks):
             solver.assemble(self.bands.state[b], self.bands.state[b + 1], self.weight, self.least)
         if solver.solve(self) < 0:
             return -1
+        solver.direct = solver.stalled  # a draw that stalls speaks for its own block alone
         for i in range(solver.pattern.n):
             self.centres[p * self.table.rows.n_states + i] = solver.value[i * DS_LANES]
         return 0
@@ -250,7 +251,6 @@ cdef class Values(Blocks):
 
 cdef int run_values(
     Table table, Draws draws, given, policies, double discount, start, bint pooled, out, n_threads,
-    bint insist,
 ) except -1:
     cdef Bands bands = Bands(table, pooled, table.n_outcomes if draws is None else BAND_ENTRIES)
     if draws is not None:
@@ -269,7 +269,7 @@ cdef int run_values(
         worker.centres = worker.doubles(len(policies) * table.rows.n_states)
         worker.least = LEAST_DRAWN_WEIGHT if draws is not None and (discount == 1 or pooled) else 0
         worker.solvers = [
-            Solver(table, discount, DS_LANES, tolerance, pooled, insist) for _ in policies
+            Solver(table, discount, DS_LANES, tolerance, pooled) for _ in policies
         ]
         worker.solver = <void**>worker.reserve(len(policies) * sizeof(void*))
         for p, solver in enumerate(worker.solvers):
@@ -279,18 +279,18 @@ cdef int run_values(
     return run(make_worker, n_chunks, cost, n_threads)
 
 
-def given_values(Table table, weights, policies, discount, out, n_threads, insist):
-    run_values(table, None, weights, policies, discount, None, False, out, n_threads, insist)
+def given_values(Table table, weights, policies, discount, out, n_threads):
+    run_values(table, None, weights, policies, discount, None, False, out, n_threads)
 
 
 def sampled_values(
-    Table table, user, n_users, key, policies, discount, start, pooled, out, n_threads, insist
+    Table table, user, n_users, key, policies, discount, start, pooled, out, n_threads
 ):
     cdef Draws draws = Draws()
     draws.key, draws.shape = key, table.weight
     if user is not None:
         draws.by_user, draws.n_users = table.by_user(user), n_users
-    run_values(table, draws, None, policies, discount, start, pooled, out, n_threads, insist)
+    run_values(table, draws, None, policies, discount, start, pooled, out, n_threads)
 
 
 @cython.internal
@@ -310,8 +310,8 @@ cdef class Single(Worker):
         return 0
 
 
-def single_values(Table table, policy, discount, out, insist):
+def single_values(Table table, policy, discount, out):
     cdef Single worker = Single()
-    worker.solver = Solver(table, discount, 1, EXACT_TOLERANCE, False, insist)
+    worker.solver = Solver(table, discount, 1, EXACT_TOLERANCE, False)
     worker.policy, worker.out = policy, out
     run(lambda: worker, 1, 0, None)

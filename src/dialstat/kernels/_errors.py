@@ -15,10 +15,3 @@ class UnboundedError(ValueError):
             f"the value is unbounded at discount 1: the loop through states [{shown}] "
             "has rewards and never ends. Use a discount below 1"
         )
-
-
-class Stalled(ValueError):
-    """Iteration could not prove its answer, so the call is tried again by elimination."""
-
-    def __str__(self) -> str:
-        return "the model mixes too slowly to iterate and is too large to eliminate: discount more"

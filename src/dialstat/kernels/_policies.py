@@ -1,8 +1,6 @@
 """Dirichlet draws, the values of policies, and optimal policies."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,11 +19,9 @@ from dialstat.kernels._checks import (
     real,
     shaped,
 )
-from dialstat.kernels._errors import Stalled
 from dialstat.kernels._table import Table
 from dialstat.kernels._tabular import MAX_ROWS, TabularMDP
 
-T = TypeVar("T")
 MAX_FOLDS = 10_000
 
 
@@ -101,8 +97,7 @@ def evaluate_policy(
     if _checked(model).weight.ndim == 2:
         return _evaluate_batch(model, policy, discount, n_threads)
     matrix, values = model.policy_matrix(policy).ravel(), np.zeros(model.n_states)
-    table = Table(model, matrix)
-    _solve(lambda insist: _draws.single_values(table, matrix, discount, values, insist))
+    _draws.single_values(Table(model, matrix), matrix, discount, values)
     return values
 
 
@@ -116,11 +111,7 @@ def _evaluate_batch(
         model = replace(batch, weight=weights[0])
         matrix = model.policy_matrix(policy).reshape(1, -1)
         table, out = Table(model, matrix[0]), np.zeros((1, len(weights), batch.n_states))
-        _solve(
-            lambda insist: _draws.given_values(
-                table, weights, matrix, discount, out, n_threads, insist
-            )
-        )
+        _draws.given_values(table, weights, matrix, discount, out, n_threads)
         return out[0]
 
     if batch.weight.size and batch.weight.min() > 0:
@@ -147,7 +138,7 @@ def solve_mdp(model: TabularMDP, *, discount: float) -> Solution:
     Solution(policy=array([ 1, -1], dtype=int32), values=array([5., 0.]))
     """
     discount, table = real("discount", discount, 0, 1), Table(_checked(model))
-    return Solution(*_solve(lambda insist: _policy_iteration.optimal(table, discount, insist)))
+    return Solution(*_policy_iteration.optimal(table, discount))
 
 
 def cross_fit(
@@ -174,11 +165,8 @@ def cross_fit(
         )
     fold = codes("folds", np.ravel(folds), 0, MAX_FOLDS).reshape(np.shape(folds))
     limit_cells("the splits", count("the number of splits", len(fold)) * len(user))
-    table = Table(model)
-    follows = _solve(
-        lambda insist: _policy_iteration.follows_held_out(
-            table, discount, user, fold, fold.max() + 1, n_threads, insist
-        )
+    follows = _policy_iteration.follows_held_out(
+        Table(model), discount, user, fold, fold.max() + 1, n_threads
     )
     return follows.sum(axis=0, dtype=np.min_scalar_type(len(fold))) / len(fold)
 
@@ -238,10 +226,8 @@ def sample_policy_values(
     user = _users(model) if reweight_users else None
     n_users = 0 if user is None else int(user.max()) + 1
     table, key, out = Table(model, matrices.max(axis=0)), _key(rng), np.zeros(shape)
-    _solve(
-        lambda insist: _draws.sampled_values(
-            table, user, n_users, key, matrices, discount, start, pooled, out, n_threads, insist
-        )
+    _draws.sampled_values(
+        table, user, n_users, key, matrices, discount, start, pooled, out, n_threads
     )
     values = out if start is None else out[:, :, 0]
     return values if several else values[0]
@@ -263,11 +249,3 @@ def _users(model: TabularMDP) -> Codes:
 
 def _key(rng: Seed) -> NDArray[np.uint64]:
     return generator(rng).bit_generator.random_raw(2)
-
-
-def _solve(attempt: Callable[[bool], T]) -> T:
-    """The whole call is repeated, so that the method never depends on which thread met what."""
-    try:
-        return attempt(False)
-    except Stalled:
-        return attempt(True)

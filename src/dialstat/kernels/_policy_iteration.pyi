@@ -4,7 +4,7 @@ from numpy.typing import NDArray
 from dialstat.kernels._checks import Codes, Floats
 from dialstat.kernels._table import Table
 
-def optimal(table: Table, discount: float, insist: bool) -> tuple[Codes, Floats]: ...
+def optimal(table: Table, discount: float) -> tuple[Codes, Floats]: ...
 def follows_held_out(
     table: Table,
     discount: float,
@@ -12,5 +12,4 @@ def follows_held_out(
     folds: Codes,
     n_folds: int,
     n_threads: int | None,
-    insist: bool,
 ) -> NDArray[np.uint8]: ...

@@ -43,10 +43,10 @@ cdef class PolicyIteration(Worker):
     cdef int32_t* queue
     cdef int32_t* queued
 
-    def __init__(self, Table table, double discount, bint insist):
+    def __init__(self, Table table, double discount):
         cdef Py_ssize_t n = table.rows.n_states
         self.table, self.rows, self.discount = table, table.rows, discount
-        self.solver = Solver(table, discount, 1, TOLERANCE, False, insist)
+        self.solver = Solver(table, discount, 1, TOLERANCE, False)
         self.weight = table.weight
         self.chance = self.doubles(table.n_outcomes)
         self.onward = self.doubles(table.n_outcomes + 1)
@@ -148,7 +148,8 @@ cdef class PolicyIteration(Worker):
         cdef Py_ssize_t n_actions = self.rows.n_actions, i, s, a, sweep, best, n_changes = 0
         cdef double tie = 0, worth, best_worth, own_worth
         cdef int32_t* first_best = self.solver.scratch
-        cdef bint in_turn = self.solver.skimmed  # where states mix fast, only the cache minds
+        # Where states mix fast only the cache minds the order, unless it could settle ties.
+        cdef bint in_turn = self.solver.skimmed and self.discount < 1
         for s in range(self.rows.n_states):
             tie = max(tie, TIE * fabs(self.value[s]))
         for sweep in range(SWEEPS):
@@ -167,6 +168,7 @@ cdef class PolicyIteration(Worker):
                 if best_worth > own_worth + tie:
                     self.action[s], self.value[s] = best, best_worth
                     n_changes += 1
+                tie = max(tie, TIE * fabs(self.value[s]))  # values may have started from 0
             if n_changes == 0 and sweep > 0:
                 break
             if n_changes == 0:
@@ -242,8 +244,8 @@ cdef class Whole(PolicyIteration):
     cdef int32_t[::1] action_out
     cdef double[::1] value_out
 
-    def __init__(self, table, discount, insist, action_out, value_out):
-        super().__init__(table, discount, insist)
+    def __init__(self, table, discount, action_out, value_out):
+        super().__init__(table, discount)
         self.action_out, self.value_out = action_out, value_out
 
     cdef int work(self, Py_ssize_t chunk) noexcept nogil:
@@ -267,8 +269,8 @@ cdef class HeldOut(PolicyIteration):
     cdef double* guess  # the values with nothing held out
     cdef bint has_guess
 
-    def __init__(self, Table table, discount, insist, user, folds, n_folds, follows):
-        super().__init__(table, discount, insist)
+    def __init__(self, Table table, discount, user, folds, n_folds, follows):
+        super().__init__(table, discount)
         self.user, self.folds, self.n_folds, self.follows = user, folds, n_folds, follows
         limit_cells("the folds", max(table.n_outcomes, table.rows.n_states) * n_folds)
         self.weight = self.doubles(table.n_outcomes)
@@ -295,7 +297,7 @@ cdef class HeldOut(PolicyIteration):
                 return -1
             memcpy(self.guess, self.value, n * sizeof(double))
             self.has_guess = True
-        self.solver.skimmed = False  # what this worker did before must not matter
+        self.solver.skimmed = self.solver.stalled = False  # this worker's past must not matter
         memset(weights, 0, n_outcomes * self.n_folds * sizeof(double))
         for i in range(n_steps):
             if outcome[i] >= 0:
@@ -313,17 +315,17 @@ cdef class HeldOut(PolicyIteration):
         return 0
 
 
-def optimal(Table table, discount, insist):
+def optimal(Table table, discount):
     action = np.empty(table.rows.n_states, dtype=np.int32)
     value = np.empty(table.rows.n_states)
-    run(lambda: Whole(table, discount, insist, action, value), 1, 0, None)
+    run(lambda: Whole(table, discount, action, value), 1, 0, None)
     return action, value
 
 
-def follows_held_out(Table table, discount, user, folds, n_folds, n_threads, insist):
+def follows_held_out(Table table, discount, user, folds, n_folds, n_threads):
     follows = np.empty((len(folds), table.steps.n), dtype=np.uint8)
     run(
-        lambda: HeldOut(table, discount, insist, user, folds, n_folds, follows),
+        lambda: HeldOut(table, discount, user, folds, n_folds, follows),
         len(folds), len(folds) * (2.0 * table.steps.n + 15.0 * n_folds * table.n_outcomes),
         n_threads,
     )

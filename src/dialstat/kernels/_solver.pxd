@@ -11,10 +11,11 @@ cdef class Solver(Buffers):
     cdef const ds_steps* steps
     cdef ds_pattern pattern
     cdef ds_system system
-    cdef bint insist, direct, has_echo
+    cdef bint direct, has_echo, has_fill
     cdef bint skimmed  # whether sweeps alone solved the last system
+    cdef bint stalled  # whether iteration has ever failed
     cdef double tolerance
-    cdef Py_ssize_t capacity, loop_size
+    cdef Py_ssize_t capacity, cheap_fill, loop_size
     cdef int32_t* loop  # the states of a closed loop that pays
     cdef int32_t* edge_start
     cdef int32_t* edge
@@ -23,17 +24,19 @@ cdef class Solver(Buffers):
     cdef double* ones
     cdef double* duration
 
+    cdef int make_room(self, Py_ssize_t fill) except -1
     cdef bint list_edges(self, const double* policy, const double* weight) noexcept nogil
     cdef void order(self, bint endless) noexcept nogil
     cdef void place(self, const int32_t* states, Py_ssize_t n, bint endless) noexcept nogil
     cdef void plan(self, const double* policy, const double* weight, Worker worker) noexcept nogil
     cdef void lay_out(self) noexcept nogil
     cdef void order_for_sweeps(self, const double* weight) noexcept nogil
-    cdef bint plan_fill(self, Worker worker) noexcept nogil
+    cdef bint plan_fill(self, Py_ssize_t most, Py_ssize_t budget, Worker worker) noexcept nogil
     cdef void assemble(
         self, Py_ssize_t first, Py_ssize_t end, const double* weight, double least
     ) noexcept nogil
     cdef int solve(self, Worker worker) noexcept nogil
+    cdef int eliminate(self, Worker worker) noexcept nogil
     cdef int iterate(self, Worker worker) noexcept nogil
     cdef int converge(
         self, const double* reward, const double* relative, double absolute, double* v,

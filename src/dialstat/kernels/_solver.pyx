@@ -4,7 +4,7 @@ Elimination is used where it fills in little, as in small models and along chain
 it fills in much are mostly those that mix fast, so there iteration converges fast.
 """
 
-from dialstat.kernels._errors import Stalled, UnboundedError
+from dialstat.kernels._errors import UnboundedError
 
 from libc.math cimport isfinite
 from libc.stdint cimport INT32_MAX
@@ -20,7 +20,9 @@ cdef enum:  # in `position`, while the states are being ordered
     ON_PATH = -3
 
 
+cdef int STALLED = 1  # iteration could not prove its answer
 cdef Py_ssize_t MOST_FILL = 1 << 26
+cdef Py_ssize_t MOST_ELIMINATION = 1LL << 32
 cdef Py_ssize_t MOST_STEPS = 1500
 cdef double LONGEST_HORIZON = 1e6  # beyond it a small residual no longer proves a small error
 cdef double SURE_DISCOUNT = 0.98  # up to which MOST_STEPS are enough for any model
@@ -33,16 +35,15 @@ cdef int ascending(const void* a, const void* b) noexcept nogil:
 
 
 cdef class Solver(Buffers):
-    """Solves `lanes` (1 or DS_LANES) models at once. With `insist`, always by elimination."""
+    """Solves `lanes` (1 or DS_LANES) models at once."""
 
     def __init__(
-        self, Table table, double discount, Py_ssize_t lanes, double tolerance, bint pooled,
-        bint insist,
+        self, Table table, double discount, Py_ssize_t lanes, double tolerance, bint pooled
     ):
         cdef Py_ssize_t i, n = table.rows.n_states, n_entries = min(table.n_outcomes, n * n)
-        self.table, self.insist, self.tolerance = table, insist, tolerance
+        self.table, self.tolerance = table, tolerance
         self.steps = steps_within(lanes)
-        self.capacity = min(n * n // 2, MOST_FILL, MOST_FILL if insist else 4 * n_entries + 8 * n)
+        self.capacity, self.cheap_fill = -1, min(4 * n_entries + 8 * n, MOST_FILL)
         self.loop = self.indices(n)
         self.edge_start, self.edge = self.indices(n + 1), self.indices(table.n_outcomes)
         self.scratch = self.indices(5 * n)
@@ -50,18 +51,27 @@ cdef class Solver(Buffers):
             n=0, policy=NULL, discount=discount, pooled=pooled, state=self.indices(n),
             position=<int32_t*>self.zeros(n), slot=self.indices(table.n_outcomes),
             start=self.indices(n + 1), column=self.indices(n_entries),
-            lower_start=self.indices(n + 1), lower=self.indices(self.capacity + n),
-            upper_start=self.indices(n + 1), upper=self.indices(self.capacity + n),
+            lower_start=self.indices(n + 1), lower=NULL,
+            upper_start=self.indices(n + 1), upper=NULL,
         )
         self.system = ds_system(
             lanes=lanes, entry=self.doubles(n_entries * lanes), leak=self.doubles(n * lanes),
-            reward=self.doubles(n * lanes), upper=self.doubles(self.capacity * lanes),
+            reward=self.doubles(n * lanes), upper=NULL,
             echo=self.doubles(n), work=self.doubles((4 * n + DS_SLOT_FIRST) * lanes),
         )
         self.value, self.ones = self.zeros(n * lanes), self.doubles(n * lanes)
         self.duration = self.doubles(n * lanes)
         for i in range(n * lanes if discount > 0.999 else 0):
             self.ones[i] = 1
+        self.make_room(self.cheap_fill)
+
+    cdef int make_room(self, Py_ssize_t fill) except -1:
+        cdef Py_ssize_t n = self.table.rows.n_states
+        fill = min(fill, n * n // 2)
+        if fill > self.capacity:
+            self.pattern.lower, self.pattern.upper = self.indices(fill + n), self.indices(fill + n)
+            self.system.upper, self.capacity = self.doubles(fill * self.system.lanes), fill
+        return 0
 
     cdef bint list_edges(self, const double* policy, const double* weight) noexcept nogil:
         """List the outcomes that can occur. Returns whether the same states act as before."""
@@ -140,14 +150,17 @@ cdef class Solver(Buffers):
     cdef void plan(self, const double* policy, const double* weight, Worker worker) noexcept nogil:
         """Lay out the equations for models whose zero weights are those of `weight`.
 
-        After a policy that mixed fast, the next most likely will too, in any order.
+        A policy is taken to be like the last: to mix fast in any order, or to stall, if that did.
         """
         cdef bint hasty = self.skimmed and self.pattern.discount <= SURE_DISCOUNT
-        self.pattern.policy, self.has_echo = policy, False
+        self.pattern.policy, self.has_echo, self.has_fill = policy, False, False
         if not (self.list_edges(policy, weight) and hasty):
             self.order(self.pattern.discount == 1)
         self.lay_out()
-        self.direct = not hasty and self.plan_fill(worker)
+        cdef Py_ssize_t iteration = 12 * (self.pattern.start[self.pattern.n] + 6 * self.pattern.n)
+        self.direct = self.stalled or (
+            not hasty and self.plan_fill(self.cheap_fill, iteration, worker)
+        )
         if not self.direct and self.system.lanes > 1:  # one system would not repay the effort
             self.order_for_sweeps(weight)
             self.lay_out()
@@ -203,11 +216,10 @@ cdef class Solver(Buffers):
                     n_placed += 1
                     depth -= 1
 
-    cdef bint plan_fill(self, Worker worker) noexcept nogil:
-        """Find where elimination fills in. Give up once it would cost more than iteration."""
+    cdef bint plan_fill(self, Py_ssize_t most, Py_ssize_t budget, Worker worker) noexcept nogil:
+        """Find where elimination fills in. Give up past `most` entries or `budget` steps."""
         cdef ds_pattern* p = &self.pattern
         cdef Py_ssize_t i, j, k, n_columns, n_lower = 0, n_upper = 0, reached
-        cdef Py_ssize_t budget = 1LL << 32 if self.insist else 12 * (p.start[p.n] + 6 * p.n)
         cdef int32_t* seen_in = self.scratch
         cdef const int32_t* columns
         memset(seen_in, -1, p.n * sizeof(int32_t))
@@ -230,7 +242,7 @@ cdef class Solver(Buffers):
                 columns = p.upper + p.upper_start[j]
                 n_columns = p.upper_start[j + 1] - p.upper_start[j]
                 budget -= n_columns + 2
-            if budget < 0 or max(n_lower, n_upper) > self.capacity:
+            if budget < 0 or max(n_lower, n_upper) > most:
                 return False
             if i % 256 == 255 and worker.stopped():
                 return False
@@ -242,6 +254,7 @@ cdef class Solver(Buffers):
                     p.lower[k + j] = j
             else:
                 qsort(p.lower + k, n_columns, sizeof(int32_t), ascending)
+        self.has_fill = True
         return True
 
     cdef void assemble(
@@ -254,19 +267,16 @@ cdef class Solver(Buffers):
 
     cdef int solve(self, Worker worker) noexcept nogil:
         """Put the assembled policy's values in `value`, which also holds the first guess."""
-        cdef Py_ssize_t i, first, n = self.pattern.n
+        cdef Py_ssize_t i, n = self.pattern.n
         cdef bint finite = True
         if self.loop_size:
             with gil:
                 return worker.fail(self.unbounded())
-        if self.direct:
-            for first in range(0, n, 64):
-                self.steps.eliminate(
-                    &self.pattern, &self.system, first, min(first + 64, n), self.value
-                )
-                if first and worker.stopped():
-                    return -1
-        elif self.iterate(worker) < 0:
+        cdef int status = self.eliminate(worker) if self.direct else self.iterate(worker)
+        if status == STALLED:
+            self.stalled = True
+            status = self.eliminate(worker)
+        if status < 0:
             return -1
         for i in range(n * self.system.lanes):
             finite &= isfinite(self.value[i])
@@ -278,29 +288,47 @@ cdef class Solver(Buffers):
                 ))
         return 0
 
+    cdef int eliminate(self, Worker worker) noexcept nogil:
+        cdef Py_ssize_t first, n = self.pattern.n
+        if not self.has_fill:
+            with gil:
+                try:
+                    self.make_room(MOST_FILL)
+                except MemoryError as error:
+                    return worker.fail(error)
+            if not self.plan_fill(MOST_FILL, MOST_ELIMINATION, worker):
+                with gil:
+                    return worker.fail(ValueError(
+                        "the model mixes too slowly to iterate and is too large to eliminate: "
+                        "discount more"
+                    ))
+        for first in range(0, n, 64):
+            self.steps.eliminate(&self.pattern, &self.system, first, min(first + 64, n), self.value)
+            if first and worker.stopped():
+                return -1
+        return 0
+
     cdef int iterate(self, Worker worker) noexcept nogil:
         """The error is at most the residual times the horizon, the expected number of steps."""
         cdef Py_ssize_t i, lane, lanes = self.system.lanes, n = self.pattern.n
+        cdef int status
         cdef double relative[DS_LANES]
         cdef double horizon, discount = self.pattern.discount
-        if self.insist:
-            with gil:
-                return worker.fail(Stalled())
         if not self.has_echo:  # the first model's serves for those like it
             self.steps.find_echo(&self.pattern, &self.system)
             self.has_echo = True
         if discount > 0.999:
             memset(relative, 0, sizeof(relative))
             memset(self.duration, 0, n * lanes * sizeof(double))
-            if self.converge(self.ones, relative, 0.5, self.duration, worker) < 0:
-                return -1
+            status = self.converge(self.ones, relative, 0.5, self.duration, worker)
+            if status:
+                return status
         for lane in range(lanes):
             horizon = 1 if discount > 0.999 else 1 / (1 - discount)
             for i in range(n if discount > 0.999 else 0):
                 horizon = max(horizon, 2 * self.duration[i * lanes + lane])
             if horizon > LONGEST_HORIZON:
-                with gil:
-                    return worker.fail(Stalled())
+                return STALLED
             relative[lane] = max(self.tolerance / horizon, ROUNDING)
         return self.converge(
             self.system.reward, relative, 1e-20 * self.table.largest_reward, self.value, worker
@@ -322,8 +350,7 @@ cdef class Solver(Buffers):
                 return 0
             if worker.stopped():
                 return -1
-        with gil:
-            return worker.fail(Stalled())
+        return STALLED
 
     cdef unbounded(self):
         return UnboundedError(sorted([self.loop[i] for i in range(self.loop_size)]))

@@ -161,6 +161,13 @@ def test_clusters_that_mix_fast_within_and_slowly_between(crossing):
     assert abs(error).max() < 1e-12 * expected.max()  # the bound that the manual gives
 
 
+def test_thousands_of_actions():
+    model = make.process(np.random.default_rng(0), 3, 5001, 4)
+    assert_same(
+        kernels.solve_mdp(model, discount=0.9), reference.solve_mdp(model, discount=0.9), 1e-12
+    )
+
+
 def test_rounding_does_not_make_an_undiscounted_policy_linger():
     rng, state = np.random.default_rng(0), np.arange(200)
     model = TabularMDP.from_steps(

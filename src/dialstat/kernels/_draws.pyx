@@ -69,6 +69,7 @@ cdef class Blocks(Worker):
     cdef const ds_steps* steps
     cdef Draws draws
     cdef Py_ssize_t n_models, n_chunks, n_entries
+    cdef bint slow  # whether a block is long beside a look at the clock
     cdef ds_rng rng
     cdef double* weight
     cdef double* shapes
@@ -79,6 +80,7 @@ cdef class Blocks(Worker):
         cdef Py_ssize_t lane, n_users = 0 if draws is None else draws.n_users
         self.steps, self.draws = vector_steps(), draws
         self.n_entries, self.n_models, self.n_chunks = n_entries, n_models, n_chunks
+        self.slow = n_entries + n_users > 1000
         self.weight = self.doubles(n_entries * DS_LANES)
         self.scratch = ds_scratch(
             self.doubles(n_entries * DS_LANES), self.indices(2 * n_entries + 1)
@@ -97,7 +99,7 @@ cdef class Blocks(Worker):
                 self.steps.exponentials(&self.rng, self.draws.n_users, self.user_weight + DS_LANES)
             if self.block(block * DS_LANES, min(DS_LANES, self.n_models - block * DS_LANES)) < 0:
                 return -1
-            if (self.n_entries > 1000 or block % 64 == 63) and self.stopped():
+            if (self.slow or block % 64 == 63) and self.stopped():
                 return -1
         return 0
 

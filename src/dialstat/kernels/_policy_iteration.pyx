@@ -20,6 +20,10 @@ cdef double TIE = 1e-11
 cdef int SWEEPS = 4  # of value iteration between evaluations, which cost far more
 
 
+cdef enum:
+    SUMMED_ROWS = 8  # few enough that differences of their running sums lose only a digit
+
+
 @cython.internal
 cdef class PolicyIteration(Worker):
     cdef Table table
@@ -129,12 +133,12 @@ cdef class PolicyIteration(Worker):
             self.value[self.solver.pattern.state[s]] = self.solver.value[s]
         return 0
 
-    cdef inline void sum_onward(self, Py_ssize_t s) noexcept nogil:
-        """Running sums over all of a state's actions: one loop's end is easier to foresee."""
-        cdef Py_ssize_t e, n_actions = self.rows.n_actions, first = self.rows.start[s * n_actions]
+    cdef inline void sum_onward(self, Py_ssize_t first_row, Py_ssize_t n_rows) noexcept nogil:
+        """Running sums over several rows: one loop's end is easier to foresee than each row's."""
+        cdef Py_ssize_t e, first = self.rows.start[first_row]
         cdef double total = 0
         self.onward[first] = 0
-        for e in range(first, self.rows.start[(s + 1) * n_actions]):
+        for e in range(first, self.rows.start[first_row + n_rows]):
             total += self.chance[e] * self.value[self.rows.next[e]]
             self.onward[e + 1] = total
 
@@ -156,8 +160,9 @@ cdef class PolicyIteration(Worker):
             n_changes = 0
             for i in range(self.rows.n_states if in_turn else self.n_active):
                 s, best, best_worth, own_worth = i if in_turn else self.order[i], -1, 0, 0
-                self.sum_onward(s)
                 for a in range(n_actions):
+                    if a % SUMMED_ROWS == 0:
+                        self.sum_onward(s * n_actions + a, min(SUMMED_ROWS, n_actions - a))
                     if self.total[s * n_actions + a] > 0:
                         worth = self.worth(s * n_actions + a)
                         if best < 0 or worth > best_worth + tie:

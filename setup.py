@@ -23,6 +23,7 @@ class BuildPerInstructionSet(build_ext):
         gnu = self.compiler.compiler_type != "msvc"
         x86 = gnu and sysconfig.get_platform().endswith("x86_64")
         extension.extra_compile_args = FLAGS if gnu else ["/std:c11"]
+        extension.extra_link_args = ["-pthread"] if gnu else []
         if extension.name.endswith("._runtime"):
             for source in sorted(Path("csrc").glob("*.c")):
                 flags = X86_FLAGS.get(source.stem, [])

@@ -61,7 +61,7 @@ static void normals(ds_rng *rng, ptrdiff_t n, double *out) {
     exponentials(rng, pairs, out);
     uniforms(rng, pairs, second);
     for (ptrdiff_t i = 0; i < pairs * DS_LANES; i += W) {
-        vec square = 2.0 * load(out + i), radius = square * inverse_sqrt(square), cosine, sine;
+        vec radius = vsqrt(2.0 * load(out + i)), cosine, sine;
         circle(load(second + i) - 0.5, &cosine, &sine);
         store(out + i, radius * cosine);
         store(second + i, radius * sine);

@@ -70,7 +70,7 @@ cdef class Blocks(Worker):
     cdef Draws draws
     cdef Py_ssize_t n_models, n_chunks, n_entries
     cdef bint slow  # whether a block is long beside a look at the clock
-    cdef ds_rng rng
+    cdef ds_rng* rng
     cdef double* weight
     cdef double* shapes
     cdef double* user_weight
@@ -80,6 +80,7 @@ cdef class Blocks(Worker):
         cdef Py_ssize_t lane, n_users = 0 if draws is None else draws.n_users
         self.steps, self.draws = vector_steps(), draws
         self.n_entries, self.n_models, self.n_chunks = n_entries, n_models, n_chunks
+        self.rng = <ds_rng*>self.reserve(sizeof(ds_rng))
         self.slow = n_entries + n_users > 1000
         self.weight = self.doubles(n_entries * DS_LANES)
         self.scratch = ds_scratch(
@@ -95,8 +96,8 @@ cdef class Blocks(Worker):
         cdef Py_ssize_t first = chunk * n_blocks // self.n_chunks
         for block in range(first, (chunk + 1) * n_blocks // self.n_chunks):
             if self.draws is not None:
-                self.steps.seed(&self.rng, &self.draws.key[0], block)
-                self.steps.exponentials(&self.rng, self.draws.n_users, self.user_weight + DS_LANES)
+                self.steps.seed(self.rng, &self.draws.key[0], block)
+                self.steps.exponentials(self.rng, self.draws.n_users, self.user_weight + DS_LANES)
             if self.block(block * DS_LANES, min(DS_LANES, self.n_models - block * DS_LANES)) < 0:
                 return -1
             if (self.slow or block % 64 == 63) and self.stopped():
@@ -113,7 +114,7 @@ cdef class Blocks(Worker):
             )
             shape = self.shapes
         self.steps.gammas(
-            &self.rng, shape, self.draws.n_users > 0, groups + first, end - first, &self.scratch,
+            self.rng, shape, self.draws.n_users > 0, groups + first, end - first, &self.scratch,
             self.weight,
         )
 
@@ -180,10 +181,11 @@ cdef class Values(Blocks):
 
     cdef int block(self, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
         cdef Py_ssize_t p, b
-        for p in range(0 if self.planned else self.policies.shape[0]):
-            if self.plan(<Solver>self.solver[p], p) < 0:
-                return -1
-        self.planned = True
+        if not self.planned:
+            self.planned = True
+            for p in range(self.policies.shape[0]):
+                if self.plan(<Solver>self.solver[p], p) < 0:
+                    return -1
         for b in range(self.bands.n):
             if self.draws is None:
                 self.take_given(first)

@@ -36,6 +36,7 @@ cdef class Solver(Buffers):
         self, Py_ssize_t first, Py_ssize_t end, const double* weight, double least
     ) noexcept nogil
     cdef int solve(self, Worker worker) noexcept nogil
+    cdef int plan_whole_fill(self, Worker worker) noexcept
     cdef int eliminate(self, Worker worker) noexcept nogil
     cdef int iterate(self, Worker worker) noexcept nogil
     cdef int converge(

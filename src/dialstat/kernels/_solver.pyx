@@ -288,20 +288,24 @@ cdef class Solver(Buffers):
                 ))
         return 0
 
+    cdef int plan_whole_fill(self, Worker worker) noexcept:
+        cdef bint planned
+        try:
+            self.make_room(MOST_FILL)
+        except MemoryError as error:
+            return worker.fail(error)
+        with nogil:
+            planned = self.plan_fill(MOST_FILL, MOST_ELIMINATION, worker)
+        return 0 if planned else worker.fail(ValueError(
+            "the model mixes too slowly to iterate and is too large to eliminate: discount more"
+        ))
+
     cdef int eliminate(self, Worker worker) noexcept nogil:
         cdef Py_ssize_t first, n = self.pattern.n
         if not self.has_fill:
             with gil:
-                try:
-                    self.make_room(MOST_FILL)
-                except MemoryError as error:
-                    return worker.fail(error)
-            if not self.plan_fill(MOST_FILL, MOST_ELIMINATION, worker):
-                with gil:
-                    return worker.fail(ValueError(
-                        "the model mixes too slowly to iterate and is too large to eliminate: "
-                        "discount more"
-                    ))
+                if self.plan_whole_fill(worker) < 0:
+                    return -1
         for first in range(0, n, 64):
             self.steps.eliminate(&self.pattern, &self.system, first, min(first + 64, n), self.value)
             if first and worker.stopped():

@@ -29,8 +29,23 @@ cdef extern from * nogil:
     #include <sched.h>
     #define ds_yield sched_yield
     #endif
+
+    /* In virtual machines, Linux often leaves a new thread queued behind the one that made it. */
+    #ifdef __linux__
+    #include <pthread.h>
+    static void ds_keep_off_this_core(unsigned long thread) {
+        cpu_set_t cores;
+        if (sched_getaffinity(0, sizeof cores, &cores) == 0) {
+            CPU_CLR(sched_getcpu(), &cores);
+            pthread_setaffinity_np((pthread_t)thread, sizeof cores, &cores);
+        }
+    }
+    #else
+    #define ds_keep_off_this_core(thread)
+    #endif
     """
     void ds_yield()
+    void ds_keep_off_this_core(unsigned long thread)
 
 
 cdef extern from "<time.h>" nogil:
@@ -45,6 +60,7 @@ cdef double CHUNK_COST = 20e3
 cdef double THREAD_COST = 60e3
 cdef double POLL_SECONDS = 0.05
 cdef double SPIN_SECONDS = 500e-6
+cdef unsigned long NO_THREAD = <unsigned long>-1
 
 
 def thread_count(n_threads=None):
@@ -148,13 +164,17 @@ cdef PyThread_type_lock new_lock() except NULL:
 cdef bint hand_over(Worker worker) noexcept:
     """To a waiting helper, or else to a new one. Returns whether there was either."""
     global offers, n_offers, n_idle
-    PyThread_acquire_lock(offers_lock, WAIT_LOCK)
-    cdef bint offered = n_idle > 0
-    if offered:
+    cdef unsigned long thread = 0
+    PyThread_acquire_lock(offers_lock, WAIT_LOCK)  # no helper can end meanwhile
+    if n_idle > 0:
         worker.next_offer, offers = offers, <void*>worker
         n_offers, n_idle = n_offers + 1, n_idle - 1
+    else:
+        thread = PyThread_start_new_thread(assist, <void*>worker)
+        if thread != NO_THREAD:
+            ds_keep_off_this_core(thread)
     PyThread_release_lock(offers_lock)
-    return offered or PyThread_start_new_thread(assist, <void*>worker) != <unsigned long>-1
+    return thread != NO_THREAD
 
 
 cdef void assist(void* worker) noexcept nogil:

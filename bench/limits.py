@@ -11,7 +11,9 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 # Let OpenBLAS choose its own fastest kernels. This must come before NumPy loads.
 for name in ["OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"]:
@@ -234,9 +236,7 @@ def streams():
         )
     live, row = quality.QualityEstimator().fit(frame, y).stream(), frame.iloc[0].to_dict()
     updates["QualityEstimator, 29 features"] = lambda: live.update(row)
-    times = {
-        name: 1e3 * seconds(lambda f=f: [f() for _ in range(1000)]) for name, f in updates.items()
-    }
+    times = {name: 1e3 * seconds(partial(timeit, f, number=1000)) for name, f in updates.items()}
     for name, taken in times.items():
         yield {
             "Update": name,

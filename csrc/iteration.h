@@ -8,6 +8,10 @@ INLINE vec relax(const ds_pattern *pattern, const double *entry, ptrdiff_t i, ve
     ptrdiff_t k = pattern->start[i], end = pattern->start[i + 1];
     vec old = load(AT(x, i)), sum[2] = {reward, splat(0)};
     for (; k + 1 < end; k += 2) {
+        if (W == DS_LANES) { /* an entry fills a cache line */
+            ds_prefetch(AT(entry, k), 2048);
+            ds_prefetch(AT(entry, k + 1), 2048);
+        }
         sum[0] += load(AT(entry, k)) * load(AT(x, column[k]));
         sum[1] += load(AT(entry, k + 1)) * load(AT(x, column[k + 1]));
     }

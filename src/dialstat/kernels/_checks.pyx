@@ -8,7 +8,12 @@ import operator
 import numpy as np
 from numpy.typing import NDArray
 
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_FORMAT, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport (
+    PyBUF_RECORDS_RO,
+    PyBuffer_IsContiguous,
+    PyBuffer_Release,
+    PyObject_GetBuffer,
+)
 from libc.limits cimport INT_MAX, INT_MIN
 from libc.math cimport fabs
 from libc.string cimport memcmp
@@ -21,7 +26,7 @@ MAX_INDEX = 2**31 - 2
 MAX_CELLS = 2**31  # 16 GiB of float64 in one result or work array
 LARGEST = 1e150  # squares and sums of squares of values this large stay finite
 
-cdef object ndarray = np.ndarray
+cdef object ndarray = np.ndarray, FLOAT = np.dtype(np.float64)
 cdef Py_ssize_t SHAPE_BYTES = sizeof(Grid) - sizeof(double*)  # all but the address
 cdef tuple REALS = (float, int, np.integer, np.floating)
 cdef bytes INDEX = np.dtype(np.intp).char.encode()
@@ -34,17 +39,19 @@ cdef bint peek(array, char kind, Grid* grid) except -1:
     if type(array) is not ndarray:
         return False
     try:
-        PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)
-    except ValueError:
+        PyObject_GetBuffer(array, &view, PyBUF_RECORDS_RO)
+    except ValueError:  # dates have no buffer
         return False
     grid.values, grid.ndim = <double*>view.buf, view.ndim
     grid.size = view.len // max(view.itemsize, 1)
     grid.width = view.shape[view.ndim - 1] if view.ndim else 0
     for axis in range(MOST_AXES):
         grid.shape[axis] = view.shape[axis] if axis < view.ndim else 1
+    # NumPy marks the kind if the cells are unaligned, or have a stated byte order.
     cdef bint fits = view.format[0] == kind and view.format[1] == 0
+    fits = fits and PyBuffer_IsContiguous(&view, b"C")
     PyBuffer_Release(&view)
-    return fits  # NumPy marks the kind if cells are unaligned, or have a stated byte order
+    return fits
 
 
 cdef double* cells(array, Py_ssize_t n) except NULL:
@@ -72,6 +79,8 @@ cdef read_numbers(name, values, tuple ndims, Grid* grid):
 
 
 cdef converted(name, values):
+    if type(values) is ndarray and values.dtype is FLOAT and values.size <= MAX_CELLS:
+        return values.copy()
     try:
         array = np.asarray(values)
         if array.dtype.kind in "cmM":

@@ -27,7 +27,7 @@ cdef Py_ssize_t MOST_STEPS = 1500
 cdef double LONGEST_HORIZON = 1e6  # beyond it a small residual no longer proves a small error
 cdef double SURE_DISCOUNT = 0.98  # up to which MOST_STEPS are enough for any model
 cdef double ROUNDING = 1e-14
-cdef double HEAVY = 0.18  # the share of a row that makes an edge worth following
+cdef double HEAVY = 0.22  # the share of a row that makes an edge worth following
 
 
 cdef int ascending(const void* a, const void* b) noexcept nogil:

@@ -141,12 +141,12 @@ cdef class Worker(Buffers):
 cdef PyThread_type_lock offers_lock
 cdef void* offers  # workers for waiting helpers to take up, linked by `next_offer`
 cdef volatile Py_ssize_t n_offers
-cdef Py_ssize_t n_idle  # waiting helpers, less the offers
+cdef Py_ssize_t n_waiting
 
 
 def forget_helpers():
-    global offers_lock, offers, n_offers, n_idle
-    offers_lock, offers, n_offers, n_idle = new_lock(), NULL, 0, 0
+    global offers_lock, offers, n_offers, n_waiting
+    offers_lock, offers, n_offers, n_waiting = new_lock(), NULL, 0, 0
 
 
 forget_helpers()
@@ -161,41 +161,56 @@ cdef PyThread_type_lock new_lock() except NULL:
     return lock
 
 
-cdef bint hand_over(Worker worker) noexcept:
-    """To a waiting helper, or else to a new one. Returns whether there was either."""
-    global offers, n_offers, n_idle
-    cdef unsigned long thread = 0
+cdef void offer(Worker worker) noexcept:
+    """Start a helper if none is waiting. Should that fail, the offer is simply not taken up."""
+    global offers, n_offers, n_waiting
+    cdef unsigned long thread
     PyThread_acquire_lock(offers_lock, WAIT_LOCK)  # no helper can end meanwhile
-    if n_idle > 0:
-        worker.next_offer, offers = offers, <void*>worker
-        n_offers, n_idle = n_offers + 1, n_idle - 1
-    else:
-        thread = PyThread_start_new_thread(assist, <void*>worker)
+    worker.next_offer, offers, n_offers = offers, <void*>worker, n_offers + 1
+    if n_offers > n_waiting:
+        thread = PyThread_start_new_thread(assist, NULL)
         if thread != NO_THREAD:
+            n_waiting += 1
             ds_keep_off_this_core(thread)
     PyThread_release_lock(offers_lock)
-    return thread != NO_THREAD
+
+
+cdef bint withdraw(Worker worker) noexcept nogil:
+    """Whether no helper took up the offer. One whose core is busy must not hold up the call."""
+    global n_offers
+    PyThread_acquire_lock(offers_lock, WAIT_LOCK)
+    cdef void** link = &offers
+    while link[0] != NULL and link[0] != <void*>worker:
+        link = &(<Worker>link[0]).next_offer
+    cdef bint found = link[0] != NULL
+    if found:
+        link[0], n_offers = worker.next_offer, n_offers - 1
+    PyThread_release_lock(offers_lock)
+    return found
 
 
 cdef void assist(void* worker) noexcept nogil:
-    global offers, n_offers, n_idle
-    cdef double start
-    while worker != NULL:
-        (<Worker>worker).drain()
-        PyThread_acquire_lock(offers_lock, WAIT_LOCK)
-        n_idle += 1
-        PyThread_release_lock(offers_lock)
-        PyThread_release_lock((<Worker>worker).busy)
-        start = now()
-        while n_offers == 0 and 0 <= now() - start < SPIN_SECONDS:
+    global offers, n_offers, n_waiting
+    cdef double start = now()
+    cdef bint tired = False
+    while not tired:
+        tired = not 0 <= now() - start < SPIN_SECONDS
+        if n_offers == 0 and not tired:
             ds_yield()
+            continue
         PyThread_acquire_lock(offers_lock, WAIT_LOCK)
         worker = offers
-        if worker == NULL:
-            n_idle -= 1
-        else:
+        if worker != NULL:
             offers, n_offers = (<Worker>worker).next_offer, n_offers - 1
+        n_waiting -= worker != NULL or tired
         PyThread_release_lock(offers_lock)
+        if worker != NULL:
+            (<Worker>worker).drain()
+            PyThread_acquire_lock(offers_lock, WAIT_LOCK)
+            n_waiting += 1
+            PyThread_release_lock(offers_lock)
+            PyThread_release_lock((<Worker>worker).busy)
+            start, tired = now(), False
 
 
 cdef void join(Worker leader, PyThread_type_lock busy) noexcept nogil:
@@ -225,16 +240,15 @@ cdef int run(make_worker, Py_ssize_t n_chunks, double cost, n_threads) except -1
             helper.busy = new_lock()
             PyThread_acquire_lock(helper.busy, WAIT_LOCK)
             helpers.append(helper)
-            if not hand_over(helper):
-                helpers.pop()
-                break
+            offer(helper)
     except BaseException as error:
         leader.fail(error)
     with nogil:
         leader.drain()
     for helper in helpers:
         with nogil:
-            join(leader, helper.busy)
+            if not withdraw(helper):
+                join(leader, helper.busy)
     PyThread_free_lock(queue.lock)
     for helper in [leader, *helpers]:
         if helper.error is not None:

@@ -3,8 +3,6 @@
 In Python and NumPy these checks would take longer than a small call itself.
 """
 
-import operator
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +12,7 @@ from cpython.buffer cimport (
     PyBuffer_Release,
     PyObject_GetBuffer,
 )
+from cpython.number cimport PyIndex_Check, PyNumber_Index
 from libc.limits cimport INT_MAX, INT_MIN
 from libc.math cimport fabs
 from libc.string cimport memcmp
@@ -175,11 +174,9 @@ def shaped(name, array, shape):
 
 def count(name, value, least=1, most=MAX_INDEX):
     """Return a whole number from `least` to `most`."""
-    if type(value) is int and least <= value <= most:
-        return value
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
+    if isinstance(value, bool) or not PyIndex_Check(value) or not least <= value <= most:
         raise ValueError(f"{name} must be a whole number from {least} to {most:,}, got {value!r}")
-    return operator.index(value)
+    return PyNumber_Index(value)
 
 
 def real(name, value, least=0, most=LARGEST):

@@ -1,6 +1,6 @@
 from libc.string cimport memcpy
 
-from dialstat.kernels._runtime cimport Buffers
+from dialstat.kernels._runtime cimport Buffers, round_up, steps_for
 from dialstat.kernels._steps cimport ds_chain, ds_steps
 
 
@@ -17,6 +17,10 @@ cdef class Layout(Buffers):
         self, const double* matrix, Py_ssize_t n_matrices, Py_ssize_t n_rows, Py_ssize_t n_columns,
         Py_ssize_t width, bint flip,
     ) except NULL
+
+
+cdef inline Py_ssize_t padded_width(Py_ssize_t n_states) noexcept nogil:
+    return round_up(n_states, steps_for(n_states).width)
 
 
 cdef inline void state_marginals(

@@ -5,7 +5,7 @@ from dialstat.kernels._checks import shaped
 from libc.math cimport INFINITY, log
 
 from dialstat.kernels._checks cimport Grid, cells, read_probabilities
-from dialstat.kernels._runtime cimport round_up, steps_for
+from dialstat.kernels._runtime cimport steps_for
 from dialstat.kernels._steps cimport DS_SCALED
 
 
@@ -59,7 +59,7 @@ cdef class Layout(Buffers):
         cdef const double* transitions = cells(chain.transitions, n_labels * n * n)
         cdef const double* label_transitions
         self.steps = steps_for(n)
-        cdef Py_ssize_t width = round_up(n, self.steps.width)
+        cdef Py_ssize_t width = padded_width(n)
         cdef double* unreachable = self.doubles(n_labels * width)
         self.chain.mode, self.chain.width, self.chain.n_rows = mode, width, 1
         self.chain.n_labels, self.chain.n_states = n_labels, n

@@ -12,8 +12,8 @@ from libc.string cimport memcpy, memset
 from dialstat.kernels._call cimport Call, check_model
 from dialstat.kernels._checks cimport cells
 from dialstat.kernels._emitter cimport Emitter
-from dialstat.kernels._layout cimport Layout, label_marginals, state_marginals
-from dialstat.kernels._runtime cimport round_up, steps_for
+from dialstat.kernels._layout cimport Layout, label_marginals, padded_width, state_marginals
+from dialstat.kernels._runtime cimport round_up
 from dialstat.kernels._steps cimport (
     DS_BATCH,
     DS_BEST,
@@ -95,7 +95,7 @@ cdef class Job(Call):
 
     cdef tuple counts(self, bint moments):
         cdef Py_ssize_t n_labels = self.chain.n_labels, n = self.chain.n_states, chunk, i
-        cdef Py_ssize_t width = round_up(n, steps_for(n).width)
+        cdef Py_ssize_t width = padded_width(n)
         self.transitions_at = n_labels * width
         self.label_transitions_at = n_labels * (1 + n) * width
         self.slot_size = round_up(self.label_transitions_at + n_labels * n_labels, DS_LANES)

@@ -1,14 +1,16 @@
 import numpy as np
 
 
+def cell(value, digits=3):
+    if not isinstance(value, float):
+        return str(value)
+    return np.format_float_positional(value, precision=digits, fractional=False, trim="-")
+
+
 def show(title, rows):
-    """Print a list of like dictionaries as a Markdown table."""
-
-    def cell(value):
-        if not isinstance(value, float):
-            return str(value)
-        return np.format_float_positional(value, precision=3, fractional=False, trim="-")
-
+    """Print like dictionaries as a Markdown table, each as soon as it comes."""
     print(f"\n## {title}\n")
-    for cells in [rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)]:
-        print("|", " | ".join(map(cell, cells)), "|")
+    for number, row in enumerate(rows):
+        heading = [row, ["---"] * len(row)] if number == 0 else []
+        for cells in [*heading, row.values()]:
+            print("|", " | ".join(map(cell, cells)), "|", flush=True)

@@ -4,6 +4,10 @@ They state the mathematics readably and serve as the oracle of the tests. They a
 models as dense arrays, check little, and ignore `n_threads`. The product never calls them.
 """
 
+import inspect
+import re
+
+from dialstat import kernels
 from dialstat.reference._chains import (
     decode_labels,
     distributions,
@@ -50,3 +54,10 @@ __all__ = [
     "solve_mdp",
     "viterbi",
 ]
+
+# A twin's parameters and results are documented once, in its kernel.
+for _name in __all__:
+    _twin, _documented = globals()[_name], inspect.getdoc(getattr(kernels, _name)) or ""
+    _sections = re.findall(r"^(?:Parameters|Returns)\n-+\n(?:.+\n?)+", _documented, re.MULTILINE)
+    _summary = inspect.getdoc(_twin) or f"`dialstat.kernels.{_name}` in plain NumPy."
+    _twin.__doc__ = "\n\n".join([_summary, *map(str.rstrip, _sections)]) + "\n"

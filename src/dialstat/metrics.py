@@ -17,6 +17,18 @@ __all__ = ["kappa", "rho", "uar"]
 def uar(y: ArrayLike, predicted: ArrayLike) -> float:
     """Unweighted average recall: the mean recall over the classes present in `y`.
 
+    Parameters
+    ----------
+    y : array_like
+        The true labels. Rows where they are missing are left out.
+    predicted : array_like
+        The predicted labels.
+
+    Returns
+    -------
+    float
+        From 0 to 1. With k classes, a constant prediction scores 1 / k.
+
     Examples
     --------
     >>> uar([1, 1, 1, 2], [1, 1, 1, 1])
@@ -33,6 +45,18 @@ def kappa(y: ArrayLike, predicted: ArrayLike) -> float:
     Labels with no order are all equally far apart, which gives the unweighted kappa.
     A constant prediction scores 0, even against the same constant: it is no better than chance.
 
+    Parameters
+    ----------
+    y : array_like
+        The true labels. Rows where they are missing are left out.
+    predicted : array_like
+        The predicted labels.
+
+    Returns
+    -------
+    float
+        1 for full agreement, and 0 for as much as chance gives.
+
     Examples
     --------
     >>> kappa([1, 2, 5, 5], [1, 2, 2, 5])
@@ -46,6 +70,18 @@ def rho(y: ArrayLike, predicted: ArrayLike) -> float:
     """Spearman's rank correlation, with mean ranks for ties.
 
     It is 0 when either side is constant, and an error for labels with no order.
+
+    Parameters
+    ----------
+    y : array_like
+        The true labels. Rows where they are missing are left out.
+    predicted : array_like
+        The predicted labels.
+
+    Returns
+    -------
+    float
+        From -1 to 1.
 
     Examples
     --------

@@ -43,14 +43,21 @@ def intervals(
     truth: Mapping[Any, float] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Intervals side by side.
+    """Draw intervals side by side.
 
     Parameters
     ----------
-    results : Comparison, or {name: Interval}
-        A comparison also shades its baseline's interval.
-    truth : {name: value}, optional
-        True values to mark, where a simulation gives them.
+    results : Comparison, or dict of Interval
+        The intervals by name. A comparison also shades its baseline's interval.
+    truth : dict of float, optional
+        True values to mark, by the same names, where a simulation gives them.
+    ax : Axes, optional
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
     """
     named = results if isinstance(results, Mapping) else getattr(results, "intervals", None)
     if not named:
@@ -88,16 +95,19 @@ def intervals(
 
 
 def diagnosis(found: "Diagnosis", *, ax: Axes | None = None) -> Axes:
-    """A policy's gain by each method, above the findings that say which to believe.
+    """Draw a policy's gain by each method, above the findings that say which to believe.
 
     Parameters
     ----------
     found : Diagnosis
+        From `PolicyModel.diagnose`.
     ax : Axes, optional
+        Where to draw; by default on a new figure.
 
     Returns
     -------
     Axes
+        The axes drawn on.
     """
     # The doubly robust interval is often so wide that it would squash the others.
     others = [gain for name, gain in found.gains.items() if name != "doubly_robust"]
@@ -123,14 +133,23 @@ def learning_curve(
     rule: str = "bounds",
     ax: Axes | None = None,
 ) -> Axes:
-    """Each feature set's estimate and band as users are added.
+    """Draw each feature set's estimate and band as users are added.
 
     Parameters
     ----------
+    curve : LearningCurve
+        From `dialstat.mdp.learning_curve`.
     crossover : (better, worse), optional
         Mark where the first of these sets takes a lasting lead, if it does.
-    rule : {"bounds", "paired"}
+    rule : {"bounds", "paired"}, default "bounds"
         As in `LearningCurve.crossover`.
+    ax : Axes, optional
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
     """
     size = None if crossover is None else curve.crossover(*crossover, rule=rule)
     ax, lines, names = _axes(ax), [], []
@@ -150,11 +169,19 @@ def learning_curve(
 
 
 def draws(results: "Interval | Mapping[Any, Interval]", *, ax: Axes | None = None) -> Axes:
-    """The distribution of an interval's draws, darker between its bounds.
+    """Draw the distribution of an interval's draws, darker between its bounds.
 
     Parameters
     ----------
-    results : Interval, or {name: Interval} to lay several over each other
+    results : Interval, or dict of Interval
+        One interval, or several by name to lay over each other.
+    ax : Axes, optional
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
     """
     named = results if isinstance(results, Mapping) else {results.method: results}
     if not named:
@@ -177,13 +204,23 @@ def draws(results: "Interval | Mapping[Any, Interval]", *, ax: Axes | None = Non
 
 
 def dialogue(model: Any, X: Any, y: ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
-    """One dialogue's predicted quality, over the probability of each rating at each exchange.
+    """Draw one dialogue's predicted quality, over each rating's probability at each exchange.
 
     Parameters
     ----------
-    model : a fitted classifier with `predict_proba`
-    X : the rows of one dialogue, in order
-    y : their true ratings, missing where there are none
+    model : estimator
+        A fitted classifier with `predict_proba`.
+    X : DataFrame or array_like
+        The rows of one dialogue, in order.
+    y : array_like, optional
+        Their true ratings, missing where there are none.
+    ax : Axes, optional
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
     """
     y, X = aligned(y, X, "y"), as_frame(X, "X") if is_table(X) else X
     sequence = getattr(model, "sequence", None)
@@ -210,12 +247,19 @@ def dialogue(model: Any, X: Any, y: ArrayLike | None = None, *, ax: Axes | None 
 
 
 def confusion(counts: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """A confusion matrix, shaded by each row's shares so that rare ratings show.
+    """Draw a confusion matrix, shaded by each row's shares so that rare ratings show.
 
     Parameters
     ----------
     counts : DataFrame
         True ratings down and predicted ones across, as `Evaluation.confusion` gives.
+    ax : Axes, optional
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
     """
     ax, values = _axes(ax, width=5.5), counts.to_numpy()
     shares = values / np.maximum(values.sum(axis=1, keepdims=True), 1)
@@ -233,13 +277,23 @@ def confusion(counts: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
 def states(
     model: Any, X: Any, *, columns: Iterable[Hashable] | None = None, ax: Axes | None = None
 ) -> Axes:
-    """One sequence's numbers, over bands that show its decoded states.
+    """Draw one sequence's numbers, over bands that show its decoded states.
 
     Parameters
     ----------
-    model : a fitted `HMM` or `GMMHMM`, or a `ConditionedHMM`, whose labels are shown
-    X : the rows of one sequence, in order
-    columns : the columns to draw; by default the first three that are not categorical
+    model : HMM, GMMHMM or ConditionedHMM
+        A fitted model. For a `ConditionedHMM`, the bands show its labels.
+    X : DataFrame or array_like
+        The rows of one sequence, in order.
+    columns : column names, optional
+        What to draw; by default the first three columns that are not categorical.
+    ax : Axes, optional
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
     """
     table = as_frame(X, "X") if is_table(X) else pd.DataFrame(X)
     if model.sequence is not None and (n := column(table, model.sequence, "X").nunique()) != 1:

@@ -32,5 +32,16 @@ class OptionError(ValueError):
         return self.message(str)
 
     def message(self, spell: Callable[[Option], str]) -> str:
-        """The message, with each option as `spell` writes it."""
+        """The message, with each option as `spell` writes it.
+
+        Parameters
+        ----------
+        spell : callable
+            Turns an option, which has a `name` and a `value`, into text.
+
+        Returns
+        -------
+        str
+            The whole message.
+        """
         return "".join(spell(part) if isinstance(part, Option) else part for part in self.args)

@@ -87,6 +87,11 @@ def read_lego(path: File) -> Labelled:
     The corpus may not be passed on, so this reader has been tested only on a made-up
     file of the documented layout.
 
+    Parameters
+    ----------
+    path : str or path
+        The file.
+
     Returns
     -------
     frame : DataFrame
@@ -120,6 +125,11 @@ def read_lego(path: File) -> Labelled:
 
 def read_deep_thought(path: File) -> pd.DataFrame:
     """Read a log of the Deep Thought logic tutor (Shen and Chi, UMAP 2016).
+
+    Parameters
+    ----------
+    path : str or path
+        A CSV file with the columns student, priorTutorAction and reward.
 
     Returns
     -------

@@ -22,15 +22,19 @@ Branches = Iterable[tuple[float, float, Mapping[str, Any] | None]]
 class World:
     """A simulated process, the part of it that is logged, and the old system that acted in it.
 
-    Attributes
+    Parameters
     ----------
     process : Process
         The truth, whose states hold everything that matters.
-    features : the logged columns that make up the state
-    discount : the one to use
-    logging : (S, A) the old system's probabilities, in the process's states
-    context : {column: spread}
-        Further columns that the old system saw. They are logged with uniform noise of that spread.
+    features : list of str
+        The logged columns that make up the state.
+    discount : float
+        The discount of the world's values.
+    logging : array of shape (S, A)
+        The old system's probability of each action, in each of the process's states.
+    context : dict, optional
+        Maps each further column that the old system saw to the spread of the uniform noise with
+        which it is logged.
     """
 
     process: Process
@@ -52,7 +56,34 @@ class World:
         context: dict[str, float] | None = None,
         **options: Any,
     ) -> Self:
-        """List every state that `turn(state, action)` can reach. `options` go to `Process`."""
+        """Build a world from its rules, by listing every state that they can reach.
+
+        Parameters
+        ----------
+        starts : iterable of (float, dict)
+            Each first state's chance, and the value of each of its variables.
+        actions : tuple of str
+            The actions' names.
+        turn : callable
+            `turn(state, action)` gives each way that the turn may go: its chance, its reward, and a
+            dict of the variables that change, or None if the dialogue ends. The state's variables
+            are its attributes.
+        features : list of str
+            The variables that are logged as the state.
+        discount : float, default 1
+            The discount of the world's values.
+        logging : callable, optional
+            `logging(state)` gives the old system's weight for each action; by default all alike.
+        context : dict, optional
+            As for `World`.
+        **options
+            Passed to `Process`.
+
+        Returns
+        -------
+        World
+            The world.
+        """
         chances, firsts = zip(*starts, strict=True)
         states = [dict(state) for state in firsts]
         index = {tuple(state.values()): s for s, state in enumerate(states)}
@@ -82,14 +113,16 @@ class World:
     def simulate(
         self, n_dialogues: int, *, propensity: bool = False, rng: Seed = None
     ) -> pd.DataFrame:
-        """A simulated log of the old system.
+        """Simulate a log of the old system.
 
         Parameters
         ----------
         n_dialogues : int
-        propensity : bool
+            The number of dialogues.
+        propensity : bool, default False
             Add a column of that name, with the probability that each action had.
-        rng : seed or Generator, optional
+        rng : int or Generator, optional
+            The seed.
 
         Returns
         -------
@@ -109,17 +142,18 @@ class World:
         return pd.DataFrame({"dialogue": frame["dialogue"], **shown})
 
     def value(self, policy: Any = None) -> float:
-        """The true expected cumulative reward.
+        """The true expected cumulative reward of a policy.
 
         Parameters
         ----------
-        policy : model, optional
+        policy : PolicyModel, optional
             Learned on the features. It acts as the old system did in states that it never saw. By
             default, the old system itself.
 
         Returns
         -------
         float
+            The exact value, at the world's discount.
         """
         if policy is None:
             return self._value([None] * len(self._seen[1]))
@@ -127,7 +161,7 @@ class World:
 
     @cached_property
     def best_value(self) -> float:
-        """Of the best policy on the features. Among very many, it is a local best."""
+        """The value of the best policy on the features. Among very many, it is a local best."""
         actions, n = self.process.actions, len(self._seen[1])
         if len(actions) ** n <= 1024:
             return max(map(self._value, product(actions, repeat=n)))

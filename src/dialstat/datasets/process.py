@@ -16,19 +16,28 @@ from dialstat._core.checks import count, generator, probabilities, shaped
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Process:
-    """A true MDP from which to simulate logs.
+    """A true Markov decision process from which to simulate logs.
 
-    Attributes
+    Parameters
     ----------
-    states : DataFrame with the features of each of the S states
-    actions : the names of the A actions
-    transitions : (A, S, S + 1) probabilities; the last column ends the dialogue
-    start : (S,) probabilities
-    rewards : the mean reward of each transition; anything that broadcasts to (A, S, S + 1)
-    noise : the standard deviation of Gaussian noise on every reward
-    stake, success : a dialogue that ends from state s by action a also wins `stake`, with chance
-        `success[a, s]` (or anything that broadcasts to that), and otherwise loses it
-    shared : all of a user's dialogues draw that outcome, and half of the noise, from one number
+    states : DataFrame
+        The features of each of the S states.
+    actions : tuple
+        The names of the A actions.
+    transitions : array of shape (A, S, S + 1)
+        The probability of each next state. The last column ends the dialogue.
+    start : array of shape (S,)
+        The probability of each first state.
+    rewards : array_like, default 0
+        The mean reward of each transition; anything that broadcasts to (A, S, S + 1).
+    noise : float, default 0
+        The standard deviation of Gaussian noise on every reward.
+    stake : float, default 0
+        What a dialogue also wins or loses when it ends.
+    success : array_like, default 0.5
+        The chance of winning it, by the last action and state; it broadcasts to (A, S).
+    shared : bool, default False
+        All of a user's dialogues draw that outcome, and half of the noise, from one number.
     """
 
     states: pd.DataFrame
@@ -55,9 +64,25 @@ class Process:
         max_turns: int = 10_000,
         rng: Seed = None,
     ) -> pd.DataFrame:
-        """A simulated log, with columns user, dialogue, the features, action, reward and ended.
+        """Simulate a log.
 
-        `policy` is as for `value`. Dialogues are cut off after `max_turns`.
+        Parameters
+        ----------
+        n_users : int
+            The number of users.
+        dialogues_per_user : int, default 1
+            The number of dialogues that each has.
+        policy : PolicyModel or array_like, optional
+            What chooses the actions, as for `value`.
+        max_turns : int, default 10000
+            Dialogues are cut off after this many turns.
+        rng : int or Generator, optional
+            The seed.
+
+        Returns
+        -------
+        DataFrame
+            With the columns user, dialogue, the features, action, reward and ended.
         """
         rng, n = generator(rng), len(self.states)
         n_dialogues = count("n_users", n_users) * count("dialogues_per_user", dialogues_per_user)
@@ -88,7 +113,20 @@ class Process:
         )
 
     def state_values(self, policy: Any = None, *, discount: float) -> Floats:
-        """The true value of each state. See `value`."""
+        """The true value of each state under a policy.
+
+        Parameters
+        ----------
+        policy : PolicyModel or array_like, optional
+            As for `value`.
+        discount : float
+            From 0 to 1.
+
+        Returns
+        -------
+        ndarray of shape (S,)
+            In the order of `states`.
+        """
         return kernels.evaluate_policy(self._model, self._matrix(policy), discount=discount)
 
     @cached_property
@@ -114,8 +152,18 @@ class Process:
     def value(self, policy: Any = None, *, discount: float) -> float:
         """The true expected cumulative reward of a policy.
 
-        `policy` is None for uniform choice, probabilities that broadcast to (S, A), or a fitted
-        model, which is taken to choose uniformly in states that it never saw.
+        Parameters
+        ----------
+        policy : PolicyModel or array_like, optional
+            Probabilities that broadcast to (S, A), or a fitted model, which is taken to choose
+            uniformly in states that it never saw. By default, uniform choice.
+        discount : float
+            From 0 to 1. A reward t turns ahead counts ``discount ** t``.
+
+        Returns
+        -------
+        float
+            The exact value.
         """
         return float(self.start @ self.state_values(policy, discount=discount))
 
@@ -154,6 +202,11 @@ def tutoring() -> Process:
     at the end that a student's dialogues mostly share. The best action depends on correctness,
     certainty and concept repetition; frustration bears on nothing. The paper's size is
     `simulate(20, dialogues_per_user=5)`.
+
+    Returns
+    -------
+    Process
+        With the features correct, certainty, frustrated, percent_correct and repeated.
     """
     levels: dict[str, list[Any]] = {
         "correct": [0, 1],

@@ -15,6 +15,11 @@ def quality_model() -> ConditionedHMM:
 
     Ratings run from 1 to 5, start at 5, and move by at most 1. Nine hidden states lie along a
     line through 29 features, and each rating favours the states near its own place on it.
+
+    Returns
+    -------
+    ConditionedHMM
+        With its true parameters set.
     """
     rng = np.random.default_rng(0)
     place, rating = np.linspace(1, 5, N_STATES), np.arange(1, 6)
@@ -38,9 +43,28 @@ def quality_model() -> ConditionedHMM:
 
 
 def simulate_ratings(n_dialogues: int = 200, *, rng: Seed = None) -> tuple[pd.DataFrame, pd.Series]:
-    """Simulated exchanges and their ratings, with the study design of Ultes et al., not their data.
+    """Simulate rated calls, with the study design of Ultes et al., not their data.
 
-    The table has a `dialogue` column and 29 features, and about 24 rows a dialogue.
+    Parameters
+    ----------
+    n_dialogues : int, default 200
+        The number of calls. Each has about 24 exchanges.
+    rng : int or Generator, optional
+        The seed.
+
+    Returns
+    -------
+    frame : DataFrame
+        A row for each exchange, with a `dialogue` column and 29 numeric features.
+    y : Series
+        Each exchange's rating, from 1 to 5.
+
+    Examples
+    --------
+    >>> from dialstat import datasets
+    >>> frame, y = datasets.simulate_ratings(20, rng=0)
+    >>> frame["dialogue"].nunique(), len(frame) == len(y)
+    (20, True)
     """
     rng, model = generator(rng), quality_model()
     lengths = 5 + rng.negative_binomial(3, 3 / (MEAN_LENGTH - 2), count("n_dialogues", n_dialogues))

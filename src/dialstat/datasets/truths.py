@@ -18,12 +18,23 @@ def random_process(kind: str, n_states: int, *, rng: Seed = None) -> Process:
     Parameters
     ----------
     kind : str
-        "no effect": no action matters, and a dialogue wins or loses 100 by where it ends.
-        "small effects": every action shifts the next state and a noisy reward a little.
-        "one action": as "no effect", but in state 0 one action leads to the best state.
-        "sparse": each action leads to three states, some of them rare, and pays for each move.
-        "slot filling": a chain with one good action a slot, a cost each turn, and a prize.
-        "shared rewards": small effects, and a user's dialogues mostly win or lose together.
+        One of `KINDS`:
+
+        - "no effect": no action matters, and a dialogue wins or loses 100 by where it ends.
+        - "small effects": every action shifts the next state and a noisy reward a little.
+        - "one action": as "no effect", but in state 0 one action leads to the best state.
+        - "sparse": each action leads to three states, some of them rare, and pays for each move.
+        - "slot filling": a chain with one good action a slot, a cost each turn, and a prize.
+        - "shared rewards": small effects, and a user's dialogues mostly win or lose together.
+    n_states : int
+        From 2 to 2,000.
+    rng : int or Generator, optional
+        The seed of the process's probabilities and rewards.
+
+    Returns
+    -------
+    Process
+        Its state hides nothing.
     """
     rng, n = generator(rng), count("n_states", n_states, 2, 2000)
     states, shape = pd.DataFrame({"state": np.arange(n)}), (len(ACTIONS), n)

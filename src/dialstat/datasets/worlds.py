@@ -301,16 +301,18 @@ def world(name: str) -> World:
 
     Parameters
     ----------
-    name : one of `WORLDS`
-        The manual's page on calibration says what each one hides.
+    name : str
+        One of `WORLDS`. The manual's page on calibration says what each one hides.
 
     Returns
     -------
     World
+        Its `simulate` gives a log, and its `value` the truth.
 
     Examples
     --------
-    >>> list(world("patience").simulate(100, rng=0))
+    >>> from dialstat import datasets
+    >>> list(datasets.world("patience").simulate(100, rng=0))
     ['dialogue', 'noisy', 'action', 'reward']
     """
     return _BUILDERS[choice("name", name, *WORLDS)]()

@@ -104,14 +104,25 @@ class Rivals:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """Feature sets side by side. Every mapping is by the sets' names.
+    """Feature sets side by side, as `compare` returns them.
 
     Attributes
     ----------
-    differences : paired intervals for each set's value less the baseline's. They hold together
-        at the level asked for, so with several sets each has a higher `level`
-    diffs : the number of states in which the action is not the baseline's
-    policy_change : the share of the log's turns that fall in those states
+    baseline : hashable
+        The name of the set against which the others are compared.
+    discount : float
+        The discount of the values.
+    models : dict of PolicyModel
+        Each set's policy. This mapping and those below go by the sets' names.
+    intervals : dict of Interval
+        Each policy's expected cumulative reward.
+    differences : dict of Interval
+        Each policy's value less the baseline's. These hold together at the level asked for, so
+        with several sets each has a higher `level`.
+    diffs : dict of int
+        The number of states in which the action is not the baseline's.
+    policy_change : dict of float
+        The share of the log's turns that fall in those states.
     """
 
     baseline: Hashable
@@ -123,10 +134,14 @@ class Comparison:
     policy_change: dict[Hashable, float]
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each set.
+        """The comparison as a table.
 
-        `verdict` is by the paired difference, and `paper_verdict` by bounds that do not overlap
-        the baseline's. Each is "better", "worse", "undecided" or "baseline".
+        Returns
+        -------
+        DataFrame
+            A row for each set. `verdict` is by the paired difference, and `paper_verdict` by bounds
+            that do not overlap the baseline's. Each is "better", "worse", "undecided" or
+            "baseline".
         """
         base, rows = self.intervals[self.baseline], {}
         for name, interval in self.intervals.items():
@@ -184,30 +199,49 @@ def compare(
     rng: Seed = None,
     n_threads: int | None = None,
 ) -> Comparison:
-    """Learn a policy on each feature set, and set each against a baseline.
+    """Learn a policy on each feature set, and compare each with a baseline.
 
     Parameters
     ----------
     log : Log
-    feature_sets : {name: columns}
+        The dialogues.
+    feature_sets : dict
+        Maps a name of your choice to the columns that make up the state.
     discount : float
-    baseline : name, optional
-        The first by default.
-    level, draws, method
+        From 0 to 1. A reward t turns ahead counts ``discount ** t``.
+    baseline : hashable, optional
+        The name of the set to compare with; by default the first.
+    level : float, default 0.95
+        The confidence level.
+    draws : int, default 1000
+        The number of random draws behind each interval.
+    method : str, default "robust"
         As for `PolicyModel.interval`. With "dirichlet", differences are by "crossfit".
-    learner : {"fit", "improve"}
+    learner : {"fit", "improve"}, default "fit"
         The function that learns each policy.
-    evaluate_on : {"union", "own"}
+    evaluate_on : {"union", "own"}, default "union"
         A model that lacks a feature which matters also misjudges its own policy, so by default
         every policy is evaluated on the union of the sets. The paper's way is "own", with
         `method="dirichlet"`.
-    bins, rng, n_threads
-        As for `fit` and `PolicyModel.interval`.
+    bins : int or dict, optional
+        How to cut numeric features, as for `fit`.
+    rng : int or Generator, optional
+        The seed of the draws.
+    n_threads : int, optional
+        The most threads to use. The result does not depend on it.
 
     Returns
     -------
     Comparison
         Where the log cannot judge a policy, its interval is all that is possible, and says why.
+
+    Examples
+    --------
+    >>> from dialstat import datasets, mdp
+    >>> log = mdp.Log(datasets.tutoring().simulate(300, dialogues_per_user=5, rng=0))
+    >>> sets = {"none": [], "correct": ["correct"]}
+    >>> mdp.compare(log, sets, discount=0.98, rng=0).to_frame()["states"].to_dict()
+    {'none': 1, 'correct': 2}
     """
     check_level(level, draws)
     codings = Codings.of(log, feature_sets, bins)

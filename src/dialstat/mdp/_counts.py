@@ -31,15 +31,27 @@ def from_counts(
 
     Parameters
     ----------
-    counts : (A, S, S), or a list of A sparse matrices, whose duplicate entries add up
-    start : (S,) weights of the first state, taken as exact, or the number of the one first state
-    rewards : (S, A), or one for each transition, laid out as `counts`
-    arrival_rewards : (S,), paid on entering a state. Give this or `rewards`
+    counts : array of shape (A, S, S), or list of A sparse matrices
+        How often each action led from each state to each other. Duplicate entries add up.
+    start : int or array of shape (S,)
+        The one first state, or the weight of each as the first. Weights are taken as exact.
+    discount : float
+        From 0 to 1. A reward t turns ahead counts ``discount ** t``.
+    rewards : array of shape (S, A), or laid out as `counts`, optional
+        The reward of each action in each state, or of each transition.
+    arrival_rewards : array of shape (S,), optional
+        The reward for entering each state. Give either this or `rewards`.
+
+    Returns
+    -------
+    PolicyModel
+        Its default interval is "crossfit", as counts cannot show that a state is not Markov.
 
     Examples
     --------
+    >>> from dialstat import mdp
     >>> counts = [[[5, 3, 2], [0, 0, 0], [0, 0, 0]]]
-    >>> from_counts(counts, start=0, discount=1, arrival_rewards=[0, 100, -100]).in_sample_ecr
+    >>> mdp.from_counts(counts, start=0, discount=1, arrival_rewards=[0, 100, -100]).in_sample_ecr
     20.0
     """
     if (rewards is None) == (arrival_rewards is None):

@@ -41,7 +41,19 @@ class _Growth:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class LearningCurve:
-    """Each feature set's interval at each number of users in `sizes`."""
+    """Each feature set's interval as users are added, as `learning_curve` returns it.
+
+    Attributes
+    ----------
+    sizes : list of int
+        The number of users at each point.
+    discount : float
+        The discount of the values.
+    level : float
+        The confidence level of each interval.
+    method : str
+        The method of the intervals.
+    """
 
     sizes: list[int]
     discount: float
@@ -52,14 +64,31 @@ class LearningCurve:
     _draws: int
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each size and set: users, features, in_sample_ecr, estimate, low, high."""
+        """The curve as a table.
+
+        Returns
+        -------
+        DataFrame
+            A row for each size and set: users, features, in_sample_ecr, estimate, low and high.
+        """
         return self._table.copy()
 
     def crossover(self, better: Hashable, worse: Hashable, *, rule: str = "bounds") -> int | None:
-        """The first number of users from which `better` leads to the end, or None.
+        """Find the number of users from which one set leads another to the end of the curve.
 
-        By the paper's "bounds" rule its lower bound must be above the other's upper bound. By
-        "paired", the paired interval of the difference must be above 0, which comes sooner.
+        Parameters
+        ----------
+        better, worse : hashable
+            The names of two feature sets.
+        rule : {"bounds", "paired"}, default "bounds"
+            By the paper's "bounds", the lower bound of `better` must be above the upper bound of
+            `worse`. By "paired", the interval of their difference must be above 0, which comes
+            sooner.
+
+        Returns
+        -------
+        int or None
+            None if `better` does not lead on the whole log.
         """
         known(better, self._growth.codings.own, "better")
         known(worse, self._growth.codings.own, "worse")
@@ -105,17 +134,41 @@ def learning_curve(
 
     Parameters
     ----------
-    log, feature_sets, discount, level, draws, method, learner, evaluate_on, bins, rng, n_threads
-        As for `compare`.
-    step : int
+    log : Log
+        The dialogues.
+    feature_sets : dict
+        Maps a name of your choice to the columns that make up the state.
+    discount : float
+        From 0 to 1. A reward t turns ahead counts ``discount ** t``.
+    step : int, default 1
         The curve has a point at every multiple of this many users that can support an interval,
         and at the whole log.
+    level : float, default 0.95
+        The confidence level.
+    draws : int, default 1000
+        The number of random draws behind each interval.
+    method, learner, evaluate_on : str
+        As for `compare`.
+    bins : int or dict, optional
+        How to cut numeric features, as for `fit`.
+    rng : int or Generator, optional
+        The seed of the draws.
     n_jobs : int, optional
-        Spreads the points through joblib.
+        The number of joblib workers among which to spread the points.
+    n_threads : int, optional
+        The most threads to use in each. The result depends on neither number.
 
     Returns
     -------
     LearningCurve
+        Pass it to `dialstat.plot.learning_curve` for a picture.
+
+    Examples
+    --------
+    >>> from dialstat import datasets, mdp
+    >>> log = mdp.Log(datasets.tutoring().simulate(50, rng=0))
+    >>> mdp.learning_curve(log, {"plain": ["correct"]}, discount=0.98, step=20, rng=0).sizes
+    [20, 40, 50]
     """
     check_level(level, draws)
     codings, step = Codings.of(log, feature_sets, bins), count("step", step)

@@ -14,14 +14,28 @@ MAX_DRAWS = 100_000_000
 
 @dataclass(frozen=True, eq=False)
 class Interval:
-    """An estimate, and the central `level` of the `samples` drawn around it.
+    """An estimate with its confidence interval.
 
     Attributes
     ----------
-    notes : what qualifies the result, in words
-    markov : for the robust method, the interval that a Markov state and random actions would give
-    markov_p_value : of the log's agreeing with that interval's assumptions, for this policy
-    paired : whether it is for the difference of two policies
+    estimate : float
+        The best single value.
+    low, high : float
+        The bounds, between which lies the central `level` of the `samples`.
+    level : float
+        The confidence level, such as 0.95.
+    method : str
+        The method that gave it.
+    samples : ndarray
+        The random draws behind it.
+    notes : tuple of str
+        Whatever qualifies the result, in words.
+    markov : Interval or None
+        For the robust method, the interval that a Markov state and random actions would give.
+    markov_p_value : float or None
+        Small if the log contradicts the assumptions of `markov`, for this policy.
+    paired : bool
+        Whether it is for the difference of two policies.
     """
 
     estimate: float
@@ -37,6 +51,24 @@ class Interval:
 
     @classmethod
     def of(cls, samples: Floats, level: float, method: str, estimate: float | None = None) -> Self:
+        """Make an interval from draws.
+
+        Parameters
+        ----------
+        samples : ndarray
+            The draws.
+        level : float
+            The share of them that lies between the bounds.
+        method : str
+            The name of the method that drew them.
+        estimate : float, optional
+            By default, their median. It is kept within the bounds.
+
+        Returns
+        -------
+        Interval
+            With no notes.
+        """
         low, median, high = bounds(samples, level).tolist()
         return cls(
             median if estimate is None else min(max(float(estimate), low), high),
@@ -49,9 +81,17 @@ class Interval:
 
     @property
     def width(self) -> float:
+        """The distance between the bounds."""
         return self.high - self.low
 
     def to_frame(self) -> pd.DataFrame:
+        """The interval as a table.
+
+        Returns
+        -------
+        DataFrame
+            One row: estimate, low, high, level and method.
+        """
         names = ["estimate", "low", "high", "level", "method"]
         return pd.DataFrame([{name: getattr(self, name) for name in names}])
 

@@ -43,10 +43,13 @@ class Log:
     Parameters
     ----------
     frame : DataFrame
-        Of pandas, Polars or PyArrow.
-    dialogue : column name or None
-        With None, each row is a dialogue of its own.
-    action, reward : column names
+        The turns, in a table of pandas, Polars or PyArrow.
+    dialogue : column name or None, default "dialogue"
+        The dialogue's id. With None, each row is a dialogue of its own.
+    action : column name, default "action"
+        What the system did.
+    reward : column name, default "reward"
+        The number that it earned in that turn.
     outcome : column name or Series by dialogue, optional
         One result for each dialogue, given in any or all of its rows. It is paid once, at the end,
         and `reward` may then be absent.
@@ -64,19 +67,24 @@ class Log:
         Columns that were known before the action, so that the old system may have gone by them.
         ``[]`` says that there are none. If not given, intervals allow for any other column's being
         either a cause or a consequence of the action.
-    prior_action : bool
+    prior_action : bool, default False
         A row instead holds the action and reward that led to its state, and the last row's state
         is the end.
 
     Attributes
     ----------
     frame : DataFrame
-    actions : Index of the logged actions
-    user : the column that names the users, given or found; None if there is none
+        The table, in pandas.
+    actions : Index
+        The distinct logged actions.
+    user : column name or None
+        The column that names the users, given or found.
 
     Examples
     --------
-    >>> Log(pd.DataFrame({"dialogue": [1, 1, 2], "action": list("aba"), "reward": [0, 1, 0]}))
+    >>> from dialstat import mdp
+    >>> frame = pd.DataFrame({"dialogue": [1, 1, 2], "action": list("aba"), "reward": [0, 1, 0]})
+    >>> mdp.Log(frame)
     Log(3 transitions, 2 dialogues, 2 users, 2 actions)
     """
 
@@ -165,15 +173,17 @@ class Log:
 
     @property
     def n_transitions(self) -> int:
+        """The number of turns in which an action was taken."""
         return len(self._row)
 
     @property
     def n_dialogues(self) -> int:
+        """The number of dialogues."""
         return len(self._first_row)
 
     @property
     def n_users(self) -> int:
-        """Without a user column, each dialogue is its own user."""
+        """The number of users. Without a user column, each dialogue is its own user."""
         return int(self._first_user.max()) + 1
 
     def __repr__(self) -> str:

@@ -27,14 +27,19 @@ BATCH = 16  # candidates in one task, which would otherwise be too short to send
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection:
-    """The features chosen, and what their policy is worth.
+    """The features that `select_features` chose, and what their policy is worth.
 
     Attributes
     ----------
-    model : the policy on those features, learned from the whole log. Its own intervals are judged
-        as these are
-    interval, gain : its expected reward, and its gain over the logged policy, both judged only by
-        the users whom the search never saw
+    features : list
+        The chosen columns, in the order in which they were added.
+    model : PolicyModel
+        The policy on those features, learned from the whole log. Its own intervals are judged as
+        the two below are.
+    interval : Interval
+        Its expected cumulative reward, judged only by the users whom the search never saw.
+    gain : Interval
+        Its gain over the logged policy, judged by the same users.
     """
 
     features: list[Hashable]
@@ -44,7 +49,13 @@ class Selection:
     _steps: list[tuple[Hashable, int, float]]
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each feature added. `search_gain` won the search, so it is optimistic."""
+        """The steps of the search as a table.
+
+        Returns
+        -------
+        DataFrame
+            A row for each feature added. `search_gain` won the search, so it is optimistic.
+        """
         return pd.DataFrame(self._steps, columns=["feature", "states", "search_gain"])
 
     def __repr__(self) -> str:
@@ -71,28 +82,49 @@ def select_features(
     n_jobs: int | None = None,
     n_threads: int | None = None,
 ) -> Selection:
-    """Add, one at a time, the candidate whose cross-fitted policy gains most.
+    """Choose state features by adding, one at a time, the one whose policy gains most.
 
     Parameters
     ----------
     log : Log
+        The dialogues.
     candidates : column names
-    discount, bins
-        As for `fit`.
-    max_features : int
-    confidence : float
+        The features to choose among.
+    discount : float
+        From 0 to 1. A reward t turns ahead counts ``discount ** t``.
+    max_features : int, default 8
+        The most features to choose.
+    bins : int or dict, optional
+        How to cut numeric features, as for `fit`.
+    confidence : float, default 0.9
         The search, which goes by the Markov model, stops when the best candidate gains in less
         than this share of draws.
-    search_share : float
+    search_share : float, default 0.5
         The share of users that the search sees. The others give the intervals.
-    level, draws, method, learner, rng, n_threads
+    level : float, default 0.95
+        The confidence level of the intervals.
+    draws : int, default 1000
+        The number of random draws behind each interval.
+    method, learner : str
         As for `compare`.
+    rng : int or Generator, optional
+        The seed of the split and of the draws.
     n_jobs : int, optional
-        Spreads the candidates through joblib.
+        The number of joblib workers among which to spread the candidates.
+    n_threads : int, optional
+        The most threads to use in each. The result depends on neither number.
 
     Returns
     -------
     Selection
+        The features, their policy, and intervals that the search cannot have flattered.
+
+    Examples
+    --------
+    >>> from dialstat import datasets, mdp
+    >>> log = mdp.Log(datasets.tutoring().simulate(400, dialogues_per_user=5, rng=0))
+    >>> mdp.select_features(log, ["frustrated", "correct"], discount=0.98, rng=0).features
+    ['correct']
     """
     check_level(level, draws)
     discount, confidence = real("discount", discount, 0, 1), real("confidence", confidence, 0, 1)

@@ -41,25 +41,47 @@ class ModelSwitcher:
 
     Parameters
     ----------
-    feature_sets : {name: columns}
+    feature_sets : dict
+        Maps a name of your choice to the columns that make up the state.
     discount : float
-    initial : name
-        The set to start with.
-    exploration : float
+        From 0 to 1. A reward t turns ahead counts ``discount ** t``.
+    initial : hashable
+        The name of the set to start with.
+    exploration : float, default 0.2
         The share of turns in which `act` picks at random. Without it a richer policy never gains
         evidence where it differs.
     actions : sequence, optional
         What `act` may pick at random; by default the actions logged so far.
-    level, method, learner, bins, rng, n_threads
+    level : float, default 0.95
+        The confidence needed to switch.
+    method, learner : str
         As for `compare`.
+    bins : int or dict, optional
+        How to cut numeric features, as for `fit`.
+    rng : int or Generator, optional
+        The seed of the exploration and of the draws.
+    n_threads : int, optional
+        The most threads to use. The result does not depend on it.
     **log_options
         The column names and `prior_action`, as for `Log`. Only the columns named here or in a
         feature set are kept.
 
     Attributes
     ----------
-    current : the name of the set in use
-    model : its policy, or None before any dialogue
+    current : hashable
+        The name of the set in use.
+    model : PolicyModel or None
+        Its policy; None before any dialogue.
+
+    Examples
+    --------
+    >>> from dialstat import datasets, mdp
+    >>> sets = {"plain": ["correct"], "rich": ["correct", "repeated"]}
+    >>> switcher = mdp.ModelSwitcher(sets, discount=0.98, initial="plain", rng=0)
+    >>> switcher.observe(datasets.tutoring().simulate(10, rng=0))
+    'plain'
+    >>> switcher.act({"correct": 1, "repeated": 0}) in switcher.model.actions
+    True
     """
 
     def __init__(
@@ -102,11 +124,13 @@ class ModelSwitcher:
 
         Parameters
         ----------
-        state : mapping from feature to value
+        state : dict
+            Each feature's present value.
 
         Returns
         -------
-        An action
+        hashable
+            The action to take.
         """
         model, actions = self.model, self._actions
         if model is not None and self._rng.random() >= self.exploration:
@@ -123,11 +147,12 @@ class ModelSwitcher:
         Parameters
         ----------
         dialogues : DataFrame
-            Dialogue ids need only differ within one call.
+            Their turns, as for `Log`. Dialogue ids need only differ within one call.
 
         Returns
         -------
-        The name of the set now in use
+        hashable
+            The name of the set now in use.
         """
         with self._lock, self._archive.adding(dialogues) as arrived:
             archive = self._archive
@@ -146,7 +171,13 @@ class ModelSwitcher:
         return pd.DataFrame(self._looks, columns=names)
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields that `dialstat.save` writes."""
+        """The fields that `dialstat.save` writes.
+
+        Returns
+        -------
+        dict
+            The options, the current policy, and the dialogues observed so far.
+        """
         with self._lock:
             return {
                 "feature_sets": self.feature_sets,
@@ -164,7 +195,18 @@ class ModelSwitcher:
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
-        """The inverse of `to_dict`."""
+        """Rebuild a switcher, which goes on where it stopped.
+
+        Parameters
+        ----------
+        fields : dict
+            As `to_dict` gives them.
+
+        Returns
+        -------
+        ModelSwitcher
+            The rebuilt switcher.
+        """
         self = cls(fields["feature_sets"], initial=fields["current"], **fields["options"])
         bits = _BIT_GENERATORS[fields["generator"]["bit_generator"]]()
         bits.state, self._rng = fields["generator"], np.random.Generator(bits)

@@ -27,6 +27,7 @@ from dialstat.hmm.emissions import FAMILIES, Family, Settings
 from dialstat.kernels import Chain, Emissions
 
 MAX_STATES = 10_000
+MOST_HELD_CELLS = 2**23  # of rows × (states + columns)
 EVERYTHING = "stmcwel"
 
 
@@ -260,7 +261,10 @@ class BaseHMM(BaseEstimator):
         family, n_iter = self._fitted_columns().family(self._settings()), count("n_iter", n_iter, 0)
         tol = None if tol is None else real("tol", tol)
         self._check_params()
-        family.prepare(data.X, structure.n_states, not self._resumes)
+        if not self._resumes:
+            data.refuse_bad_values()
+        held = self._held(data, structure.n_states)
+        family.prepare(held.X, structure.n_states, not self._resumes)
         if self._resumes:
             run = resumed(family.resume(vars(self)))
             if run.emissions.n_states != structure.n_states:
@@ -268,8 +272,8 @@ class BaseHMM(BaseEstimator):
             run.finish(data, family, n_iter, tol)
         else:
             rng = generator(self.random_state, "random_state")
-            search = Search(data, family, structure, n_iter, tol, rng)
-            run = search.best(init, count("n_init", self.n_init))
+            search = Search(held, family, structure, n_iter, tol, rng)
+            run = search.best(data, init, count("n_init", self.n_init))
         self.history_, self.n_iter_ = run.history, len(run.history)
         self.converged_ = run.converged(tol)
         if tol is not None and not self.converged_:
@@ -277,6 +281,13 @@ class BaseHMM(BaseEstimator):
             warnings.warn(f"{message}: raise n_iter or tol", ConvergenceWarning, stacklevel=6)
         self.__dict__.update(family.to_attributes(run.emissions))
         return run
+
+    def _held(self, data: Observations, n_states: int) -> Observations:
+        """The rows that a fit looks at one by one. A warm start needs only their spread."""
+        most = max(MOST_HELD_CELLS // (n_states + self.n_features_in_), 200 * n_states)
+        if len(data) <= most:
+            return data
+        return data.sample(most // 16 if self._resumes else most, np.random.default_rng(0))
 
     def _check_params(self) -> None:
         if self.params == EVERYTHING:

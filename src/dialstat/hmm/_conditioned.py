@@ -228,7 +228,7 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
         if self.objective == "conditional":
             sizes = self._fitted_columns().family(self._settings()).sizes
             rng = generator(self.random_state, "random_state")
-            self._decoder_ = Decoder.fit(self._chain(), run, data, sizes, rng)
+            self._decoder_ = Decoder.fit(self._chain(), run, self._held(data, n_states), sizes, rng)
 
     def _size(self, n_labels: int) -> tuple[int, bool]:
         """The number of states, and whether they are the labels."""

@@ -8,14 +8,20 @@ from scipy.special import xlogy
 
 from dialstat import kernels
 from dialstat._core.arrays import Codes, Floats, Indices
+from dialstat._core.checks import LARGEST
 from dialstat._core.sequences import Sequences
 from dialstat.hmm.emissions import Family
 from dialstat.kernels import Chain, Emissions, Expectations, distributions
 
+LONGEST_PIECE = 250  # of a sequence, in a sample
+
 
 @dataclass(slots=True)
 class Observations:
-    """Checked rows, one sequence after another, with a weight for each sequence if given."""
+    """Checked rows, one sequence after another, with a weight for each sequence if given.
+
+    A fit reads `X` and `labels` only of a sample of bounded size. For the rest it uses the methods.
+    """
 
     X: Floats
     lengths: Indices
@@ -23,14 +29,50 @@ class Observations:
     n_threads: int | None
     weights: Floats | None = None
 
+    def __len__(self) -> int:
+        return len(self.X)
+
     def options(self) -> dict[str, Any]:
         return {"lengths": self.lengths, "labels": self.labels, "n_threads": self.n_threads}
 
-    def take(self, rows: Indices) -> Self:
+    def expectations(self, chain: Chain, emissions: Emissions) -> Expectations:
+        return kernels.expectations(
+            chain,
+            self.X,
+            mixtures=emissions,
+            lengths=self.lengths,
+            labels=self.labels,
+            weights=self.weights,
+            n_threads=self.n_threads,
+        )
+
+    def refuse_bad_values(self) -> None:
+        """The kernels would too, but a search shows them only a sample of the rows."""
+        low, high = np.fmin.reduce(self.X, axis=None), np.fmax.reduce(self.X, axis=None)
+        if np.isnan(low):
+            raise ValueError("X has nothing to learn from: its values are missing (NaN)")
+        if max(-low, high) > LARGEST:
+            row, column = np.argwhere(abs(self.X) > LARGEST)[0]
+            raise ValueError(
+                f"X holds {self.X[row, column]} in row {row}, column {column}: features must be "
+                f"finite (under {LARGEST:g} in size), or NaN where missing"
+            )
+
+    def sample(self, n_rows: int, rng: np.random.Generator) -> "Observations":
+        """Random pieces of the sequences, with about so many rows. It reads only `take`'s."""
+        n_pieces = -(-self.lengths // LONGEST_PIECE)
+        offsets = LONGEST_PIECE * Sequences(n_pieces).turns
+        firsts = np.repeat(Sequences(self.lengths).starts, n_pieces) + offsets
+        sizes = np.diff(firsts, append=len(self))
+        shuffled = rng.permutation(len(sizes))
+        kept = np.sort(shuffled[: sizes[shuffled].cumsum().searchsorted(n_rows) + 1])
+        return self.take(np.repeat(firsts[kept], sizes[kept]) + Sequences(sizes[kept]).turns)
+
+    def take(self, rows: Indices) -> "Observations":
         """These rows, which must be in order. Wherever some are left out, a new sequence begins."""
         owner = np.cumsum(self.lengths).searchsorted(rows, side="right")
         firsts = np.flatnonzero(np.diff(rows + owner, prepend=-2) > 1)
-        return type(self)(
+        return Observations(
             self.X[rows],
             np.diff(firsts, append=len(rows)),
             None if self.labels is None else self.labels[rows],
@@ -93,15 +135,7 @@ class Run:
     counts: Expectations | None = None
 
     def step(self, data: Observations, family: Family[Any]) -> None:
-        self.counts = counts = kernels.expectations(
-            self.chain,
-            data.X,
-            mixtures=self.emissions,
-            lengths=data.lengths,
-            labels=data.labels,
-            weights=data.weights,
-            n_threads=data.n_threads,
-        )
+        self.counts = counts = data.expectations(self.chain, self.emissions)
         scores = counts.log_likelihood
         score = np.add.reduce(scores if data.weights is None else scores * data.weights)
         log_prior = self.prior.log_density(self.chain) + family.log_prior(self.emissions)

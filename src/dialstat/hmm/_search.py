@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from dialstat._core.arrays import Flags, Floats, Indices
-from dialstat._core.checks import LARGEST
 from dialstat.hmm._em import Observations, Run
 from dialstat.hmm._kmeans import one_hot
 from dialstat.hmm._repairs import Repairs
@@ -29,8 +28,6 @@ PATIENCE = (5, 2, 1)  # repairs a state that may fail in a row, if 1, 2 or more 
 MORE_PATIENCE = 4  # after each success
 
 SAMPLE_ROWS = 4000  # the search uses about this many, or 200 a state, before it turns to all
-LONGEST_PIECE = 250
-MOST_CELLS = 2**25  # of rows × states, for repairs on all the rows
 UNSEEN_ROWS = 0.05  # pseudo-rows for what training never saw, and so their cost in log-likelihood
 
 
@@ -68,8 +65,8 @@ class Search:
     rng: np.random.Generator
     n_steps: int = 0
 
-    def best(self, init: Any, effort: int) -> Run:
-        _refuse_bad_values(self.data.X)
+    def best(self, whole: Observations, init: Any, effort: int) -> Run:
+        """The search's winner, finished on the `whole` of the rows, which may be more."""
         names, sample = self.structure.named(init), self.sample()
         if names is None and self.n_iter:
             run, agreeing = sample.race(effort)
@@ -77,26 +74,24 @@ class Search:
             run = sample.repair(run, patience, effort)
             if sample is not self:
                 run = self.advance(Run(run.chain, run.emissions, run.prior))
-            if sample is not self and len(self.data.X) * self.structure.n_states <= MOST_CELLS:
                 run = self.repair(run, 2, effort, rare=True)
+            if whole is not self.data:
+                run = Run(run.chain, run.emissions, run.prior)
         else:
             runs = [
                 (self if name in self.structure.leading else sample).start(name)
                 for name in (names or HEATS[0][:1]) * effort
             ]
-            runs = [each.finish(self.data, self.family, self.n_iter, self.tol) for each in runs]
+            runs = [each.finish(whole, self.family, self.n_iter, self.tol) for each in runs]
             run = self.leader(runs) if self.n_iter else runs[0]
-        return self.smoothed(run.finish(self.data, self.family, self.n_iter, self.tol))
+        return self.smoothed(run.finish(whole, self.family, self.n_iter, self.tol))
 
     def sample(self) -> "Search":
         """The same search on pieces of the sequences, unless they are few enough as they are."""
-        data, wanted = self.data, max(SAMPLE_ROWS, 200 * self.structure.n_states)
-        if len(data.X) <= 1.5 * wanted:
+        wanted = max(SAMPLE_ROWS, 200 * self.structure.n_states)
+        if len(self.data) <= 1.5 * wanted:
             return self
-        pieces = data.pieces(LONGEST_PIECE)
-        shuffled = self.rng.permutation(pieces[-1] + 1)
-        enough = np.bincount(pieces)[shuffled].cumsum().searchsorted(wanted) + 1
-        return replace(self, data=data.take(np.flatnonzero(np.isin(pieces, shuffled[:enough]))))
+        return replace(self, data=self.data.sample(wanted, self.rng))
 
     @cached_property
     def guesser(self) -> Guesser:
@@ -188,16 +183,3 @@ class Search:
         run.chain = Chain(start, steps, chain.label_start, chain.label_transitions)
         run.emissions = self.family.smoothed(run.emissions, counts.moments, UNSEEN_ROWS)
         return run
-
-
-def _refuse_bad_values(X: Floats) -> None:
-    """The kernels would too, but the search shows them only a sample of the rows."""
-    low, high = np.fmin.reduce(X, axis=None), np.fmax.reduce(X, axis=None)
-    if np.isnan(low):
-        raise ValueError("X has nothing to learn from: its values are missing (NaN)")
-    if max(-low, high) > LARGEST:
-        row, column = np.argwhere(abs(X) > LARGEST)[0]
-        raise ValueError(
-            f"X holds {X[row, column]} in row {row}, column {column}: features must be finite "
-            f"(under {LARGEST:g} in size), or NaN where missing"
-        )

@@ -355,4 +355,6 @@ def _legend(ax: Axes, *entries: Any) -> None:
 
 def _plain(label: object) -> str:
     """A user's label, safe from being read as mathematics."""
+    if isinstance(label, float):  # ratings with gaps are read as floats
+        label = str(label).removesuffix(".0")
     return "".join(c if c.isprintable() else " " for c in str(label)).replace("$", r"\$")

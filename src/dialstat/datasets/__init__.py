@@ -1,5 +1,6 @@
 """Readers of public corpora, and simulators whose truth is known."""
 
+from dialstat.datasets.chats import simulate_chats
 from dialstat.datasets.corpora import (
     read_deep_thought,
     read_gesture_phase,
@@ -26,6 +27,7 @@ __all__ = [
     "read_lego",
     "read_occupancy",
     "read_uss",
+    "simulate_chats",
     "simulate_ratings",
     "tutoring",
     "world",

@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import sysconfig
 from pathlib import Path
@@ -12,9 +13,35 @@ if "-fsanitize" not in os.environ.get("CFLAGS", ""):
     FLAGS.append("-O3")
 # Free-threaded Python has no stable ABI, so it gets a wheel for each version.
 STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "initializedcheck": False,
+    "cdivision": True,
+    "auto_pickle": False,
+    "autotestdict": False,
+    "freethreading_compatible": True,
+}
 
 
 class BuildWithFlags(build_ext):
+    def build_extensions(self):
+        """Cython runs here, so that reading the metadata or making an sdist does not need it to."""
+        translated = cythonize(
+            self.extensions,
+            build_dir="build/cython",
+            include_path=["src"],
+            compiler_directives=DIRECTIVES,
+            # Workers that are not forked would run this file again.
+            nthreads=self.parallel if multiprocessing.get_start_method() == "fork" else 0,
+        )
+        in_c = {extension.name: extension for extension in translated}
+        for extension in self.extensions:
+            extension.sources = in_c[extension.name].sources
+            extension.depends = in_c[extension.name].depends
+        super().build_extensions()
+
     def build_extension(self, extension):
         msvc = self.compiler.compiler_type == "msvc"
         extension.extra_compile_args = ["/std:c11"] if msvc else FLAGS
@@ -35,21 +62,7 @@ def extension(source):
 
 
 setup(
-    ext_modules=cythonize(
-        [extension(source) for source in sorted(Path("src/dialstat/kernels").rglob("*.pyx"))],
-        build_dir="build/cython",
-        include_path=["src"],
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": False,
-            "wraparound": False,
-            "initializedcheck": False,
-            "cdivision": True,
-            "auto_pickle": False,
-            "autotestdict": False,
-            "freethreading_compatible": True,
-        },
-    ),
+    ext_modules=[extension(source) for source in sorted(Path("src/dialstat").rglob("*.pyx"))],
     cmdclass={"build_ext": BuildWithFlags},
     options={
         "bdist_wheel": {"py_limited_api": "cp311"} if STABLE_ABI else {},

@@ -7,6 +7,12 @@ from dialstat import kernels
 from dialstat.kernels.runtime import simd
 
 
+def pytest_configure(config):
+    """The workers of `pytest -n` fill the cores, so their libraries' idle threads must not spin."""
+    if config.getoption("numprocesses", None):
+        os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="passive")
+
+
 @pytest.fixture(scope="session")
 def data():
     """The folder of public corpora, which are not part of the project."""

@@ -8,6 +8,7 @@ project, release = "dialstat", dialstat.__version__
 extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
 templates_path = exclude_patterns = ["templates"]
 default_role = "literal"
+smartquotes = False  # they would curl the quotes of options such as "robust"
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3

@@ -28,9 +28,11 @@ FENCED = r"((?:(?!```).*\n)*)```\n"
 EXAMPLE = re.compile(rf"^(```(python|sh)\n{FENCED})(?:\n```text\n{FENCED})?", re.MULTILINE)
 
 
-def run(page):
-    """Run a page's blocks in order in the working folder. Return its text with fresh outputs."""
-    names = {"__name__": "example"}
+def run(page, names):
+    """Run a page's blocks in order in the working folder. Return its text with fresh outputs.
+
+    The Python blocks keep their variables in `names`.
+    """
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
 
     def example(match):
@@ -54,7 +56,7 @@ def run(page):
 
 def refresh(page):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        text = run(page)
+        text = run(page, {})
         for name in re.findall(r"\]\(images/(.+?\.png)\)", text):
             if (html := Path(name).with_suffix(".html")).exists():
                 options = ["--headless", "--no-sandbox", "--hide-scrollbars", "--log-level=3"]

@@ -14,6 +14,18 @@ import refresh
 import dialstat
 
 MODULES = [found.name for found in pkgutil.walk_packages(dialstat.__path__, "dialstat.")]
+# What the pages' words say of their examples' results.
+CLAIMS = {
+    "README.md": ["model.gain(rng=0).low > 0"],
+    "tutorial-policy.md": [
+        "set(model.policy.action) == {'wait'} and set(textbook.policy.action) == {'remind'}",
+        "0 < gain.low < world.value(model) - world.value() < gain.high",
+        "diagnosis.gains['robust'].high < 0 < diagnosis.gains['crossfit'].low",
+    ],
+    "tutorial-quality.md": ["not result.unproven"],
+    "tutorial-hmm.md": ["(found == trouble).mean() > 0.9"],
+    "real-log.md": ["set(model.policy.action) == {'small'} and model.gain(rng=0).low > 0"],
+}
 
 
 @pytest.mark.parametrize("page", refresh.PAGES, ids=lambda page: page.name)
@@ -22,7 +34,9 @@ def test_a_page(page, tmp_path, monkeypatch):
     if 'environ["DIALSTAT_DATA"]' in text and not os.environ.get("DIALSTAT_DATA"):
         pytest.skip("DIALSTAT_DATA does not name a folder of public corpora")
     monkeypatch.chdir(tmp_path)
-    refresh.run(page)
+    refresh.run(page, names := {})
+    for claim in CLAIMS.get(page.name, []):
+        assert eval(claim, names), claim
     links = re.findall(r"\]\((?!https?:|#)([^)#]+)", re.sub(r"```.*?```", "", text, flags=re.S))
     assert [link for link in links if not (page.parent / link).exists()] == []
 
@@ -38,4 +52,4 @@ def test_a_page_gets_what_its_blocks_print(tmp_path):
     page = "```python\nx = 2\n```\n\n```python\nprint(x)\n```\n\n```text\n{}```\n"
     page += "\n```sh\necho 3\n```\n\n```text\n{}```\n\n```text\nkept\n```\n"
     (tmp_path / "page.md").write_text(page.format("stale\n", ""))
-    assert refresh.run(tmp_path / "page.md") == page.format("2\n", "3\n")
+    assert refresh.run(tmp_path / "page.md", {}) == page.format("2\n", "3\n")

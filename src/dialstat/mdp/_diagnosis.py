@@ -27,19 +27,27 @@ class Diagnosis:
 
     Attributes
     ----------
-    gains : {method: Interval}
-    refusals : {method: why it gave no interval}
+    gains : dict of Interval
+        The gain by each method that could judge it.
+    refusals : dict of str
+        For each other method, why it gave no interval.
     history : DataFrame
         For each part of a dialogue's past, the `p_value` of its not predicting the Markov model's
         errors, corrected for the number of parts, and the share of their variance `explained`.
-    logging_causes : what the logged actions went with, besides the state. Empty if they look random
-    effective_sample_size : how many turns of the policy's own the log's turns are worth
+    logging_causes : list of str
+        What the logged actions went with, besides the state. Empty if they look random.
+    effective_sample_size : float
+        How many turns of the policy's own the log's turns are worth.
     choices : DataFrame
         For each state and action: its `count`, whether it is `chosen`, and its `margin` over the
         policy's action in observed returns, with that margin's `standard_error`.
-    users_needed : about how many users in all would settle an undecided gain, were the estimate
-        true. None if it is decided, or if no number would
-    only_length : whether the gain is just a change in the dialogues' length
+    users_needed : int or None
+        About how many users in all would settle an undecided gain, were the estimate true. None if
+        it is decided, or if no number would.
+    only_length : bool
+        Whether the gain is just a change in the dialogues' length.
+    n_users, n_turns : int
+        The size of the log.
     """
 
     gains: dict[str, Interval]
@@ -54,7 +62,13 @@ class Diagnosis:
     n_turns: int
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each method: the gain's estimate, low and high."""
+        """The gains as a table.
+
+        Returns
+        -------
+        DataFrame
+            A row for each method: the gain's estimate, low and high.
+        """
         rows = pd.concat(gain.to_frame() for gain in self.gains.values())
         return rows.set_index("method").drop(columns="level")
 

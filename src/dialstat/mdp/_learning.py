@@ -44,20 +44,21 @@ def improve(
     Parameters
     ----------
     log : Log
+        The dialogues.
     features : column names
         Their combinations are the states. A missing value is a value of its own.
     discount : float
         From 0 to 1. A reward t turns ahead counts ``discount ** t``.
-    allowed : optional
+    allowed : list, callable, dict or DataFrame, optional
         The actions that the policy may take: a list for all states; a function or mapping from a
         state to such a list; or a table with the features and an ``action`` column. A state that
         it does not mention allows every action.
-    least_count : int
+    least_count : int, default 5
         An action must have been logged this often in a state. Where none was, the policy takes
         the commonest allowed one.
-    bins : int or {column: int or edges}, optional
-        As for `fit`.
-    rng : seed or Generator, optional
+    bins : int or dict, optional
+        How to cut numeric features, as for `fit`.
+    rng : int or Generator, optional
         The policy does not depend on it: nothing in the learning is random.
 
     Returns
@@ -67,8 +68,9 @@ def improve(
 
     Examples
     --------
+    >>> from dialstat import mdp
     >>> frame = pd.DataFrame({"action": ["hint", "tell"] * 20, "reward": [1, 0] * 20})
-    >>> improve(Log(frame, dialogue=None), [], discount=1).act({})
+    >>> mdp.improve(mdp.Log(frame, dialogue=None), [], discount=1).act({})
     'hint'
     """
     generator(rng)
@@ -85,23 +87,27 @@ def fit(log: Log, features: Features, *, discount: float, bins: Bins = None) -> 
     Parameters
     ----------
     log : Log
+        The dialogues.
     features : column names
-        A missing value is a value of its own.
+        Their combinations are the states. A missing value is a value of its own.
     discount : float
         From 0 to 1. A reward t turns ahead counts ``discount ** t``.
-    bins : int or {column: int or edges}, optional
-        Cut numeric columns at their quantiles, or at the edges given. A lone number applies to
-        every numeric feature that is continuous or has more than 12 values.
+    bins : int or dict, optional
+        Cut numeric columns into ranges. A dict gives each column a number of quantile bins, or a
+        list of edges. A lone number applies to every numeric feature that is continuous or has
+        more than 12 values.
 
     Returns
     -------
     PolicyModel
+        The policy, whose `interval` and `gain` say what it is worth.
 
     Examples
     --------
+    >>> from dialstat import mdp
     >>> frame = pd.DataFrame({"dialogue": [1, 2, 3], "lost": [0, 1, 1],
     ...                       "action": ["go", "go", "help"], "reward": [1, 0, 1]})
-    >>> fit(Log(frame), ["lost"], discount=0.9).act({"lost": 1})
+    >>> mdp.fit(mdp.Log(frame), ["lost"], discount=0.9).act({"lost": 1})
     'help'
     """
     return by_model(Experience.of(log, Coding.of(log, features, bins), bins), log.actions, discount)

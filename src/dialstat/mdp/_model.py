@@ -24,12 +24,21 @@ _REPEATED = "The reward repeats in every row of a dialogue, so a gain may be len
 
 
 class PolicyModel:
-    """A policy with the data that taught it. Made by `improve`, `fit` and `from_counts`.
+    """A learned policy, with the data that taught it.
+
+    Make one with `improve`, `fit` or `from_counts`.
+
+    Parameters
+    ----------
+    policy, experience : object
+        The policy and its coded data, as those functions build them.
 
     Attributes
     ----------
     discount : float
-    actions : Index of the logged actions
+        The discount with which it was learned, and is judged.
+    actions : Index
+        The distinct logged actions.
     """
 
     def __init__(self, policy: Policy, experience: Experience) -> None:
@@ -65,17 +74,19 @@ class PolicyModel:
         return self._data.possible_returns(self.discount, longest)
 
     def act(self, state: Any, *, fallback: Any = _RAISE) -> Any:
-        """The policy's action.
+        """The policy's action in a state.
 
         Parameters
         ----------
-        state : mapping from feature to value, tuple of values, or a lone feature's value
-        fallback : optional
+        state : dict, tuple or value
+            Each feature's value, by name or in order. With one feature, the value alone will do.
+        fallback : object, optional
             What to return in a state in which no action was ever logged. By default, an error.
 
         Returns
         -------
-        One of `actions`
+        hashable
+            One of `actions`.
         """
         if (action := self._policy.act(state)) is not None:
             return action
@@ -99,33 +110,48 @@ class PolicyModel:
 
         Parameters
         ----------
-        level : float
-        draws : int
-            Behind the interval.
+        level : float, default 0.95
+            The confidence level.
+        draws : int, default 1000
+            The number of random draws behind the interval.
         method : {"robust", "crossfit", "dirichlet", "doubly_robust"}, optional
             "robust", the default for a log, does not take the state to be Markov or the logged
             actions to be random. "crossfit", the default for bare counts, takes both, and is
             narrower. "dirichlet", the method of Tetreault, Bohus and Litman, also judges the policy
-            by the counts that chose it. "doubly_robust" uses full importance weights.
-        policy : optional
+            by the counts that chose it. "doubly_robust" uses full importance weights, and can be
+            far too narrow on long dialogues.
+        policy : object, optional
             The learned policy by default. Otherwise "logged"; another model; one action; a table
             like `policy`, with a `probability` column if stochastic; an array that lines up with
             that table; or a function or mapping from a state to an action or to
             {action: probability}. It must have been fixed without looking at this log, unless it
             is a model learned from this log, or this model's own policy with or without edits.
-        extra_features : column names
+        extra_features : column names, optional
             Columns that the policy ignores but that bear on what happens next.
-        rng : seed or Generator, optional
+        rng : int or Generator, optional
+            The seed of the draws.
         n_threads : int, optional
+            The most threads to use. The result does not depend on it.
 
         Returns
         -------
         Interval
+            For the mean, over dialogues, of the discounted sum of rewards.
 
         Raises
         ------
         TooLittleData
             If the log cannot judge the policy. The message says where and why.
+
+        Examples
+        --------
+        >>> from dialstat import datasets, mdp
+        >>> world = datasets.world("markov")
+        >>> log = mdp.Log(world.simulate(500, rng=0))
+        >>> model = mdp.improve(log, ["state"], discount=world.discount)
+        >>> found = model.interval(rng=0)
+        >>> found.low < world.value(model) < found.high
+        True
         """
         check_level(level, draws)
         evaluator, candidates = self._evaluator([policy], extra_features, rng, n_threads)
@@ -143,18 +169,39 @@ class PolicyModel:
         rng: Seed = None,
         n_threads: int | None = None,
     ) -> Interval:
-        """A paired interval for how much more one policy earns than another.
+        """A confidence interval for how much more one policy earns than another.
 
         Parameters
         ----------
-        over : optional
-            The policy to beat, in any form that `policy` takes; by default the logged one.
-        level, draws, method, policy, extra_features, rng, n_threads
+        level : float, default 0.95
+            The confidence level.
+        draws : int, default 1000
+            The number of random draws behind the interval.
+        method : str, optional
             As for `interval`.
+        policy : object, optional
+            The policy to judge, as for `interval`; by default the learned one.
+        over : object, default "logged"
+            The policy to beat, in any form that `policy` takes.
+        extra_features : column names, optional
+            Columns that the policy ignores but that bear on what happens next.
+        rng : int or Generator, optional
+            The seed of the draws.
+        n_threads : int, optional
+            The most threads to use. The result does not depend on it.
 
         Returns
         -------
         Interval
+            It is paired, so the luck that both policies share cancels. If `low` is above 0,
+            `policy` is the better one.
+
+        Examples
+        --------
+        >>> from dialstat import datasets, mdp
+        >>> log = mdp.Log(datasets.world("patience").simulate(2000, rng=0))
+        >>> mdp.improve(log, ["noisy"], discount=1).gain(rng=0).low > 0
+        True
         """
         check_level(level, draws)
         evaluator, candidates = self._evaluator([policy, over], extra_features, rng, n_threads)
@@ -179,8 +226,18 @@ class PolicyModel:
 
         Parameters
         ----------
-        level, draws, method, policy, rng, n_threads
+        level : float, default 0.95
+            The confidence level.
+        draws : int, default 1000
+            The number of random draws behind the intervals.
+        method : str, optional
             As for `interval`.
+        policy : object, optional
+            The policy to judge, as for `interval`; by default the learned one.
+        rng : int or Generator, optional
+            The seed of the draws.
+        n_threads : int, optional
+            The most threads to use. The result does not depend on it.
 
         Returns
         -------
@@ -211,8 +268,16 @@ class PolicyModel:
 
         Parameters
         ----------
-        level, draws, policy, over, rng, n_threads
-            As for `gain`.
+        level : float, default 0.95
+            The confidence level.
+        draws : int, default 1000
+            The number of random draws behind each interval.
+        policy, over : object, optional
+            The policy to judge and the one to beat, as for `gain`.
+        rng : int or Generator, optional
+            The seed of the draws.
+        n_threads : int, optional
+            The most threads to use. The result does not depend on it.
 
         Returns
         -------
@@ -228,8 +293,10 @@ class PolicyModel:
 
         Parameters
         ----------
-        rng, n_threads
-            As for `interval`.
+        rng : int or Generator, optional
+            The seed of the folds.
+        n_threads : int, optional
+            The most threads to use. The result does not depend on it.
 
         Returns
         -------
@@ -251,12 +318,29 @@ class PolicyModel:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields that `dialstat.save` writes: the policy and its coded steps, not the log."""
+        """The fields that `dialstat.save` writes.
+
+        Returns
+        -------
+        dict
+            The policy and its coded steps, but not the log's other columns.
+        """
         return to_fields(self._policy, self._experience)
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "PolicyModel":
-        """The inverse of `to_dict`."""
+        """Rebuild a model.
+
+        Parameters
+        ----------
+        fields : dict
+            As `to_dict` gives them.
+
+        Returns
+        -------
+        PolicyModel
+            It gives the same intervals, but cannot take `extra_features`.
+        """
         return cls(*from_fields(fields))
 
     def __reduce__(self) -> tuple[Any, ...]:

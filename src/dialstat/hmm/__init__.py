@@ -1,4 +1,8 @@
-"""Hidden Markov models for numbers, counts and categories, plain and conditioned on a label."""
+"""Hidden Markov models for numbers, counts and categories, plain and conditioned on a label.
+
+`HMM` finds hidden states, and `GMMHMM` is the same under hmmlearn's names for Gaussian columns.
+`ConditionedHMM` learns to predict a label at each step.
+"""
 
 from dialstat.hmm._conditioned import ConditionedHMM
 from dialstat.hmm._convert import from_hmmlearn

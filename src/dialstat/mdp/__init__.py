@@ -1,4 +1,8 @@
-"""Learn a policy from a log, and find out how far to trust it."""
+"""Learn a policy from a log, and find out how far to trust it.
+
+Read a table of turns with `Log`, learn with `improve`, and ask the resulting `PolicyModel` for its
+`gain`. `compare`, `learning_curve` and `select_features` help to choose the state's features.
+"""
 
 from dialstat.kernels import UnboundedError
 from dialstat.mdp._compare import Comparison, compare

@@ -1,4 +1,8 @@
-"""Estimate Interaction Quality, exchange by exchange, and compare estimators."""
+"""Estimate Interaction Quality, exchange by exchange, and compare estimators and bots.
+
+Fit a `QualityEstimator` to the ratings that you have, and check it with `evaluate`.
+`compare_groups` tests whether one bot is better, and `html_report` puts it all on one page.
+"""
 
 from dialstat._core.ratings import median_rating, votes
 from dialstat.quality._columns import Columns

@@ -285,11 +285,117 @@ def _escalation() -> World:
     )  # fmt: skip
 
 
+def _switching() -> World:
+    """Each style suits one kind of turn, but a change of style confuses the user for two turns."""
+
+    def turn(s: Any, action: str) -> Branches:
+        confused = 2 if s.last not in ("", action) else max(s.confused - 1, 0)
+        reward = 0.4 * (s.formal == (action == "formal")) - 0.3 * confused
+        change = {"last": action, "confused": confused}
+        return _may_end([(p, reward, change | {"formal": x}) for p, x in _flag(0.6)], 0.1)
+
+    starts = [(1, {"formal": 1, "last": "", "confused": 0})]
+    return World.of_rules(starts, ("casual", "formal"), turn, ["formal"], discount=0.97, noise=0.7)
+
+
+def _novelty() -> World:
+    """A tip is worth less each time that it is given, and always costs a little."""
+
+    def turn(s: Any, action: str) -> Branches:
+        tips = action == "tip"
+        reward = tips * ((1 + s.stuck) * 0.6**s.tips - 0.45) + 0.1 * (action == "ask")
+        onward = [(p, reward, {"stuck": x, "tips": min(s.tips + tips, 9)}) for p, x in _flag(0.4)]
+        return _may_end(onward, 0.1)
+
+    starts = [(1, {"stuck": 0, "tips": 0})]
+    return World.of_rules(starts, ("ask", "listen", "tip"), turn, ["stuck"], noise=0.6)
+
+
+def _last_straw() -> World:
+    """Users put up with three upsells, and after that they soon leave, with a complaint."""
+
+    def turn(s: Any, action: str) -> Branches:
+        sells = action == "upsell"
+        change, fed_up = {"upsells": min(s.upsells + sells, 4)}, s.upsells + sells > 3
+        reward = 0.3 + sells * (0.2 + 0.3 * s.happy)
+        onward = [(p, reward, change | {"happy": x}) for p, x in _flag(0.5)]
+        return _may_end(onward, 0.4 if fed_up else 0.1, -2.0 * fed_up)
+
+    starts = [(1, {"happy": 1, "upsells": 0})]
+    return World.of_rules(
+        starts, ("serve", "upsell"), turn, ["happy"], logging=lambda _: [0.7, 0.3], noise=0.6
+    )
+
+
+def _frustration() -> World:
+    """Errors frustrate callers, who then hang up. The old system apologised as errors mounted."""
+    moves = {"repeat": (0.4, 0.6), "rephrase": (0.3, 0.45), "apologise": (0.45, 0.1)}
+
+    def turn(s: Any, action: str) -> Branches:
+        errs, irks = moves[action]
+        for (p, error), (q, irked) in product(_flag(errs + 0.05 * s.cross), _flag(irks)):
+            cross = min(s.cross + irked, 4) if error else max(s.cross - (not irked), 0)
+            change = {"error": error, "errors": min(s.errors + error, 3), "cross": cross}
+            if s.slots == 4 and not error:
+                yield p * q, 5 - 0.5 * cross, None
+            else:
+                onward = [(p * q, -0.1, change | {"slots": s.slots + 1 - error})]
+                yield from _may_end(onward, 0.01 + 0.04 * cross)
+
+    starts = [(p, {"error": 0, "errors": 0, "cross": x, "slots": 0}) for p, x in _flag(0.3)]
+    return World.of_rules(
+        starts, tuple(moves), turn, ["error"],
+        logging=lambda s: [2, 2, 1 + s.errors], noise=0.2,
+    )  # fmt: skip
+
+
+def _spacing() -> World:
+    """Twelve turns of vocabulary. New words please, but only reviewed ones count in the test."""
+
+    def turn(s: Any, action: str) -> Branches:
+        fresh = min(s.fresh + (action == "new"), 6)
+        onward = [
+            (
+                p * q,
+                {"new": 0.35, "review": 0, "game": 0.1 + 0.2 * s.bored}[action],
+                {"bored": bored, "fresh": fresh - kept, "kept": s.kept + kept, "turn": s.turn + 1},
+            )
+            for p, kept in _flag((action == "review") * (1 - 0.6**fresh))
+            for q, bored in _flag(0.15 if action == "game" else 0.3 + 0.4 * s.bored)
+        ]
+        return _may_end(onward, s.turn == 11, 1.2 * s.kept)
+
+    starts = [(1, {"bored": 0, "fresh": 2, "kept": 0, "turn": 0})]
+    return World.of_rules(starts, ("new", "review", "game"), turn, ["bored"], noise=0.4)
+
+
+def _haggling() -> World:
+    """A discount sells now, and teaches the buyer to wait. Large baskets got more of them."""
+
+    def turn(s: Any, action: str) -> Branches:
+        cut = action == "discount"
+        chance = (0.06 + 0.05 * s.browsing + 0.09 * cut) * 0.85**s.spoiled
+        yield chance, (2 + s.basket) * (1 - cut * (0.2 + 0.05 * s.spoiled)), None
+        change = {"spoiled": min(s.spoiled + cut, 8)}
+        onward = [(p * (1 - chance), 0, change | {"browsing": x}) for p, x in _flag(0.5)]
+        yield from _may_end(onward, 0.05)
+
+    def logging(s: Any) -> list[float]:
+        return [chance := expit(0.6 * s.basket - 1.5), 1 - chance]
+
+    starts = [(0.2, {"browsing": 1, "spoiled": 0, "basket": basket}) for basket in range(5)]
+    return World.of_rules(
+        starts, ("discount", "hold"), turn, ["browsing"],
+        logging=logging, context={"basket": 1}, noise=0.1,
+    )  # fmt: skip
+
+
 _BUILDERS: dict[str, Callable[[], World]] = {
     build.__name__[1:].replace("_", " "): build
     for build in (
         _markov, _teaching, _patience, _expertise, _reminders, _no_trace, _long_tutor, _trust,
         _fixed_horizon, _confidence, _habit, _rare_sale, _engagement, _variety, _escalation,
+        _switching, _novelty, _last_straw, _frustration, _spacing, _haggling,
     )
 }  # fmt: skip
 WORLDS = tuple(_BUILDERS)

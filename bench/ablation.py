@@ -15,7 +15,7 @@ from tables import show
 from worlds import percent
 
 from dialstat import datasets, mdp
-from dialstat.mdp import _logging_model
+from dialstat.mdp import _history, _logging_model, _refinement
 from dialstat.mdp.evaluation import _correction, _folds, crossfit, robust
 
 NOTHING = {"nothing": (robust, {"CLEAR": robust.CLEAR})}
@@ -47,8 +47,14 @@ ROBUST = NOTHING | {
     "their chance of multiplying": (robust, {"MULTIPLYING": 0}),
     "their error as a series": (robust, {"SERIES_ERROR": 0}),
     "a second order alone": (robust, {"CLEAR": 1e9}),
-    "the refined states": (robust, {"refined": lambda *_: []}),
-    "full weights, where believable": (robust, {"ENOUGH_FOLLOWERS": np.inf}),
+    "finer states": (_refinement, {"MOST_PARTS": 0}),
+    "their second part": (_refinement, {"MOST_PARTS": 1}),
+    "their ready alarm (0.1 to 0.001)": (_refinement, {"ALARM": 0.001}),
+    "their trend test's bend (4 to 1,000)": (_history, {"TREND_BEND": 1000}),
+    "their thin bands (support 0.15 to 1)": (_refinement, {"SUPPORT": 1}),
+    "their least support": (_refinement, {"SUPPORT": 0}),
+    "their last band's ends (6 to 1)": (_refinement, {"ENDS": 1}),
+    "the plainer model beside them": (robust, {"hull": lambda found: found[-1]}),
     "the optimism": (_correction.Corrected, {"optimism": lambda *_: 0}),
     "the luck of improving": (_correction, {"LUCK": 0}),
     "Student's correction": (_correction, {"student_factor": lambda _: 1}),

@@ -41,6 +41,7 @@ def arguments(rng):
         "turns": np.arange(a * s * s) % 3,
         "ratios": rng.integers(3, size=a * s * s) / 2,
         "row_ratios": rng.integers(3, size=(s, a)) / 2,
+        "groups": rng.integers(2, size=a),
         "values": rng.integers(1, 9, size=s) * 1.0,
     }
 
@@ -60,6 +61,9 @@ def call(name, a):
         "sample_policy_values": [a["policy"], 9],
         "expected_visits": [a["policy"], a["values"]],
         "correction_terms": [a["turns"], a["values"], a["ratios"], a["row_ratios"]],
+        "td_errors": [a["values"]],
+        "history_counts": [a["turns"], a["policy"]],
+        "level_moments": [a["ratios"], a["turns"], a["groups"]],
     }
     if name in after_model:
         m = TabularMDP.from_matrices(a["counts"], a["rewards"])
@@ -71,7 +75,8 @@ def call(name, a):
             "sample_policy_values": {"rng": 0, "reweight_users": True},
             "expected_visits": {"horizon": 5},
         }
-        return function(model, *after_model[name], discount=0.9, **options.get(name, {}))
+        discount = {} if name in ("history_counts", "level_moments") else {"discount": 0.9}
+        return function(model, *after_model[name], **discount, **options.get(name, {}))
     mixtures = Mixtures(a["weights"], a["means"], a["covariances"])
     if name.startswith("gmm"):
         return function(mixtures, a["X"], *[a["beliefs"]] * (name == "gmm_statistics"))

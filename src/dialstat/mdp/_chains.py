@@ -64,10 +64,10 @@ def logged_values(data: Transitions, discount: float) -> Floats:
     return data.cache["values", discount]
 
 
-def occupancy(data: Transitions, policy: Floats, discount: float) -> Floats:
-    """The expected discounted visits to each state, in three times as many turns as are usual."""
+def occupancy(data: Transitions, policy: Floats, discount: float, times: int = 3) -> Floats:
+    """The expected discounted visits to each state, in some `times` as many turns as are usual."""
     usual = 1000 if data.turn is None else len(data.turn) / len(data.start_state)
-    horizon = 3 * min(usual, 1 / max(1 - discount, 1e-9))
+    horizon = times * min(usual, 1 / max(1 - discount, 1e-9))
     return kernels.expected_visits(
         data.moves[0] if data.has_many_rewards else data.outcomes,
         policy,
@@ -78,9 +78,7 @@ def occupancy(data: Transitions, policy: Floats, discount: float) -> Floats:
 
 
 def td_errors(steps: TabularMDP, values: Floats, discount: float) -> Floats:
-    """How much more each step returns than its state is worth."""
-    onward = np.concatenate([discount * values, [0]])
-    return steps.reward + onward.take(steps.next_state) - values.take(steps.state)
+    return kernels.td_errors(steps, values, discount=discount)
 
 
 def with_few_rewards(data: Transitions, discount: float) -> Transitions:

@@ -158,10 +158,12 @@ def diagnose(
 
 def _history(evaluator: Evaluator, actions: pd.Index) -> pd.DataFrame:
     data, errors = evaluator.data, logged_errors(evaluator.data, evaluator.discount)
-    tests = {c.name: predicts(data, errors, c.levels) for c in history(data, actions)}
-    table = pd.DataFrame(
-        tests.values(), pd.Index(tests, name="part"), ["p_value", "explained"], float
-    )
+    parts = {part.name: part.levels for part in history(data, actions)}
+    table = pd.DataFrame(0.0, pd.Index(parts, name="part"), ["p_value", "explained"])
+    if parts:
+        table["p_value"], _, table["explained"] = predicts(
+            data, errors, np.array([*parts.values()])
+        )
     table["p_value"] = np.minimum(table["p_value"] * len(table), 1)
     return table.sort_values(["p_value", "explained"], ascending=[True, False])
 

@@ -3,21 +3,23 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
+from dialstat import kernels
 from dialstat._core.arrays import Codes, Floats
-from dialstat.mdp._chains import at_steps, logged_values, row_sums, td_errors
+from dialstat.mdp._chains import logged_values, td_errors
 from dialstat.mdp._log import turns
 from dialstat.mdp._transitions import Transitions
 
 N_LEVELS = 8
 MOST_CATEGORIES = 32
 MOST_CELLS = 1 << 22
+TREND_BEND = 4  # a trend is half done at this level, so that a few late turns do not make it
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +69,13 @@ class Covariate:
 
 def commonest(codes: NDArray[np.integer]) -> NDArray[np.uint8]:
     """Codes for the commonest values, and one for all the others."""
-    counts = np.bincount(codes)
+    return _ranks(np.bincount(codes)).take(codes)
+
+
+def _ranks(counts: NDArray[Any]) -> NDArray[np.uint8]:
     rank = np.argsort(np.argsort(-counts, kind="stable"))
     rank[counts < 5] = MOST_CATEGORIES
-    return np.minimum(rank, MOST_CATEGORIES - 1).astype(np.uint8).take(codes)
+    return np.minimum(rank, MOST_CATEGORIES - 1).astype(np.uint8)
 
 
 def history(data: Transitions, actions: pd.Index) -> Iterator[Covariate]:
@@ -104,30 +109,51 @@ def logged_errors(data: Transitions, discount: float) -> Floats:
     return td_errors(data.steps, logged_values(data, discount), discount)
 
 
-def predicts(data: Transitions, errors: Floats, levels: NDArray[Any]) -> tuple[float, float]:
-    """The p-value of the levels' adding nothing to the rows, and the share of variance they add.
+class Prediction(NamedTuple):
+    """For each covariate, what it adds to the state and the action in predicting a value.
 
-    It is the lesser of two chi-square tests: of an effect common to the rows, and of any.
+    Attributes
+    ----------
+    p_value : of its adding nothing
+    excess : how far the best test's chi-square is above what chance gives
+    explained : the share of the variance that it adds
     """
-    steps, counts = data.steps, np.maximum(data.counts, 1)
-    scale = abs(errors).max() + 1e-300
-    errors = (errors - at_steps(steps, row_sums(steps, errors) / counts)) / scale
-    typical = at_steps(steps, row_sums(steps, errors**2) / counts)
-    n_levels, p_values, explained = int(levels.max()) + 1, [1.0], 0.0
-    by_row: list[Any] = (
-        [steps.row.astype(np.intp)] if data.counts.size * n_levels <= MOST_CELLS else []
-    )
-    for rows in [0, *by_row]:
-        cells = rows * n_levels + levels.astype(np.intp)
+
+    p_value: Floats
+    excess: Floats
+    explained: Floats
+
+
+def predicts(data: Transitions, values: Floats, levels: NDArray[np.uint8]) -> Prediction:
+    """Test (K, steps) levels, for any differences and for a trend; by action, and in common."""
+    groups = _ranks(data.counts.sum(axis=0))
+    by_action = kernels.level_moments(data.steps, values, levels, groups)
+    level = np.arange(by_action.shape[2])
+    rising, squares, freedoms = level / (level + TREND_BEND), [], []
+    for cells in (by_action.sum(axis=1, keepdims=True), by_action):
+        n, total, own, typical = np.moveaxis(cells, 3, 0)
         # A cell's own spread misses an outcome that it has not met, and its rows' a wilder cell.
-        spread = np.maximum(np.bincount(cells, errors**2), np.bincount(cells, typical))
-        filled = np.flatnonzero(spread > 1e-20)
-        totals = np.bincount(cells, errors)[filled]
-        if freedom := len(filled) - len(np.unique(filled // n_levels)):
-            p_values.append(2 * chdtrc(freedom, (totals**2 / spread[filled]).sum()))
-            share = (totals**2 / np.bincount(cells)[filled]).sum() / (errors**2).sum()
-            explained = max(explained, share - freedom / len(errors))
-    return min(p_values), explained
+        spread = np.maximum(own, typical)
+        spread *= spread > 1e-24 * max(values.max(), -values.min()) ** 2  # rounding
+        freedom = _ratio(own * (1 - _ratio(1.0, n)), spread).sum(axis=(1, 2))
+        squares.append(_ratio(total**2 - own, spread).sum(axis=(1, 2)) + freedom)
+        x = rising - _ratio(spread @ rising, spread.sum(axis=2))[..., None]
+        variance = (spread * x**2).sum(axis=2)
+        variance *= variance > 1e-12 * spread.sum(axis=2)
+        squares.append(_ratio((total * x).sum(axis=2) ** 2, variance).sum(axis=1))
+        freedoms += [freedom, (variance > 0).sum(axis=1)]
+    chances = chdtrc(np.maximum(freedoms, 1), np.maximum(squares, 0))
+    explained = _ratio(_ratio(total**2 - own, n).sum(axis=(1, 2)), spread.sum(axis=(1, 2)))
+    return Prediction(
+        np.minimum(2 * chances.min(axis=0), 1),  # the four tests overlap
+        np.subtract(squares, freedoms).max(axis=0),
+        np.maximum(explained, 0),
+    )
+
+
+def _ratio(above: Floats | float, below: Floats) -> Floats:
+    """0 where there is nothing to divide by."""
+    return above / np.where(below > 0, below, np.inf)
 
 
 def independence(data: Transitions, covariate: Covariate) -> float:

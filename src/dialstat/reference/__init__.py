@@ -22,7 +22,14 @@ from dialstat.reference._chains import (
     viterbi,
 )
 from dialstat.reference._mixtures import gmm_log_density, gmm_statistics
-from dialstat.reference._off_policy import correction_terms, expected_visits, returns_to_go
+from dialstat.reference._off_policy import (
+    correction_terms,
+    expected_visits,
+    history_counts,
+    level_moments,
+    returns_to_go,
+    td_errors,
+)
 from dialstat.reference._policies import (
     cross_fit,
     evaluate_policy,
@@ -44,6 +51,8 @@ __all__ = [
     "forward_backward",
     "gmm_log_density",
     "gmm_statistics",
+    "history_counts",
+    "level_moments",
     "log_likelihood",
     "log_messages",
     "returns_to_go",
@@ -52,6 +61,7 @@ __all__ = [
     "sample_policy_values",
     "smooth_labels",
     "solve_mdp",
+    "td_errors",
     "viterbi",
 ]
 

@@ -1,8 +1,13 @@
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from dialstat._core.arrays import Floats
+from dialstat._core.arrays import Flags, Floats, Indices
 from dialstat.kernels import TabularMDP
+
+
+def td_errors(model: TabularMDP, values: ArrayLike, *, discount: float) -> Floats:
+    worth = np.append(values, 0)
+    return model.reward + discount * worth[model.next_state] - worth[model.state]
 
 
 def returns_to_go(reward: ArrayLike, turn: ArrayLike, *, discount: ArrayLike) -> Floats:
@@ -58,3 +63,31 @@ def correction_terms(
         terms.append(np.bincount(np.asarray(model.user), step_terms))
         lower = symmetric
     return np.column_stack(terms)
+
+
+def history_counts(model: TabularMDP, turn: ArrayLike, counted: ArrayLike) -> NDArray[np.uint8]:
+    turns, places = np.asarray(turn), np.arange(len(model.state))
+
+    def since(flags: Flags) -> Indices:
+        return np.maximum.accumulate(places * flags)
+
+    counts = [turns, places - since((turns == 0) | (model.action != np.roll(model.action, 1)))]
+    for action in np.asarray(counted):
+        running = np.cumsum(model.action == action) - (model.action == action)
+        counts.append(running - running[since(turns == 0)])
+    table = np.array(counts)
+    doublings = np.maximum(np.frexp(table)[1] - 5, 0)
+    return np.minimum((table >> doublings) + 16 * doublings, 255).astype(np.uint8)
+
+
+def level_moments(
+    model: TabularMDP, values: ArrayLike, levels: ArrayLike, groups: ArrayLike
+) -> Floats:
+    row, table, group = model.row, np.atleast_2d(levels), np.asarray(groups, dtype=np.intp)
+    counts = np.maximum(np.bincount(row), 1)
+    errors = np.asarray(values) - (np.bincount(row, np.asarray(values)) / counts)[row]
+    summed = None, errors, errors**2, (np.bincount(row, errors**2) / counts)[row]
+    shape = group.max() + 1, int(table.max()) + 1
+    cells = group[model.action] * shape[1] + table
+    sums = [[np.bincount(own, x, shape[0] * shape[1]) for x in summed] for own in cells]
+    return np.array(sums).transpose(0, 2, 1).reshape(len(table), *shape, 4)

@@ -6,6 +6,7 @@ from scipy import stats
 
 import dialstat
 from dialstat import datasets, mdp
+from dialstat.mdp import _refinement
 from dialstat.mdp.evaluation import robust
 
 
@@ -45,6 +46,20 @@ def test_an_action_that_palls_as_it_is_repeated():
     assert gain < 0 < model.gain(method="crossfit", rng=0).low
     assert holds(model.gain(rng=0), gain)
     assert holds(model.interval(rng=0), value)
+
+
+@pytest.mark.parametrize("name", ["novelty", "last straw"])
+def test_effects_that_do_not_add_up_need_the_count_of_uses(name, monkeypatch):
+    model, value, gain = fitted(name, 5000, mdp.improve)
+    assert holds(model.gain(rng=0), gain)
+    assert holds(model.interval(rng=0), value)
+    monkeypatch.setattr(_refinement, "MOST_PARTS", 0)
+    assert not holds(model.gain(rng=0), gain)
+
+
+def test_history_seldom_raises_a_false_alarm():
+    logs = (fitted("markov", 200, seed=seed)[0]._data for seed in range(60))
+    assert np.mean([_refinement.history_p_value(data, 0.95) < 0.05 for data in logs]) <= 0.05
 
 
 def test_a_small_part_of_the_study_of_worlds():

@@ -1,7 +1,14 @@
 """Kernels for decision processes: values, optimal policies and draws."""
 
 from dialstat.kernels.mdp._errors import UnboundedError
-from dialstat.kernels.mdp._off_policy import correction_terms, expected_visits, returns_to_go
+from dialstat.kernels.mdp._off_policy import (
+    correction_terms,
+    expected_visits,
+    history_counts,
+    level_moments,
+    returns_to_go,
+    td_errors,
+)
 from dialstat.kernels.mdp._policies import (
     Solution,
     cross_fit,
@@ -20,8 +27,11 @@ __all__ = [
     "cross_fit",
     "evaluate_policy",
     "expected_visits",
+    "history_counts",
+    "level_moments",
     "returns_to_go",
     "sample_dirichlet",
     "sample_policy_values",
     "solve_mdp",
+    "td_errors",
 ]

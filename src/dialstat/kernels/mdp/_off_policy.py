@@ -1,12 +1,40 @@
-"""What judging a policy by another's dialogues needs: returns, visits and correction terms."""
+"""What judging a policy by another's dialogues needs: errors, returns, visits and corrections."""
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+import dialstat.kernels.mdp._histories as _histories
 import dialstat.kernels.mdp._trajectories as _trajectories
 from dialstat._core.arrays import Floats
-from dialstat._core.checks import codes, count, finite, real, shaped
+from dialstat._core.checks import codes, count, finite, limit_cells, real, shaped
 from dialstat.kernels.mdp._tabular import TabularMDP
+
+
+def td_errors(model: TabularMDP, values: ArrayLike, *, discount: float) -> Floats:
+    """How much more each step returns than its state is worth: its temporal-difference error.
+
+    Parameters
+    ----------
+    model : TabularMDP
+        The steps.
+    values : (S,) array_like
+        Each state's value. An end is worth 0.
+    discount : float
+        From 0 to 1.
+
+    Returns
+    -------
+    (steps,) ndarray
+        The reward, plus the discounted value of the next state, less the value of the present one.
+
+    Examples
+    --------
+    >>> model = TabularMDP.from_steps([0, 1], [0, 0], [1, -1], [1, 5], n_states=2, n_actions=1)
+    >>> td_errors(model, [2, 4], discount=0.5)
+    array([1., 1.])
+    """
+    worth = _checked("values", values, (model.n_states,))
+    return _trajectories.td_errors(model, worth, real("discount", discount, 0, 1))
 
 
 def returns_to_go(reward: ArrayLike, turn: ArrayLike, *, discount: ArrayLike) -> Floats:
@@ -14,16 +42,17 @@ def returns_to_go(reward: ArrayLike, turn: ArrayLike, *, discount: ArrayLike) ->
 
     Parameters
     ----------
-    reward : (steps,)
+    reward : (steps,) array_like
         One dialogue after another.
-    turn : (steps,)
+    turn : (steps,) array_like
         Each step's place in its dialogue. A dialogue begins wherever this is 0.
-    discount : float or (steps,)
+    discount : float or (steps,) array_like
         What each step multiplies the next one's return by.
 
     Returns
     -------
-    (steps,)
+    (steps,) ndarray
+        Each step's return.
 
     Examples
     --------
@@ -45,14 +74,20 @@ def expected_visits(
     Parameters
     ----------
     model : TabularMDP
-    policy : (S,) actions or (S, A) probabilities
-    start : (S,) weights of the first state
+        The steps, whose weights give the chances of moving.
+    policy : (S,) or (S, A) array_like
+        Each state's action, or its probabilities.
+    start : (S,) array_like
+        Weights of the first state.
     discount : float
+        From 0 to 1.
     horizon : int
+        How many turns to count.
 
     Returns
     -------
-    (S,)
+    (S,) ndarray
+        The visits.
 
     Examples
     --------
@@ -84,21 +119,22 @@ def correction_terms(
     ----------
     model : TabularMDP
         A log's steps, one dialogue after another, each with its user. Their weights are not read.
-    turn : (steps,)
+    turn : (steps,) array_like
         Each step's place in its dialogue. A dialogue begins wherever this is 0.
-    values : (S,)
+    values : (S,) array_like
         The policy's values by the Markov model.
-    ratio : (steps,)
+    ratio : (steps,) array_like
         The policy's probability of each logged action, over the logging policy's.
-    row_ratio : (S, A)
+    row_ratio : (S, A) array_like
         The same ratio, were the logging policy a function of the state alone.
     discount : float
-    weight : (steps,), optional
+        From 0 to 1.
+    weight : (steps,) array_like, optional
         The logged action's share in its state, over the probability that it had at that step.
 
     Returns
     -------
-    (users, 2)
+    (users, 2) ndarray
         The first two orders. Each is estimated by its sum over users, over the number of dialogues.
     """
     if model.user is None:
@@ -115,6 +151,69 @@ def correction_terms(
         discount,
     )
     return _within_range(expansion.by_user(user, int(user.max()) + 1))
+
+
+def history_counts(model: TabularMDP, turn: ArrayLike, counted: ArrayLike) -> NDArray[np.uint8]:
+    """Count what came before each step in its dialogue.
+
+    Parameters
+    ----------
+    model : TabularMDP
+        A log's steps, one dialogue after another.
+    turn : (steps,) array_like
+        Each step's place in its dialogue. A dialogue begins wherever this is 0.
+    counted : (K,) array_like
+        The actions whose earlier uses to count.
+
+    Returns
+    -------
+    (2 + K, steps) ndarray of uint8
+        The earlier turns; those just before that took this step's action; and the earlier uses of
+        each counted action. Counts are exact below 32, and then have 16 levels for each doubling.
+
+    Examples
+    --------
+    >>> model = TabularMDP.from_steps([0] * 4, [1, 1, 0, 1], [0, 0, 0, -1], [0] * 4,
+    ...                               n_states=1, n_actions=2)
+    >>> history_counts(model, [0, 1, 2, 3], [1]).tolist()
+    [[0, 1, 2, 3], [0, 1, 0, 0], [0, 1, 2, 2]]
+    """
+    n, actions = len(model.state), codes("counted", counted, 0, model.n_actions)
+    limit_cells("the counts", n * len(actions))
+    return _histories.counts(model.action, codes("turn", turn, 0, n, n), actions)
+
+
+def level_moments(
+    model: TabularMDP, values: ArrayLike, levels: ArrayLike, groups: ArrayLike
+) -> Floats:
+    """Sum how far a value lies from its (state, action) row's mean, at each level of covariates.
+
+    Parameters
+    ----------
+    model : TabularMDP
+        The steps. Their weights are not read.
+    values : (steps,) array_like
+        A value for each step, such as its TD error.
+    levels : (K, steps) array_like
+        Each covariate's level at each step, from 0 to 255.
+    groups : (A,) array_like
+        A code for each action, from 0 to 255. Actions with one code are summed together.
+
+    Returns
+    -------
+    (K, groups, levels, 4) ndarray
+        The number of steps, and the sums of their deviations, of the squares of those, and of
+        their rows' variances.
+    """
+    n, table = len(model.state), np.atleast_2d(levels)
+    shaped("levels", table, (len(table), n))
+    if table.dtype != np.uint8:
+        table = codes("levels", table.ravel(), 0, 256).reshape(table.shape)
+    table = np.ascontiguousarray(table, np.uint8)
+    group = codes("groups", groups, 0, 256, model.n_actions).astype(np.uint8)
+    shape = len(table), int(group.max()) + 1, int(table.max(initial=0)) + 1
+    limit_cells("the sums", 4 * shape[0] * shape[1] * shape[2])
+    return _histories.moments(model, _checked("values", values, (n,)), group, table, shape)
 
 
 def _checked(

@@ -27,6 +27,18 @@ def returns_to_go(const double[::1] reward, const int32_t[::1] turn, const doubl
     return result
 
 
+def td_errors(model, const double[::1] values, double discount):
+    cdef Steps steps = Steps(model)
+    cdef Py_ssize_t i
+    cdef const double[::1] onward = np.concatenate([[0], np.multiply(discount, values)])
+    result = np.empty(steps.n)
+    cdef double[::1] out = result
+    with nogil:
+        for i in range(steps.n):
+            out[i] = steps.reward[i] + onward[steps.next_state[i] + 1] - values[steps.state[i]]
+    return result
+
+
 def visits(model, const double[::1] chance, const double[::1] start, double discount, horizon):
     """`chance` (S × A) is that of a step of weight 1."""
     cdef Steps steps = Steps(model)

@@ -169,7 +169,7 @@ class Corrected:
         return self.ratios.unsupported_turns**2 * np.mean(errors**2)
 
 
-def overall(data: Transitions, policies: list[Corrected]) -> Correction:
+def overall(data: Transitions, *policies: Corrected) -> Correction:
     """For one policy's value from the start, or for the first's less the second's."""
     first, *second = (policy.estimate.terms() for policy in policies)
     terms, parts = influence(data, first - sum(second))

@@ -13,7 +13,7 @@ from dialstat._core.arrays import Codes, Flags, Floats, Indices, Seed
 from dialstat._core.checks import choice, generator
 from dialstat.mdp._chains import occupancy
 from dialstat.mdp._experience import Experience
-from dialstat.mdp._interval import Interval
+from dialstat.mdp._interval import Interval, bounds
 from dialstat.mdp._policy import Policy
 from dialstat.mdp._propensities import Logging
 from dialstat.mdp._transitions import Transitions
@@ -68,6 +68,18 @@ class Draws:
     markov: Floats | None = None
     markov_p_value: float | None = None
     notes: tuple[str, ...] = ()
+
+
+def hull(found: Sequence[Draws]) -> Draws:
+    """The first, with draws whose every central interval holds those of all."""
+    if len(found) == 1:
+        return found[0]
+    ordered = np.sort([draws.samples for draws in found], axis=1)
+    half = ordered.shape[1] // 2
+    samples = np.concatenate([ordered.min(axis=0)[:half], ordered.max(axis=0)[half:]])
+    centres = [bounds(d.samples, 0)[1] if d.estimate is None else d.estimate for d in found]
+    estimate = (np.min(centres, axis=0) + np.max(centres, axis=0)) / 2
+    return replace(found[0], samples=samples, estimate=estimate)
 
 
 @cache

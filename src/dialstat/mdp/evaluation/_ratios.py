@@ -8,7 +8,6 @@ import numpy as np
 from dialstat._core.arrays import Floats
 from dialstat._core.errors import Option, OptionError
 from dialstat.mdp._chains import at_steps, row_sums, sums
-from dialstat.mdp._interval import bounds
 from dialstat.mdp._propensities import MOST_SUSPECTS, Propensities
 from dialstat.mdp.evaluation._evaluator import (
     MOST_UNSUPPORTED,
@@ -16,6 +15,7 @@ from dialstat.mdp.evaluation._evaluator import (
     Draws,
     Evaluator,
     NoOverlap,
+    hull,
 )
 
 
@@ -141,15 +141,3 @@ def under_every_account(evaluator: Evaluator, sample: Callable[[Propensities], D
             ) from None
     note = f"Widened, as {names} may be a cause or a consequence of the action: name the context."
     return replace(hull(found), notes=(*found[0].notes, note))
-
-
-def hull(found: list[Draws]) -> Draws:
-    """The first, with draws whose every central interval holds those of all."""
-    if len(found) == 1:
-        return found[0]
-    ordered = np.sort([draws.samples for draws in found], axis=1)
-    half = ordered.shape[1] // 2
-    samples = np.concatenate([ordered.min(axis=0)[:half], ordered.max(axis=0)[half:]])
-    centres = [bounds(d.samples, 0)[1] if d.estimate is None else d.estimate for d in found]
-    estimate = (np.min(centres, axis=0) + np.max(centres, axis=0)) / 2
-    return replace(found[0], samples=samples, estimate=estimate)

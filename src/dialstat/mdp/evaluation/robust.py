@@ -6,19 +6,18 @@ geometric series, whose ratio the second order shows as data allow.
 docs/methods.md has the equations.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
 
-from dialstat._core.arrays import Floats, Indices
-from dialstat.mdp._chains import at_steps
+from dialstat._core.arrays import Floats
 from dialstat.mdp._propensities import Propensities
-from dialstat.mdp.evaluation import _correction, crossfit, doubly_robust
-from dialstat.mdp.evaluation._evaluator import Candidate, Draws, Evaluator
-from dialstat.mdp.evaluation._ratios import hull, under_every_account
-from dialstat.mdp.evaluation._refinement import history_p_value, refined
+from dialstat.mdp._refinement import history_p_value, refinements
+from dialstat.mdp.evaluation import _correction, crossfit
+from dialstat.mdp.evaluation._evaluator import Candidate, Draws, Evaluator, hull
+from dialstat.mdp.evaluation._ratios import under_every_account
 from dialstat.mdp.evaluation._unseen import unseen_outcome
 
 LEAST_USERS = crossfit.LEAST_USERS
@@ -28,7 +27,6 @@ LEAST_USERS = crossfit.LEAST_USERS
 MULTIPLES = np.concatenate([np.linspace(-0.75, 1, 50), np.linspace(1.1, 6, 30)])
 USUAL_MULTIPLE, MULTIPLYING = 0.25, 0.06
 SERIES_ERROR = 0.25  # how far the series may be from geometric, as a share of its sum
-ENOUGH_FOLLOWERS = 100  # dialogues, in effect
 CLEAR = 3  # standard errors
 _NO_SPREAD = "Every logged reward is the same, so the log cannot show how large a rarer one is."
 
@@ -36,90 +34,44 @@ _NO_SPREAD = "Every logged reward is the same, so the log cannot show how large 
 def sample(
     evaluator: Evaluator, candidates: Sequence[Candidate], draws: int, by_state: bool
 ) -> Draws:
-    data = evaluator.data
+    data, found = evaluator.data, []
     low, high = evaluator.possible(len(candidates), data.horizon)
-    pooled, unseen = _markov_draws(evaluator, candidates, draws, by_state)
-    markov = pooled + unseen()
-    models = [
-        _corrected(finer, moved, *_markov_draws(finer, moved, draws, by_state), projection)
-        for finer, moved, projection in refined(evaluator, candidates)
-    ]
-    found = hull(models or [_corrected(evaluator, candidates, pooled, unseen, unweighted=markov)])
-    p_value = min(found.markov_p_value or 0, history_p_value(data, evaluator.discount))
-    notes = (_NO_SPREAD,) * bool(np.ptp(data.outcomes.reward) == 0) + found.notes
+    pooled = crossfit.pooled_draws(evaluator, candidates, draws, by_state)
+    markov = pooled + unseen_outcome(evaluator, candidates, draws, by_state)
+    policies = [c.matrix for c in candidates if c.matrix is not None]
+    for states in refinements(evaluator.experience.data, policies, evaluator.discount):
+        if states.data is evaluator.experience.data:
+            found.append(_corrected(evaluator, candidates, pooled))
+        else:
+            finer, moved = evaluator.on(states.of(evaluator.experience), states.coarse, candidates)
+            own = _corrected(finer, moved, crossfit.pooled_draws(finer, moved, draws, by_state))
+            found.append(replace(own, samples=states.averaged(own.samples)) if by_state else own)
+    whole = hull(found)
     return Draws(
-        np.clip(found.samples, low, high),
-        found.estimate,
+        np.clip(whole.samples, low, high),
+        whole.estimate,
         np.clip(markov, low, high),
-        p_value,
-        notes,
+        min(whole.markov_p_value or 0, history_p_value(data, evaluator.discount)),
+        (_NO_SPREAD,) * bool(np.ptp(data.outcomes.reward) == 0) + whole.notes,
     )
 
 
-def _corrected(
-    evaluator: Evaluator,
-    candidates: Sequence[Candidate],
-    pooled: Floats,
-    unseen: Callable[..., Floats],
-    projection: Indices | None = None,
-    unweighted: Floats | None = None,
-) -> Draws:
-    """One Markov model's draws, corrected. `projection` takes its states back to the user's."""
+def _corrected(evaluator: Evaluator, candidates: Sequence[Candidate], pooled: Floats) -> Draws:
+    """One Markov model's draws, corrected."""
     data, rng, draws, by_state = evaluator.data, evaluator.rng, len(pooled), pooled.ndim > 1
-    markov = pooled + unseen() if unweighted is None else unweighted
     noise = rng.standard_normal((draws, 1) if by_state else draws)
 
     def under(account: Propensities) -> Draws:
         policies = [_correction.Corrected(evaluator, c, account) for c in candidates]
-        found = (
-            _correction.by_state(data, *policies)
-            if by_state
-            else _correction.overall(data, policies)
-        )
-        samples = markov
-        if policies[0].ratios.weight is not None:
-            samples = pooled + unseen(account.effective_counts(data))
-        samples = samples + found.shift + found.terms[0] + found.spread * noise
-        samples += (later := later_orders(found.terms, found.variances, draws, rng))
+        found = (_correction.by_state if by_state else _correction.overall)(data, *policies)
+        sizes = None if policies[0].ratios.weight is None else account.effective_counts(data)
+        unseen = unseen_outcome(evaluator, candidates, draws, by_state, sizes)
+        later = later_orders(found.terms, found.variances, draws, rng)
+        samples = pooled + unseen + found.shift + found.terms[0] + found.spread * noise + later
         estimate = None if found.value is None else found.value + float(np.median(later))
-        costly = data.longest > 1 and (np.any(later) or account.weight is not None)
-        if costly and not by_state and _well_followed(evaluator, candidates, policies):
-            exact, error = doubly_robust.estimate(evaluator, candidates, account, False)
-            error *= np.sqrt(
-                1 + max(evaluator.support(c).action_uncertainty.max() for c in candidates)
-            )
-            if error < 0.8 * samples.std():
-                samples, estimate = exact + error * noise + unseen(), float(exact)
-        if projection is not None and by_state:
-            visits, firsts = data.visits + 1e-300, np.flatnonzero(np.diff(projection, prepend=-1))
-            samples = np.add.reduceat(samples * visits, firsts, 1) / np.add.reduceat(visits, firsts)
         return Draws(samples, estimate, markov_p_value=2 * special.ndtr(-abs(found.z)))
 
     return under_every_account(evaluator, under)
-
-
-def _markov_draws(
-    evaluator: Evaluator, candidates: Sequence[Candidate], draws: int, by_state: bool
-) -> tuple[Floats, Callable[..., Floats]]:
-    unseen = partial(unseen_outcome, evaluator, candidates, draws, by_state)
-    return crossfit.pooled_draws(evaluator, candidates, draws, by_state), unseen
-
-
-def _well_followed(
-    evaluator: Evaluator, candidates: Sequence[Candidate], policies: list[_correction.Corrected]
-) -> bool:
-    """Whether so many whole dialogues follow each policy that full weights can be believed."""
-    firsts = np.flatnonzero(evaluator.data.turns == 0)
-    for candidate, policy in zip(candidates, policies, strict=True):
-        logs = np.add.reduceat(np.log(np.maximum(policy.ratios.by_step, 1e-300)), firsts)
-        weights = np.exp(np.clip(logs, -300, 300))
-        followers = weights.sum() ** 2 / (weights**2).sum()
-        # The full weights judge the folds' policies, so those must be the policy itself.
-        held_out, own = evaluator.support(candidate).held_out, policy.ratios.policy
-        disputed = held_out is not None and (held_out != at_steps(evaluator.data.steps, own)).any()
-        if disputed or followers < ENOUGH_FOLLOWERS or abs(weights.mean() - 1) > 0.15:
-            return False
-    return True
 
 
 def later_orders(

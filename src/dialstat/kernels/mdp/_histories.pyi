@@ -1,0 +1,14 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from dialstat._core.arrays import Codes, Floats
+from dialstat.kernels.mdp._tabular import TabularMDP
+
+def counts(action: Codes, turn: Codes, counted: Codes) -> NDArray[np.uint8]: ...
+def moments(
+    model: TabularMDP,
+    values: Floats,
+    group: NDArray[np.uint8],
+    levels: NDArray[np.uint8],
+    shape: tuple[int, int, int],
+) -> Floats: ...

@@ -119,12 +119,13 @@ typedef struct {
     double divisor;            /* 1 over the sequence's weight, in the chain's arithmetic */
 } ds_expected;
 
-/* ---- A sparse matrix by rows. ---- */
+/* ---- A row of a sparse matrix. ---- */
 
 typedef struct {
-    const int32_t *start, *column;
+    const int32_t *column;
     const double *value;
-} ds_sparse;
+    ptrdiff_t size;
+} ds_sparse_row;
 
 typedef struct {
     const char *name;
@@ -168,8 +169,10 @@ typedef struct {
     void (*normalise)(const ds_chain *, const ds_run *);
     void (*backtrack)(const ds_chain *, const ds_run *, int32_t *labels, int32_t *states);
 
-    void (*sparse_product)(const ds_sparse *, ptrdiff_t from, ptrdiff_t to, const double *dense,
-                           ptrdiff_t width, double *out);
+    void (*sum_rows)(const int32_t *rows, ptrdiff_t n_rows, const double *table, ptrdiff_t width,
+                     double scale, double *out);
+    void (*sparse_dot)(ds_sparse_row, const double *coef, double *out);
+    void (*sparse_add)(ds_sparse_row, const double *variance, const double *change, double *coef);
 } ds_simd;
 
 /* The tables that this processor can run, fastest first, then NULL. */

@@ -42,5 +42,7 @@ const ds_simd TABLE(DS_ISA) = {
     .log_total = log_total,
     .normalise = normalise,
     .backtrack = backtrack,
-    .sparse_product = sparse_product,
+    .sum_rows = sum_rows,
+    .sparse_dot = sparse_dot,
+    .sparse_add = sparse_add,
 };

@@ -164,16 +164,18 @@ static void check_recursions(int mode) {
 
 static void check_sparse(void) {
     enum { WIDTH = 4 * W + 3 };
-    const int32_t start[] = {0, 0, 2}, column[] = {2, 0};
-    const double value[] = {3, -1};
-    double dense[3][WIDTH], out[2][WIDTH];
+    const int32_t column[] = {2, 0, 2};
+    const double value[] = {3, -1, 1}, variance[] = {2, 0, 5};
+    double table[3][WIDTH], coef[3][W] = {0}, out[WIDTH];
     for (int i = 0; i < 3 * WIDTH; i++)
-        dense[i / WIDTH][i % WIDTH] = uniform();
-    sparse_product(&(ds_sparse){start, column, value}, 0, 2, dense[0], WIDTH, out[0]);
-    for (int j = 0; j < WIDTH; j++) {
-        expect("empty row", out[0][j], 0, 0);
-        expect("product", out[1][j], 3 * dense[2][j] - dense[0][j], 1e-15);
-    }
+        table[i / WIDTH][i % WIDTH] = uniform();
+    sum_rows(column, 2, table[0], WIDTH, 2, out);
+    for (int j = 0; j < WIDTH; j++)
+        expect("sum of rows", out[j], 2 * (table[2][j] + table[0][j]), 1e-15);
+    sparse_add((ds_sparse_row){column, value, 3}, variance, table[0], coef[0]);
+    sparse_dot((ds_sparse_row){column, value, 3}, coef[0], out);
+    for (int j = 0; j < W; j++)
+        expect("sparse row", out[j], (4 * 4 * 5 + 2) * table[0][j], 1e-13);
 }
 
 int main(void) {

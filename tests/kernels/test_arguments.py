@@ -143,7 +143,7 @@ def numbers_in(result):
 
 
 @pytest.mark.usefixtures("isa")
-@pytest.mark.parametrize("name", reference.__all__)
+@pytest.mark.parametrize("name", sorted({*reference.__all__} - {*kernels.text.__all__}))
 def test_any_layout_or_dtype(name):
     for seed in range(12):
         rng = np.random.default_rng(seed)
@@ -153,7 +153,7 @@ def test_any_layout_or_dtype(name):
 
 
 @pytest.mark.usefixtures("isa")
-@pytest.mark.parametrize("name", reference.__all__)
+@pytest.mark.parametrize("name", sorted({*reference.__all__} - {*kernels.text.__all__}))
 def test_odd_values_give_an_error_or_a_result_with_no_nan(name):
     refused = 0
     for seed in range(200):

@@ -21,7 +21,8 @@ def test_ridge_matches_scikit_learn_in_each_fold(monkeypatch):
     X = rng.random((90, 8)) * (rng.random((90, 8)) < 0.4)
     targets, folds = X @ rng.normal(size=(8, 2)) + 5, np.arange(90) % 3
     weights = rng.uniform(0.2, 2, 90)
-    coef, intercept, held_out = _ridge.fit_ridge(sparse.csr_array(X), targets, folds, 3, weights, 0)
+    problem, even = _ridge.Problem(targets, weights, folds, 3), np.ones((3, 8))
+    coef, intercept, held_out = problem.fit(sparse.csr_array(X), even, even)
     fits = [Ridge(3).fit(X, targets, weights * (folds != k)) for k in range(3)]
     for k, fit in enumerate(fits):
         assert_allclose(held_out[folds == k], fit.predict(X[folds == k]))

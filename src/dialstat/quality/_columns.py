@@ -1,45 +1,46 @@
 """Learn which columns of a table are numbers, categories or text, and read them."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
+from itertools import accumulate
 from numbers import Real
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from pandas.api.types import infer_dtype
-from scipy import sparse
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dialstat._core.arrays import Floats, Indices
+from dialstat._core.arrays import Codes, Floats, Indices
 from dialstat._core.categories import Categories, factorize
 from dialstat._core.columns import as_number, as_numbers, column, is_missing, suggestion
 from dialstat._core.kinds import kind_of
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import as_frame, as_record, is_table
+from dialstat.kernels import SparseRows
 from dialstat.quality._labels import dialogue_codes
 from dialstat.quality._sharing import holders
+from dialstat.quality._text import Texts
 
 _SAVED = "numeric", "categorical", "categories", "text", "left_out", "unseen_shares", "width"
 
 
-@dataclass(frozen=True)
-class Cells:
+class Cells(NamedTuple):
     """The values of a table's columns, a row an exchange."""
 
     numbers: Floats
-    places: Indices  # among all columns' categories; -1 if unknown
+    places: Codes  # among all columns' categories; -1 if unknown
     n_categories: int
-    texts: NDArray[np.object_]
+    texts: Texts
 
-    @cached_property
-    def categories(self) -> sparse.csr_array:
+    def categories(self) -> SparseRows:
         known = self.places >= 0
-        entries = np.ones(known.sum()), self.places[known], np.append(0, known.sum(axis=1).cumsum())
-        return sparse.csr_array(entries, shape=(len(known), self.n_categories))
+        bounds = np.zeros(len(known) + 1, np.intp)
+        np.add.accumulate(known.sum(axis=1), out=bounds[1:])
+        return SparseRows(self.places[known], bounds, self.n_categories)
 
     def flags(self, chosen: Any) -> Floats:
         """The chosen columns of `categories`, dense."""
@@ -147,22 +148,31 @@ class Columns:
             codes.append(known.codes(values))
             known.check(values, codes[-1], usual)
         texts = [column(frame, name, "text").to_numpy(dtype=object) for name in self.text]
-        return self._cells(numbers, codes, texts, sequences.gather, len(frame))
 
-    def read_exchange(self, exchange: Any) -> Cells:
+        def rows(columns: list[Any], dtype: Any) -> Any:
+            return sequences.gather(np.array(columns, dtype).reshape(-1, len(frame)).T)
+
+        places = rows(codes, np.int32)
+        places = np.where(places < 0, -1, places + np.array(self._starts[:-1], np.int32))
+        return Cells(rows(numbers, float), places, self._starts[-1], Texts(rows(texts, object)))
+
+    def read_exchange(self, exchange: Any, texts_before: Sequence[str]) -> Cells:
         row = as_mapping(exchange, self.width, [*self.numeric, *self.categorical, *self.text])
         numbers = [as_number(row[name], name) for name in self.numeric]
         codes = [known.code(_plain(row[name])) for name, known in self._known.items()]
-        texts = np.fromiter((row[name] for name in self.text), object)
-        return self._cells(numbers, codes, texts, np.asarray, 1)
-
-    def _cells(self, numbers: Any, codes: Any, texts: Any, gather: Any, n_rows: int) -> Cells:
-        numbers, codes, texts = (
-            gather(np.array(columns, dtype).reshape(-1, n_rows).T)
-            for columns, dtype in [(numbers, float), (codes, np.intp), (texts, object)]
+        places = [-1 if code < 0 else code + start for code, start in zip(codes, self._starts)]  # noqa: B905
+        texts = np.fromiter([row[name] for name in self.text], object)
+        return Cells(
+            np.array([numbers], float),
+            np.array([places], np.int32),
+            self._starts[-1],
+            Texts(texts[None], texts_before),
         )
-        starts = np.cumsum([0, *map(len, self.categories)])
-        return Cells(numbers, np.where(codes < 0, -1, codes + starts[:-1]), starts[-1], texts)
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        """The place of each column's first category, and then the number of all."""
+        return [0, *accumulate(map(len, self.categories))]
 
     @cached_property
     def _known(self) -> dict[Hashable, Categories]:

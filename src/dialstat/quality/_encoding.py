@@ -2,20 +2,42 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from dialstat._core.arrays import Floats, Indices
 from dialstat._core.sequences import Sequences
+from dialstat.kernels import SparseRows, Vocabulary
 from dialstat.quality._columns import Cells
-from dialstat.quality._history import Past
 from dialstat.quality._labels import dialogue_codes
-from dialstat.quality._text import Term, common_terms, read_texts, term_places, words
 
 _TRACKED = 12  # categories whose rates are followed over the dialogue
 _TEXTS_TO_JUDGE = 100
 _SAVED = "terms", "missing_flags", "tracked_categories", "centre", "scale", "known_terms"
+
+
+class Design(NamedTuple):
+    """The blocks of a design matrix, a row an exchange."""
+
+    measures: Floats
+    sparse: list[SparseRows]  # the categories, and then each text's terms
+
+    def blocks(self) -> list[csr_array]:
+        """All of them, as SciPy's matrices."""
+        n_rows, width = self.measures.shape
+        columns = np.tile(np.arange(width, dtype=np.int32), n_rows)
+        parts = [(self.measures.ravel(), columns, width * np.arange(n_rows + 1), width)]
+        for block in self.sparse:
+            sizes = np.diff(block.bounds)
+            values = np.repeat(np.maximum(sizes, 1) ** (-0.5 * block.unit), sizes)
+            parts.append((values, block.columns, block.bounds, block.n_columns))
+        index = np.int32 if sum(len(part[0]) for part in parts) < 2**31 else np.int64
+        return [
+            csr_array((values, columns, bounds.astype(index)), shape=(n_rows, width))
+            for values, columns, bounds, width in parts
+        ]
 
 
 @dataclass(frozen=True)
@@ -35,55 +57,62 @@ class Encoding:
     known_terms: list[float]  # of each text: its known terms a word in training; NaN if few rows
 
     @classmethod
-    def fit(cls, cells: Cells, sequences: Sequences, least: int) -> tuple[Self, list[Any]]:
+    def fit(cls, cells: Cells, sequences: Sequences, least: int) -> tuple[Self, Design]:
         """Return the encoding, and what `encode` gives for the same rows.
 
         It keeps no term, and no measure's centre, that fewer than `least` dialogues account for.
         """
-        shares, dialogues = cells.categories.mean(axis=0), dialogue_codes(sequences)
+        dialogues, places = dialogue_codes(sequences), cells.places
+        shares = np.bincount(places[places >= 0], minlength=cells.n_categories) / len(places)
         tracked = np.argsort(shares * (shares - 1), kind="stable")[:_TRACKED].tolist()
         flags = np.flatnonzero(np.isnan(cells.numbers).any(axis=0)).tolist()
-        vocabulary = common_terms(cells.texts, sequences.lengths, least)
-        self = cls(vocabulary, flags, tracked, np.zeros(0), np.zeros(0), [])
-        raw, terms, known = self._read(cells, sequences.turns, Past())
+        terms = cells.texts.common_terms(dialogues, least)
+        self = cls(terms, flags, tracked, np.zeros(0), np.zeros(0), [])
+        raw, sparse = self._read(cells, sequences.turns)
         centre, scale = np.transpose([_centre_and_scale(x, dialogues, least) for x in raw.T])
+        known = list(map(_terms_a_word, sparse[1:], cells.texts.lengths))
         self = replace(self, centre=centre.copy(), scale=scale.copy(), known_terms=known)
-        return self, [self._standardise(raw), cells.categories, *terms]
+        return self, Design(self._standardise(raw), sparse)
 
-    def encode(self, cells: Cells, turns: Indices, past: Past) -> list[Any]:
-        raw, terms, known = self._read(cells, turns, past)
-        for i, (found, usual) in enumerate(zip(known, self.known_terms, strict=True)):
-            if found < usual / 10:
+    def encode(self, cells: Cells, turns: Indices) -> Design:
+        raw, sparse = self._read(cells, turns)
+        for i, usual in enumerate(self.known_terms if len(turns) >= _TEXTS_TO_JUDGE else ()):
+            if _terms_a_word(sparse[1 + i], cells.texts.lengths[i]) < usual / 10:
                 raise ValueError(
-                    f"text such as {next(filter(words, cells.texts[:, i]))!r:.80} has almost no "
+                    f"text such as {cells.texts.example(i)!r:.80} has almost no "
                     "word that training knew. Is it another language, or another column?"
                 )
-        return [self._standardise(raw), cells.categories, *terms]
+        return Design(self._standardise(raw), sparse)
 
     def to_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _SAVED}
 
     @cached_property
-    def _places(self) -> dict[Term, int]:
-        return term_places(self.terms)
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.terms)
 
-    def _read(self, cells: Cells, turns: Indices, past: Past) -> tuple[Floats, list[Any], Any]:
-        measures, terms = read_texts(cells.texts, turns, self._places, past.words)
-        missing = np.isnan(cells.numbers[:, self.missing_flags])
-        tracked = cells.flags(self.tracked_categories)
-        raw = [cells.numbers, missing, measures, np.log1p(turns), turns == 0, tracked]
-        known = []
-        for lengths, matrix in zip(measures.T[::2], terms, strict=False):
-            enough = np.count_nonzero(lengths) >= _TEXTS_TO_JUDGE
-            known.append(
-                np.diff(matrix.indptr) @ (lengths > 0) / lengths.sum() if enough else np.nan
-            )
-        return np.column_stack(raw), terms, known
+    def _read(self, cells: Cells, turns: Indices) -> tuple[Floats, list[SparseRows]]:
+        categories, turns = cells.categories(), turns[:, None]
+        raw = [
+            cells.numbers,
+            np.isnan(cells.numbers.take(self.missing_flags, axis=1)),
+            cells.texts.measures(turns[:, 0]),
+            np.log1p(turns),
+            turns == 0,
+            cells.flags(self.tracked_categories),
+        ]
+        return np.concatenate(raw, axis=1), [categories, *cells.texts.terms(self._vocabulary)]
 
     def _standardise(self, raw: Floats) -> Floats:
         measures = 2 * np.arcsinh((raw - self.centre) / (2 * self.scale))
         measures[np.isnan(measures)] = 0
-        return measures
+        return np.ascontiguousarray(measures)
+
+
+def _terms_a_word(terms: SparseRows, lengths: Indices) -> float:
+    if np.count_nonzero(lengths) < _TEXTS_TO_JUDGE:
+        return np.nan
+    return float(np.diff(terms.bounds) @ (lengths > 0) / lengths.sum())
 
 
 def _centre_and_scale(values: Floats, dialogues: Indices, least: int) -> tuple[float, float]:

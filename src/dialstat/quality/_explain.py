@@ -8,9 +8,10 @@ import pandas as pd
 from scipy import sparse
 
 from dialstat._core.arrays import Floats, Indices
+from dialstat.kernels import History
 from dialstat.quality._columns import Cells, Columns
-from dialstat.quality._encoding import Encoding
-from dialstat.quality._history import History, blocks
+from dialstat.quality._encoding import Design, Encoding
+from dialstat.quality._history import blocks, levels
 from dialstat.quality._stages import Head, Scorer
 from dialstat.quality._text import measure_names
 
@@ -30,12 +31,12 @@ class Attribution:
     def slopes(self, member: int, rows: Indices) -> tuple[Floats, Floats]:
         """The slope in each row's own signals, and the effect of all rows together."""
         ends, places = np.unique(self.ends[rows], return_inverse=True)
-        inputs, network = self.history.means(ends), self.head.network(member)
+        inputs, network = levels(self.history, ends), self.head.network(member)
         slopes = network.mean_slopes(inputs, self.head.scale.line)
         spans = np.minimum([*self.history.windows, np.inf], self.history.turns[ends, None] + 1)
         share = ((self.ends[rows] - rows)[:, None] < spans[places]) / spans[places]
-        levels = slopes.reshape(len(ends), spans.shape[1], -1)[places]
-        return np.einsum("rl,rls->rs", share, levels), (slopes * inputs).sum(axis=1)[places]
+        by_level = slopes.reshape(len(ends), spans.shape[1], -1)[places]
+        return np.einsum("rl,rls->rs", share, by_level), (slopes * inputs).sum(axis=1)[places]
 
     def batches(self) -> list[tuple[int, Indices]]:
         return [
@@ -96,20 +97,20 @@ class Reasons:
 def largest_effects(
     attribution: Attribution,
     scorer: Scorer,
-    design: list[Any],
+    design: Design,
     signals: Floats,
     reasons: Reasons,
     top: int,
 ) -> pd.DataFrame:
     """The `top` reasons of each row: row, reason and effect, by row and then by size."""
     found, n_scores = [], scorer.intercept.shape[1]
+    whole = sparse.hstack(design.blocks(), format="csr")
     for member, rows in attribution.batches():
         slopes, total = attribution.slopes(member, rows)
-        parts = [sparse.csr_array(part[rows]) for part in design]
-        inputs = sparse.hstack(parts, format="coo")
+        inputs = whole[rows].tocoo()
         row, place = inputs.coords
         slope = (scorer.weights(member)[0][place] * slopes[row, :n_scores]).sum(axis=1)
-        direct = place < design[0].shape[1]  # the network reads the measures themselves too
+        direct = place < design.measures.shape[1]  # the network reads the measures themselves too
         slope[direct] += slopes[row[direct], n_scores + place[direct]]
         earlier = total - (slopes * signals[rows]).sum(axis=1)
         earlier *= (attribution.history.turns[rows] > 0) & attribution.by_turn

@@ -7,8 +7,8 @@ import pandas as pd
 
 from dialstat._core.arrays import Floats
 from dialstat._core.sequences import Sequences
+from dialstat.kernels import History
 from dialstat.quality._explain import Attribution, Reasons, largest_effects
-from dialstat.quality._history import History, Past
 from dialstat.quality._labels import dialogue_codes, last_rows
 from dialstat.quality._stages import POOLED, Head, checksums, members_of
 
@@ -27,11 +27,11 @@ class Review:
         )
         self._cells = model.columns_.read(frame, sequences)
         turns, self._dialogues = sequences.turns, dialogue_codes(sequences)
-        self._design = model.encoding_.encode(self._cells, turns, Past())
+        self._design = model.encoding_.encode(self._cells, turns)
         members = members_of(checksums(self._design, sequences), model.held_out_)
         self._members, self._rows = members[self._dialogues], np.arange(len(frame))
         self._signals = model.scorer_.signals(self._design, self._members)
-        self._history = History(self._signals, turns, model.windows_, Past())
+        self._history = History(self._signals, turns, model.windows_)
 
     def turns(self, head: Head, *, balanced: bool) -> pd.DataFrame:
         found = head.probabilities(self._history, self._rows, self._members)

@@ -1,82 +1,57 @@
-"""Ridge regression on sparse inputs, solved for all folds at once."""
+"""Ridge regression on sparse inputs: a model without each fold, and a penalty that they choose."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
-from dialstat._core.agreement import ratio
-from dialstat._core.arrays import Floats
-from dialstat.kernels import SparseRows
+from dialstat._core.arrays import Floats, Indices
+from dialstat.kernels import Ridge
 
 _PENALTIES = (100, 30, 10, 3, 1)
-_TOLERANCE = 1e-2
-_MAX_STEPS = 60
+_TOLERANCE = 0.15
+_MAX_PASSES = 50
 
 
-def fit_ridge(
-    X: sparse.csr_array,
-    targets: Floats,
-    folds: NDArray[np.intp],
-    n_folds: int,
-    weights: Floats,
-    adaptivity: float,
-) -> tuple[Floats, Floats, Floats]:
-    """Fit one model without each fold, lowering the penalty while held-out error falls.
+class Problem:
+    """Weighted targets, a row of which each fold's model holds out or trains on."""
 
-    An input's own correlation with the targets lowers its penalty, to the power `adaptivity`.
-    Returns the models' coefficients and intercepts, and each row's score from the model
-    that did not see it. Arrays below have the axes (rows or inputs, folds, targets).
-    """
-    training = ((folds[:, None] != np.arange(n_folds)) * weights[:, None])[..., None]
-    size, transposed = np.maximum(training.sum(axis=0), 1e-300), X.T.tocsr()
-    rows, columns = SparseRows(X), SparseRows(transposed)
-    centre = columns.times(training) / size
-    spread = np.maximum(SparseRows(transposed.power(2)).times(training) - size * centre**2, 0)
-    mean = training[..., 0].T @ targets / size
-    centred = (targets[:, None] - mean) * training
-    covariance = columns.times(centred)
+    def __init__(self, targets: Floats, weights: Floats, folds: Indices, n_folds: int) -> None:
+        self._targets, self._weights, self._folds = targets, weights, folds
+        self._held_out = [np.flatnonzero(folds == fold) for fold in range(n_folds)]
+        self._training = (folds != np.arange(n_folds)[:, None]) * weights
 
-    variance = (centred**2).sum(axis=(0, 2))[:, None] / size
-    evidence = ratio((covariance**2).sum(axis=2, keepdims=True), variance * (spread + 0.3))
-    prior_variance = (1 + evidence) ** adaptivity
-    penalties = (
-        (1 + (prior_variance * spread).sum(axis=0)) / (1 + spread.sum(axis=0)) / prior_variance
-    )
+    def evidence(self, X: sparse.csr_array) -> tuple[Floats, Floats]:
+        """By model and input: a chi-square for its tie to the targets, and its sum of squares."""
+        targets, weights = self._targets, self._weights
+        weighted = np.column_stack([weights, weights[:, None] * targets])
+        by_fold = []
+        for rows in self._held_out:
+            own = X[rows].T
+            sums = own @ weighted[rows]
+            own.data **= 2
+            by_fold.append(np.column_stack([own @ weights[rows], sums]))
+        sums = np.tensordot(1 - np.eye(len(by_fold)), by_fold, 1)
+        squares, totals, products = sums[..., 0], sums[..., 1], sums[..., 2:]
+        size = np.maximum(self._training.sum(axis=1, keepdims=True), 1e-300)
+        mean = self._training @ targets / size
+        variance = (self._training @ targets**2 / size - mean**2).sum(axis=1, keepdims=True)
+        spread = np.maximum(squares - totals**2 / size, 0)
+        covariance = products - totals[..., None] * mean[:, None]
+        return (covariance**2).sum(axis=2) / (variance.clip(1e-12) * (spread + 0.3)), spread
 
-    def scores(coef: Floats) -> Floats:
-        result = rows.times(coef)
-        result -= _dot(centre, coef)
-        return result
+    def fit(
+        self, X: sparse.csr_array, variances: Floats, spread: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """Lower the penalty while held-out error falls. `variances` are the priors' relative ones.
 
-    held = np.arange(len(folds)), folds
-    coef, residual = np.zeros(covariance.shape), covariance.copy()
-    best_error, previous = np.inf, 0
-    for penalty in _PENALTIES:  # each starts conjugate gradients from the last solution
-        diagonal = penalty * penalties
-        residual -= (penalty - previous) * penalties * coef
-        preconditioner = 1 / (diagonal + 0.05 * spread)
-        direction = residual * preconditioner
-        norm = _dot(residual, direction)
-        enough = _TOLERANCE**2 * _dot(covariance, covariance * preconditioner).sum()
-        for _ in range(_MAX_STEPS):
-            fitted = scores(direction)
-            fitted *= training
-            image = columns.times(fitted) + diagonal * direction
-            step = ratio(norm, _dot(direction, image))
-            coef += step * direction
-            residual -= step * image
-            scaled = residual * preconditioner
-            norm, last = _dot(residual, scaled), norm
-            if norm.sum() <= enough:
+        Returns the models' coefficients and intercepts, and each row's score from the model
+        that did not see it.
+        """
+        usual = (1 + (variances * spread).sum(axis=1)) / (1 + spread.sum(axis=1))
+        ridge = Ridge(X, self._targets, self._weights, self._folds, variances / usual[:, None])
+        least = np.inf
+        for penalty in _PENALTIES:
+            found = ridge.solve(penalty, tolerance=_TOLERANCE, max_passes=_MAX_PASSES)
+            if (error := (self._weights @ (found[2] - self._targets) ** 2).sum()) >= least:
                 break
-            direction = scaled + ratio(norm, last) * direction
-        held_out = scores(coef)[held] + mean[folds]
-        if (error := (weights @ (held_out - targets) ** 2).sum()) >= best_error:
-            break
-        best_error, previous = error, penalty
-        best = coef.swapaxes(0, 1).copy(), mean - _dot(centre, coef), held_out
-    return best
-
-
-def _dot(first: Floats, second: Floats) -> Floats:
-    return np.einsum("i...,i...->...", first, second)
+            least, best = error, found
+        return best

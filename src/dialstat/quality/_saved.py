@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-TOKENISER = 1  # a change to what `_text.read_texts` gives needs a new number, and the old code
+TOKENISER = 1  # a change to what `kernels.Tokens` gives needs a new number, and the old code
 
 
 def shared_fields(model: Any) -> dict[str, Any]:

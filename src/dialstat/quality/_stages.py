@@ -8,7 +8,6 @@ import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from operator import matmul
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +16,9 @@ from numpy.typing import NDArray
 
 from dialstat._core.arrays import Floats, Indices
 from dialstat._core.sequences import Sequences
-from dialstat.quality._history import History, blocks
+from dialstat.kernels import History
+from dialstat.quality._encoding import Design
+from dialstat.quality._history import blocks, levels
 from dialstat.quality._labels import Scale
 from dialstat.quality._network import Network
 
@@ -34,20 +35,26 @@ class Scorer:
     def weights(self, member: int) -> tuple[NDArray[np.floating], Floats]:
         return self._pooled if member == POOLED else (self.coef[member], self.intercept[member])
 
-    def signals(self, design: list[Any], members: Indices | None = None) -> Floats:
+    def signals(self, design: Design, members: Indices | None = None) -> Floats:
         """Each row's scores by its member, then its measures."""
         if members is None:
-            return np.hstack([self._scores(design, POOLED), design[0]])
-        scores = np.empty((len(members), self.intercept.shape[1]))
-        for member in np.unique(members):
-            rows = np.flatnonzero(members == member)
-            scores[rows] = self._scores([part[rows] for part in design], member)
-        return np.hstack([scores, design[0]])
+            scores = self._scores(design, POOLED, None)
+        else:
+            scores = np.empty((len(members), self.intercept.shape[1]))
+            for member in np.unique(members):
+                rows = np.flatnonzero(members == member)
+                scores[rows] = self._scores(design, member, rows)
+        return np.concatenate([scores, design.measures], axis=1)
 
-    def _scores(self, design: list[Any], member: int) -> Floats:
-        coef, intercept = self.weights(member)
-        ends = np.cumsum([0, *(part.shape[1] for part in design)]).tolist()
-        return sum(map(matmul, design, [coef[a:b] for a, b in pairwise(ends)]), intercept)
+    def _scores(self, design: Design, member: int, rows: Indices | None) -> Floats:
+        (coef, intercept), end = self.weights(member), design.measures.shape[1]
+        scores = (design.measures if rows is None else design.measures[rows]) @ coef[:end]
+        for block in design.sparse:
+            if block.n_columns:
+                scores += block.times(coef[end : end + block.n_columns], rows)
+                end += block.n_columns
+        scores += intercept
+        return scores
 
     @cached_property
     def _pooled(self) -> tuple[Floats, Floats]:
@@ -68,11 +75,11 @@ class Head:
     def probabilities(self, history: History, rows: Indices, members: Indices | None) -> Floats:
         """Of the given rows of `history`, all of whose rows have one of `members`."""
         if members is None:
-            return np.vstack([self._pooled(history.means(block)) for block in blocks(rows)])
+            return np.concatenate([self._pooled(levels(history, block)) for block in blocks(rows)])
         found = np.empty((len(rows), len(self.scale.classes)))
         for member in np.unique(members[rows]):
             for block in blocks(np.flatnonzero(members[rows] == member)):
-                found[block] = self.network(member)(history.means(rows[block]))
+                found[block] = self.network(member)(levels(history, rows[block]))
         return found
 
     def decide(self, probabilities: Floats, *, balanced: bool) -> Any:
@@ -103,12 +110,12 @@ class Head:
         return cls(scale, list(members), fields["gains"])
 
 
-def checksums(design: list[Any], sequences: Sequences) -> NDArray[np.uint32]:
+def checksums(design: Design, sequences: Sequences) -> NDArray[np.uint32]:
     """A CRC-32 of what a model reads of each dialogue, by which it knows those it was fitted on."""
     bounds = np.append(0, np.cumsum(sequences.lengths))
-    parts = [(design[0].astype("<f4", order="C"), bounds)]
-    for matrix in design[1:]:
-        parts.append((matrix.sorted_indices().indices.astype("<i4"), matrix.indptr[bounds]))
+    parts: list[tuple[Any, Any]] = [(design.measures.astype("<f4", order="C"), bounds)]
+    for block in design.sparse:
+        parts.append((block.columns.astype("<i4", copy=False), block.bounds[bounds]))
     sums = [0] * len(sequences.lengths)
     for values, ends in parts:
         pieces = (values[start:end] for start, end in pairwise(ends.tolist()))

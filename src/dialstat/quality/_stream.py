@@ -9,7 +9,7 @@ import numpy as np
 from dialstat._core.arrays import Floats
 from dialstat._core.checks import count, finite
 from dialstat.quality._history import Past
-from dialstat.quality._text import words
+from dialstat.quality._text import distinct_words
 
 
 class ExchangeStream:
@@ -21,10 +21,10 @@ class ExchangeStream:
 
     def update(self, exchange: Any) -> Floats:
         """Take the next exchange, a mapping from column to value, and return its result."""
-        cells, turn = self._model.columns_.read_exchange(exchange), self._past.turn
-        results, history = self._model._run(cells, np.array([turn]), self._past)
-        said = [sorted(set(words(text))) for text in cells.texts[0]]
-        self._past = Past(turn + 1, said, history.recent, history.totals[0])
+        past = self._past
+        cells = self._model.columns_.read_exchange(exchange, past.texts)
+        results, history = self._model._run(cells, np.array([past.turn]), past)
+        self._past = Past(past.turn + 1, cells.texts.last, history.recent, history.totals[0])
         return results[0]
 
     @property
@@ -35,10 +35,10 @@ class ExchangeStream:
         """
         past = self._past
         state = {"model": self._model._signature(), "turn": past.turn}
-        if past.recent is None or past.totals is None:
+        if past.recent is None or past.total is None:
             return state
-        sums = {"recent": past.recent.tolist(), "totals": past.totals.tolist()}
-        return state | sums | {"words": [list(found) for found in past.words]}
+        sums = {"recent": past.recent.tolist(), "totals": past.total.tolist()}
+        return state | sums | {"words": list(map(distinct_words, past.texts))}
 
     def _resume(self, state: Mapping[str, Any]) -> Past:
         if not isinstance(state, Mapping) or state.get("model") != self._model._signature():
@@ -52,4 +52,4 @@ class ExchangeStream:
         recent = finite("state['recent']", state["recent"]).reshape(
             len(state["recent"]), len(totals)
         )
-        return Past(turn, state["words"], recent, totals)
+        return Past(turn, [" ".join(words) for words in state["words"]], recent, totals)

@@ -1,61 +1,67 @@
-"""Words, word pairs and overlaps of free text, with no knowledge of its language."""
+"""What models read of free text: its terms, its length, and its overlap with other texts."""
 
-import re
-from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from itertools import combinations, pairwise
-from math import sqrt
+from collections.abc import Hashable, Sequence
+from heapq import nlargest
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
 from dialstat._core.arrays import Floats, Indices
+from dialstat.kernels import SparseRows, Tokens, Vocabulary, count_terms
 
-# Thai to Khmer, kana and Han are written without spaces, so each character is a word.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-_MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0981-\u0dff"
-_WORD = re.compile(rf"(?:[^\W\d{_UNSPACED}]+|[{_MARKS}]+)+|\d+|\S")
-_ASCII_WORD = re.compile(r"[a-z_]+|[0-9]+|\S")  # the same on ASCII text, and faster
-
-_MIN_COUNT = 5
+_MIN_USES = 5
 _MAX_TERMS = 50_000
-_MAX_COUNTED = 100_000
-
-Term = str | tuple[str, ...]
 
 
-def words(text: Any) -> list[str]:
-    """Lower-case words, numbers and single marks. Missing text has none."""
-    if not isinstance(text, str):
-        text = "" if pd.isna(text) is True else str(text)
-    return (_ASCII_WORD if text.isascii() else _WORD).findall(text.lower())
+class Texts:
+    """The words of a table's text columns, a row an exchange.
+
+    `before` has each column's text of the exchange before the first, if that is no opening one.
+    """
+
+    def __init__(self, cells: NDArray[np.object_], before: Sequence[str] = ()) -> None:
+        self._n_rows, self._n_columns = cells.shape
+        self._texts = [x if type(x) is str else _as_text(x) for x in cells.T.ravel().tolist()]
+        self._tokens = Tokens([*self._texts, *before])
+        self.last = self._texts[self._n_rows - 1 :: self._n_rows]
+        self.lengths = self._tokens.lengths[: cells.size].reshape(cells.shape[::-1])
+
+    def measures(self, turns: Indices) -> Floats:
+        """The values of `measure_names`."""
+        n = self._n_columns
+        measures = np.empty((n * (n + 3) // 2, self._n_rows))
+        if not n:
+            return measures.T
+        places = np.arange(self.lengths.size).reshape(self.lengths.shape)
+        earlier = places - 1
+        earlier[:, 0] = np.arange(len(self._tokens) - n, len(self._tokens))
+        repeats = self._tokens.overlaps(places.ravel(), earlier.ravel()).reshape(places.shape)
+        measures[: 2 * n : 2], measures[1 : 2 * n : 2] = self.lengths, repeats * (turns > 0)
+        for i, pair in enumerate(combinations(places, 2), 2 * n):
+            measures[i] = self._tokens.overlaps(*pair)
+        return measures.T
+
+    def terms(self, vocabulary: Vocabulary) -> list[SparseRows]:
+        """Of each column: the known terms, in rows of unit length."""
+        starts = range(0, self.lengths.size, self._n_rows)
+        return [vocabulary.find(self._tokens, start, start + self._n_rows) for start in starts]
+
+    def example(self, column: int) -> str:
+        """The column's first text that has a word."""
+        return self._texts[column * self._n_rows + (self.lengths[column] > 0).argmax()]
+
+    def common_terms(self, dialogues: Indices, least: int) -> list[str]:
+        """The terms that `least` dialogues hold and that are worth a weight."""
+        groups = np.tile(dialogues, self._n_columns)
+        uses = count_terms(self._tokens, groups, min_uses=_MIN_USES, min_groups=least)
+        return sorted(nlargest(_MAX_TERMS, uses, key=uses.__getitem__))
 
 
-def _terms(found: list[str]) -> list[Term]:
-    """Words and neighbouring pairs. The empty word marks both ends of the text."""
-    return [*found, *pairwise(["", *found, ""])]
-
-
-def common_terms(texts: NDArray[np.object_], lengths: Indices, least: int) -> list[str]:
-    """The terms that `least` dialogues hold and that are worth a weight; a pair has a space."""
-    counts: Counter[Term] = Counter()
-    holders: Counter[Term] = Counter()
-    step = 1 + len(texts) // _MAX_COUNTED
-    for dialogue in np.split(texts[::step], -(-np.cumsum(lengths) // step)) if texts.size else []:
-        terms = [term for text in dialogue.flat for term in _terms(words(text))]
-        counts.update(terms)
-        holders.update(set(terms))
-    kept = [
-        term for term, seen in counts.most_common() if seen >= _MIN_COUNT and holders[term] >= least
-    ]
-    return sorted(term if isinstance(term, str) else " ".join(term) for term in kept[:_MAX_TERMS])
-
-
-def term_places(terms: Iterable[str]) -> dict[Term, int]:
-    return {tuple(term.split(" ")) if " " in term else term: i for i, term in enumerate(terms)}
+def distinct_words(text: str) -> list[str]:
+    return sorted(set(Tokens([text]).words(0)))
 
 
 def measure_names(columns: Sequence[Hashable]) -> list[str]:
@@ -64,35 +70,7 @@ def measure_names(columns: Sequence[Hashable]) -> list[str]:
     ]
 
 
-def read_texts(
-    texts: NDArray[np.object_], turns: Indices, places: Mapping[Term, int], before: Sequence[Any]
-) -> tuple[Floats, list[sparse.csr_array]]:
-    """The values of `measure_names`, and each text's known terms as a row of unit length.
-
-    `before` has the words of the exchange before the first, if that is not the opening one.
-    """
-    measures: list[float] = []
-    terms: list[list[int]] = [[] for _ in texts.T]
-    ends, last = [[0] for _ in terms], list(map(set, before))
-    for row, turn in zip(texts.tolist() if terms else [], turns.tolist(), strict=False):
-        now = []
-        for i, found in enumerate(map(words, row)):
-            now.append(set(found))
-            measures += len(found), _overlap(now[i], last[i]) if turn else 0.0
-            known: set[Any] = set(map(places.get, _terms(found))) if places else set()
-            terms[i] += known - {None}
-            ends[i].append(len(terms[i]))
-        measures += [_overlap(*pair) for pair in combinations(now, 2)]
-        last = now
-    matrices = [_unit_rows(*parts, len(places)) for parts in zip(terms, ends, strict=True)]
-    return np.reshape(measures, (len(texts), -1)), matrices
-
-
-def _unit_rows(terms: list[int], ends: list[int], width: int) -> sparse.csr_array:
-    sizes = np.diff(ends)
-    entries = np.repeat(np.maximum(sizes, 1) ** -0.5, sizes), np.array(terms, np.intp), ends
-    return sparse.csr_array(entries, shape=(len(sizes), width))
-
-
-def _overlap(first: set[str], second: set[str]) -> float:
-    return len(first & second) / sqrt(len(first) * len(second) or 1)
+def _as_text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell
+    return "" if pd.isna(cell) is True else str(cell)

@@ -1,7 +1,6 @@
 """Fit the stages of `QualityEstimator`, each on the held-out results of the one before."""
 
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,13 @@ from scipy import sparse
 from dialstat._core.agreement import indicator
 from dialstat._core.arrays import Floats, Indices
 from dialstat._core.sequences import Sequences
+from dialstat.kernels import History
 from dialstat.quality._decision import decision_gains
-from dialstat.quality._history import History, blocks
+from dialstat.quality._encoding import Design
+from dialstat.quality._history import blocks, levels
 from dialstat.quality._labels import Labels, Ratings, dialogue_codes
 from dialstat.quality._network import fit_networks
-from dialstat.quality._ridge import fit_ridge
+from dialstat.quality._ridge import Problem
 from dialstat.quality._stages import Head, Scorer
 
 FOLDS = 5
@@ -53,42 +54,47 @@ def held_out_table(checksums: Any, folds: Indices, labels: Labels, sequences: Se
     return np.array([distinct, folds[starts[known[first]]]], np.uint32)
 
 
-def fit_scorer(design: list[Any], labels: Labels, sequences: Sequences, folds: Indices) -> Scorer:
+def fit_scorer(design: Design, labels: Labels, sequences: Sequences, folds: Indices) -> Scorer:
     """Regress each kind of label on the whole design and on each text, for the network to weigh."""
-    sizes = [_MEASURE_SIZE, _CATEGORY_SIZE, *[1] * (len(design) - 2)]
-    widths = [part.shape[1] for part in design]
-    size, ends = np.repeat(sizes, widths), np.cumsum(widths)
-    whole = sparse.hstack([sparse.csr_array(part) for part in design], format="csr")
-    whole.data *= size[whole.indices]
-    sources = [slice(None), *(slice(a, b) for a, b in pairwise(ends[1:]) if b > a)]
+    measures, categories, *texts = design.blocks()
+    parts = [measures * _MEASURE_SIZE, categories * _CATEGORY_SIZE, *texts]
+    widths = [part.shape[1] for part in parts]
+    size = np.repeat([_MEASURE_SIZE, _CATEGORY_SIZE, *[1] * len(texts)], widths)
+    ends = np.cumsum(widths)
 
-    def regress(inputs: Any, ratings: Ratings, targets: Floats) -> tuple[Any, Floats]:
-        coef = np.zeros((FOLDS, len(size), len(sources), targets.shape[1]), np.float32)
-        options = targets, folds[ratings.rows], FOLDS, ratings.weights, _ADAPTIVITY[ratings.unit]
-        fits = [fit_ridge(inputs[:, source], *options) for source in sources]
+    def regress(inputs: list[Any], ratings: Ratings, targets: Floats) -> tuple[Any, Floats]:
+        problem = Problem(targets, ratings.weights, folds[ratings.rows], FOLDS)
+        whole = sparse.hstack(inputs, format="csr")
+        evidence, spread = problem.evidence(whole)
+        variances = (1 + evidence) ** _ADAPTIVITY[ratings.unit]
+        sources = [(whole, slice(None))] + [
+            (inputs[i], slice(ends[i - 1], ends[i])) for i in range(2, len(parts)) if widths[i]
+        ]
+        fits = [problem.fit(X, variances[:, own], spread[:, own]) for X, own in sources]
         coefs, intercepts, scores = zip(*fits, strict=True)
-        for i, source in enumerate(sources):
-            coef[:, source, i] = coefs[i] * size[source, None]
         held_out = np.hstack(scores)
         scale = max(held_out.std(axis=0).max(), 1e-3)
+        coef = np.zeros((FOLDS, len(size), len(sources), targets.shape[1]), np.float32)
+        for i, (_, own) in enumerate(sources):
+            coef[:, own, i] = coefs[i] * (size[own, None] / scale)
         intercept = np.hstack(intercepts) - held_out.mean(axis=0)
-        return coef.reshape(FOLDS, len(size), -1) / np.float32(scale), intercept / scale
+        return coef.reshape(FOLDS, len(size), -1), intercept / scale
 
     fits = []
-    if labels.turns is not None:
-        fits.append(regress(whole[labels.turns.rows], labels.turns, _steps(labels.turns)))
-    if labels.judge is not None:
-        fits.append(regress(whole[labels.judge.rows], labels.judge, _level(labels.judge)))
-    if labels.dialogues is not None:
+    for ratings, targets in (labels.turns, _steps), (labels.judge, _level):
+        if ratings is not None:
+            every = len(ratings.rows) == len(folds)
+            inputs = parts if every else [part[ratings.rows] for part in parts]
+            fits.append(regress(inputs, ratings, targets(ratings)))
+    if (rated := labels.dialogues) is not None:
         dialogues = dialogue_codes(sequences)
-        sums = indicator(dialogues, len(sequences.lengths)).T.tocsr() @ whole
+        sums = indicator(dialogues, len(sequences.lengths)).T.tocsr()
         # A mean of many exchanges is short: stretch it to the length that the penalties expect.
         stretch = sequences.lengths.mean() ** 0.5
-        means = sparse.diags_array(stretch / sequences.lengths) @ sums
-        rated = labels.dialogues
-        coef, intercept = regress(means.tocsr()[dialogues[rated.rows]], rated, _level(rated))
+        means = (sparse.diags_array(stretch / sequences.lengths) @ sums)[dialogues[rated.rows]]
+        coef, intercept = regress([means @ part for part in parts], rated, _level(rated))
         fits.append((coef * np.float32(stretch), intercept))
-    coef, intercept = (np.concatenate(parts, axis=-1) for parts in zip(*fits, strict=True))
+    coef, intercept = (np.concatenate(each, axis=-1) for each in zip(*fits, strict=True))
     return Scorer(coef, intercept)
 
 
@@ -104,7 +110,7 @@ def fit_head(
     rows, scale = ratings.rows[used], ratings.scale
     size = np.where(np.arange(history.totals.shape[1]) < n_scores, 1, _SIGNAL_SIZE[ratings.unit])
     size = np.tile(size, len(history.windows) + 1)
-    inputs = np.vstack([(history.means(block) * size).astype("f4") for block in blocks(rows)])
+    inputs = np.vstack([(levels(history, block) * size).astype("f4") for block in blocks(rows)])
     targets, weights = ratings.medians[used], ratings.weights[used]
     if target == "rater":  # a row's votes tell more than one vote, and less than as many rows
         targets, weights = ratings.shares[used], weights * np.sqrt(ratings.raters)

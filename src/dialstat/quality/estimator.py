@@ -17,9 +17,10 @@ from dialstat._core.checks import choice, count, generator
 from dialstat._core.classifier import SequenceClassifierMixin
 from dialstat._core.ratings import mean_rating, one_rating
 from dialstat._core.tables import aligned
+from dialstat.kernels import History
 from dialstat.quality._columns import Cells, Columns, exchanges, note_columns
 from dialstat.quality._encoding import Encoding
-from dialstat.quality._history import History, Past
+from dialstat.quality._history import Past
 from dialstat.quality._labels import Labels, dialogue_names, take_labels
 from dialstat.quality._review import Review
 from dialstat.quality._saved import from_shared_fields, shared_fields
@@ -152,7 +153,7 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
         folds = inner_folds(labels, sequences, rng)
         scorer = fit_scorer(design, labels, sequences, folds)
         # The networks must see scores no better than those of new dialogues.
-        history = History(scorer.signals(design, folds), sequences.turns, _WINDOWS, Past())
+        history = History(scorer.signals(design, folds), sequences.turns, _WINDOWS)
         n_scores = scorer.intercept.shape[1]
         self.turn_head_, self.dialogue_head_ = (
             None if ratings is None else fit_head(history, n_scores, ratings, folds, target, rng)
@@ -293,8 +294,8 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
         return choice("decision", self.decision, "balanced", "likeliest") == "balanced"
 
     def _run(self, cells: Cells, turns: Indices, past: Past) -> tuple[Floats, History]:
-        signals = self.scorer_.signals(self.encoding_.encode(cells, turns, past))
-        history = History(signals, turns, self.windows_, past)
+        signals = self.scorer_.signals(self.encoding_.encode(cells, turns))
+        history = History(signals, turns, self.windows_, past.recent, past.total)
         return self._turn_head.probabilities(history, np.arange(len(turns)), None), history
 
     def _review(self, X: Any, lengths: ArrayLike | None) -> Review:

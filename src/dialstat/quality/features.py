@@ -15,12 +15,13 @@ from sklearn.utils.validation import check_is_fitted
 from dialstat._core.arrays import Floats, Indices
 from dialstat._core.checks import choice, count
 from dialstat._core.tables import is_table
+from dialstat.kernels import History
 from dialstat.quality._columns import Cells, Columns, exchanges
-from dialstat.quality._history import History, Past, blocks
+from dialstat.quality._history import Past, blocks
 from dialstat.quality._saved import from_shared_fields, shared_fields
 from dialstat.quality._sharing import MIN_DIALOGUES
 from dialstat.quality._stream import ExchangeStream
-from dialstat.quality._text import measure_names, read_texts
+from dialstat.quality._text import measure_names
 
 _FEW_DIALOGUES = 20
 
@@ -142,11 +143,11 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
         return [*map(str, columns.numeric), *measure_names(columns.text), *columns.category_names]
 
     def _run(self, cells: Cells, turns: Indices, past: Past) -> tuple[Floats, History]:
-        measures = read_texts(cells.texts, turns, {}, past.words)[0]
+        measures = cells.texts.measures(turns)
         values = np.hstack([cells.numbers, measures, cells.flags(np.arange(cells.n_categories))])
         present = ~np.isnan(values)
         counted = np.hstack([np.where(present, values, 0), present])
-        history = History(counted, turns, [self.window], past)
+        history = History(counted, turns, [self.window], past.recent, past.total)
         features = np.empty((len(turns), 1 + values.shape[1] * (1 + 2 * len(self._statistics))))
         for rows in blocks(np.arange(len(turns))):
             sums, counts = np.split(history.sums(rows), 2, axis=-1)

@@ -37,9 +37,16 @@ from dialstat.reference._policies import (
     sample_policy_values,
     solve_mdp,
 )
+from dialstat.reference._text import History, Ridge, SparseRows, Tokens, Vocabulary, count_terms
 
 __all__ = [
+    "History",
+    "Ridge",
+    "SparseRows",
+    "Tokens",
+    "Vocabulary",
     "correction_terms",
+    "count_terms",
     "cross_fit",
     "decode_labels",
     "distributions",

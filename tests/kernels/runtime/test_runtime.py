@@ -195,6 +195,6 @@ def test_importing_the_kernels_keeps_subnormals_and_reads_the_environment():
     assert "DIALSTAT_ISA is 'mmx'" in python(code, DIALSTAT_ISA="mmx").stderr
 
 
-@pytest.mark.parametrize("name", reference.__all__)
+@pytest.mark.parametrize("name", sorted({*reference.__all__} - {*kernels.text.__all__}))
 def test_the_reference_has_the_same_signatures(name):
     assert inspect.signature(getattr(reference, name)) == inspect.signature(getattr(kernels, name))

@@ -90,10 +90,10 @@ cdef extern from "dialstat.h" nogil:
         int32_t* n_waiting
         double divisor
 
-    ctypedef struct ds_sparse:
-        const int32_t* start
+    ctypedef struct ds_sparse_row:
         const int32_t* column
         const double* value
+        Py_ssize_t size
 
     ctypedef struct ds_simd:
         const char* name
@@ -142,9 +142,9 @@ cdef extern from "dialstat.h" nogil:
         void normalise(const ds_chain*, const ds_run*) nogil
         void backtrack(const ds_chain*, const ds_run*, int32_t*, int32_t*) nogil
 
-        void sparse_product(
-            const ds_sparse*, Py_ssize_t, Py_ssize_t, const double*, Py_ssize_t, double*
-        ) nogil
+        void sum_rows(const int32_t*, Py_ssize_t, const double*, Py_ssize_t, double, double*) nogil
+        void sparse_dot(ds_sparse_row, const double*, double*) nogil
+        void sparse_add(ds_sparse_row, const double*, const double*, double*) nogil
 
     const ds_simd* ds_available(int)
     const ds_simd ds_single

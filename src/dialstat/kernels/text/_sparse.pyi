@@ -1,10 +1,18 @@
-from typing import Any
+from typing import Self, final
 
-from typing_extensions import disjoint_base
+from numpy.typing import ArrayLike
 
-from dialstat._core.arrays import Floats
+from dialstat._core.arrays import Codes, Floats, Indices
 
-@disjoint_base
+@final
 class SparseRows:
-    def __init__(self, matrix: Any) -> None: ...
-    def times(self, stack: Floats) -> Floats: ...
+    columns: Codes
+    bounds: Indices
+    n_columns: int
+    unit: bool
+    def __new__(
+        cls, columns: ArrayLike, bounds: ArrayLike, n_columns: int, unit: bool = False
+    ) -> Self: ...
+    def times(
+        self, dense: ArrayLike, rows: ArrayLike | None = None, *, n_threads: int | None = None
+    ) -> Floats: ...

@@ -1,0 +1,132 @@
+"""Sums over the last few exchanges and over the dialogue so far."""
+
+import numpy as np
+
+from dialstat._core.checks import count, numbers, shaped
+
+cimport cython
+
+from dialstat.kernels.runtime.buffers cimport Buffers
+from dialstat.kernels.text._indices cimport indices
+
+
+@cython.final
+cdef class History:
+    """The rows of dialogues laid end to end, the first of which may have begun earlier.
+
+    No sum runs across dialogues, so not even rounding carries from one to the next.
+
+    Parameters
+    ----------
+    values : (T, D) array_like
+        A row an exchange.
+    turns : (T,) int
+        Each row's place in its dialogue, from 0.
+    windows : sequence of int
+        Ascending numbers of rows.
+    recent, total : (R, D) and (D,) array_like, optional
+        Of the first dialogue's earlier rows: those still in the widest window, and the sum of all.
+
+    Attributes
+    ----------
+    totals : (T, D) ndarray
+        Each row's sum over its dialogue so far.
+    """
+
+    cdef readonly object turns, windows, totals
+    cdef object values  # with the recent rows first
+    cdef const double[:, ::1] value
+    cdef double[:, ::1] total
+    cdef const Py_ssize_t[::1] turn
+    cdef const Py_ssize_t[::1] window
+    cdef Py_ssize_t n_windows
+
+    def __cinit__(self, values, turns, windows, recent=None, total=None):
+        cdef Py_ssize_t i, j
+        cdef const double[::1] before = None
+        self.value = values = numbers("values", values, 2)
+        self.turn = indices("turns", turns, 2**31 - 2)
+        self.turns, self.windows = self.turn.base, tuple(windows)
+        shaped("turns", self.turns, values.shape[:1])
+        self.n_windows = count("the number of windows", len(self.windows))
+        self.window = indices("windows", np.array(self.windows), 2**31 - 2)
+        for i in range(self.n_windows):
+            if self.window[i] <= (self.window[i - 1] if i else 0):
+                raise ValueError(f"windows must ascend from 1 or more, got {windows!r}")
+        if total is not None:
+            before = total = numbers("total", total, 1)
+            shaped("total", total, values.shape[1:])
+        self.total = self.totals = values.copy()
+        with nogil:
+            for i in range(self.total.shape[0]):
+                if self.turn[i] and i:
+                    for j in range(self.total.shape[1]):
+                        self.total[i, j] += self.total[i - 1, j]
+                elif self.turn[i] and before is not None:
+                    for j in range(self.total.shape[1]):
+                        self.total[i, j] += before[j]
+        if recent is not None:
+            self.value = values = np.concatenate([numbers("recent", recent, 2), values])
+        self.values = values
+
+    @property
+    def recent(self):
+        """The last rows: those that share the widest window with the next one."""
+        return self.values[max(self.value.shape[0] + 1 - self.window[self.n_windows - 1], 0) :]
+
+    def sums(self, rows):
+        """Sum over each window that ends at a row, and then over its dialogue so far.
+
+        Parameters
+        ----------
+        rows : (N,) int
+            The rows at which the sums end.
+
+        Returns
+        -------
+        (N, windows + 1, D) ndarray
+            Each window's, and then the dialogue's.
+        """
+        return self.levels(rows, False)
+
+    def means(self, rows):
+        """As `sums`, over their numbers of rows.
+
+        Parameters
+        ----------
+        rows : (N,) int
+            The rows at which the means end.
+
+        Returns
+        -------
+        (N, windows + 1, D) ndarray
+            Each window's, and then the dialogue's.
+        """
+        return self.levels(rows, True)
+
+    cdef levels(self, rows, bint mean):
+        cdef const Py_ssize_t[::1] row = indices("rows", rows, self.turn.shape[0])
+        cdef Py_ssize_t i, j, level, lag, last, turn, width = self.value.shape[1]
+        levels = np.empty((row.shape[0], self.n_windows + 1, width))
+        cdef double[:, :, ::1] out = levels
+        cdef Buffers memory = Buffers()
+        cdef double* running = memory.doubles(width)
+        cdef double scale
+        with nogil:
+            for i in range(row.shape[0]):
+                last = row[i] + self.value.shape[0] - self.turn.shape[0]
+                turn, lag = self.turn[row[i]], 0
+                for j in range(width):
+                    running[j] = 0
+                for level in range(self.n_windows):
+                    while lag < min(self.window[level], turn + 1, last + 1):
+                        for j in range(width):
+                            running[j] += self.value[last - lag, j]
+                        lag += 1
+                    scale = 1.0 / lag if mean else 1
+                    for j in range(width):
+                        out[i, level, j] = scale * running[j]
+                scale = 1.0 / (turn + 1) if mean else 1
+                for j in range(width):
+                    out[i, self.n_windows, j] = scale * self.total[row[i], j]
+        return levels

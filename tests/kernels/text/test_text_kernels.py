@@ -1,0 +1,119 @@
+import pickle
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from dialstat import kernels, reference
+
+PIECES = [
+    *"abAB_09 .'\t\n\x00\x1c\xa0éİßΣςд²½٣৩क़ि่ก๓日本か😀\ud800\u0301",
+    *["no", "thank you", "internationalisation", "internationalization", "пожалуйста"],
+]
+
+
+def random_texts(seed, n=600):
+    rng = np.random.default_rng(seed)
+    return ["".join(PIECES[i] for i in rng.integers(len(PIECES), size=k % 23)) for k in range(n)]
+
+
+def all_words(tokens):
+    return [tokens.words(i) for i in range(len(tokens))]
+
+
+def test_every_character_splits_as_in_the_reference():
+    """Beside a letter and beside a digit, which tells the four classes apart."""
+    planes = [*range(0xB000), *range(0xF900, 0x20100), 0xE0100, 0x10FFFF]
+    texts = ["".join(f"a{chr(code)} 1{chr(code)} " for code in planes)]
+    assert kernels.Tokens(texts).words(0) == reference.Tokens(texts).words(0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_words_terms_and_overlaps_match_the_reference(seed):
+    texts, rng = random_texts(seed), np.random.default_rng(seed)
+    ours, plain = kernels.Tokens(texts), reference.Tokens(texts)
+    assert all_words(ours) == all_words(plain)
+    np.testing.assert_array_equal(ours.lengths, plain.lengths)
+    pairs = rng.integers(len(texts), size=(2, 500))
+    np.testing.assert_allclose(ours.overlaps(*pairs), plain.overlaps(*pairs), rtol=1e-15)
+
+    groups, least = rng.integers(9, size=len(texts)), {"min_uses": 3, "min_groups": 3}
+    uses = kernels.count_terms(ours, groups, **least)
+    assert uses == reference.count_terms(plain, groups, **least)
+    terms = sorted(uses)[seed::2]  # so some pairs are known, and their words are not
+    found = pickle.loads(pickle.dumps(kernels.Vocabulary(terms))).find(ours, 5, -5, n_threads=2)
+    expected = reference.Vocabulary(terms).find(plain, 5, -5)
+    np.testing.assert_array_equal(found.columns, expected.columns)
+    np.testing.assert_array_equal(found.bounds, expected.bounds)
+
+
+def test_words_split_into_themselves():
+    """A stream's state holds words, and is read as text."""
+    words = all_words(kernels.Tokens(random_texts(0)))
+    assert all_words(kernels.Tokens(map(" ".join, words))) == words
+
+
+def test_nothing_gives_nothing():
+    assert kernels.count_terms(kernels.Tokens([]), []) == {}
+    assert kernels.Vocabulary([]).find(kernels.Tokens([])).times(np.ones((0, 2))).shape == (0, 2)
+    assert not kernels.Vocabulary([]).find(kernels.Tokens(["a"])).times(np.ones((0, 2))).any()
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("width", [1, 3, 8, 20, 70])
+def test_products_match_the_reference(width):
+    rng = np.random.default_rng(width)
+    bounds = np.append(0, rng.integers(9, size=400).cumsum())
+    given = rng.integers(30, size=bounds[-1]), bounds, 30, bool(width % 2)
+    for factors in [(rng.normal(size=(30, width)), rows) for rows in (None, [7, 2, 7])]:
+        expected = reference.SparseRows(*given).times(*factors)
+        np.testing.assert_allclose(kernels.SparseRows(*given).times(*factors), expected, atol=1e-13)
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("n_targets", [1, 2, 3, 9])
+def test_ridge_reaches_the_closed_form_for_any_threads(n_targets):
+    rng = np.random.default_rng(n_targets)
+    X = sparse.csr_array(rng.random((200, 30)) * (rng.random((200, 30)) < 0.2))
+    targets = 5 + X @ rng.normal(size=(30, n_targets)) + rng.normal(size=(200, n_targets))
+    given = X, targets, rng.random(200) + 0.1, rng.integers(3, size=200), rng.random((3, 30)) + 0.5
+    one, two = kernels.Ridge(*given), kernels.Ridge(*given)
+    for penalty in 100, 1:
+        found = one.solve(penalty, tolerance=1e-12, n_threads=1)
+        again = two.solve(penalty, tolerance=1e-12, n_threads=2)
+        exact = reference.Ridge(*given).solve(penalty)
+        for ours, same, expected in zip(found, again, exact, strict=True):
+            np.testing.assert_array_equal(ours, same)
+            np.testing.assert_allclose(ours, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("begun", [False, True])
+def test_history_matches_the_reference(begun):
+    rng = np.random.default_rng(0)
+    turns = np.r_[np.arange(5) + 20 * begun, 0, :12, :3]
+    earlier = (rng.normal(size=(7, 3)), rng.normal(size=3)) if begun else ()
+    given, rows = (rng.normal(size=(21, 3)), turns, [1, 2, 8], *earlier), rng.permutation(21)
+    ours, plain = kernels.History(*given), reference.History(*given)
+    np.testing.assert_allclose(ours.sums(rows), plain.sums(rows), atol=1e-13)
+    np.testing.assert_allclose(ours.means(rows), plain.means(rows), atol=1e-13)
+    np.testing.assert_array_equal(ours.recent, plain.recent)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: kernels.Tokens(["a", None]), "str"),
+        (lambda: kernels.Tokens(["a"]).overlaps(np.array([1]), [0]), "first must lie"),
+        (lambda: kernels.count_terms(kernels.Tokens(["a"]), [0, 1]), "groups must have shape"),
+        (lambda: kernels.SparseRows(np.int32([3]), [0, 1], 3), "columns must lie"),
+        (lambda: kernels.SparseRows([0, 1], [0, 2, 1], 3), "bounds must ascend"),
+        (lambda: kernels.SparseRows([0], [0, 1], 3).times(np.ones((2, 2))), "must have 3 rows"),
+        (lambda: kernels.History([[1]], [0], [2, 1]), "windows must ascend"),
+        (lambda: kernels.History([[1]], [0], [1]).sums([1]), "rows must lie"),
+        (lambda: kernels.Ridge(sparse.eye_array(1), [[1]], [1], [1], [[1]]), "folds must lie"),
+        (lambda: kernels.Ridge(sparse.eye_array(1), [[np.nan]], [1], [0], [[1]]), "finite"),
+    ],
+)
+def test_bad_arguments_are_refused(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call()

@@ -82,10 +82,10 @@ typedef struct {
     ptrdiff_t n_rows, n_frames, stride;
 } ds_tile;
 
-/* Categories, frame by frame, as the numbers of rows in a table. */
+/* A tile of categories, as the numbers of rows in a table. */
 typedef struct {
-    int32_t *code;
-    ptrdiff_t n_frames, n_features;
+    int64_t *code;
+    ptrdiff_t n_features, stride;
 } ds_codes;
 
 /* Probabilities as they are; as logarithms; as logarithms of the best path alone. */
@@ -119,6 +119,18 @@ typedef struct {
     double divisor;            /* 1 over the sequence's weight, in the chain's arithmetic */
 } ds_expected;
 
+/* Consecutive steps of DS_LANES stretches of rows, a frame for each lane in each step. */
+typedef struct {
+    ptrdiff_t n_steps, stride;
+    double *emission, *alpha; /* tiles */
+    double *carried, *work;   /* (states, DS_LANES) */
+    /* The rest hold a value for each frame. */
+    double *begins; /* 1 where a sequence begins, else 0; also for the step after */
+    double *weight;
+    double *total; /* the emissions' shift, then the score so far; also for the step before */
+    double *scale; /* what normalised alpha */
+} ds_lanes;
+
 /* ---- A row of a sparse matrix. ---- */
 
 typedef struct {
@@ -148,6 +160,7 @@ typedef struct {
                     double absolute, ptrdiff_t n_iterations, double *v);
 
     void (*to_tile)(const double *rows, ptrdiff_t row_stride, ds_tile *);
+    void (*interleave)(const double *const *stretches, ds_tile *);
     void (*from_tile)(const ds_tile *, double *rows, ptrdiff_t row_stride);
     int (*within)(const ds_tile *, double least, double most);
     void (*log_gaussian)(const ds_tile *, const double *mean, const double *factor, int full,
@@ -157,10 +170,13 @@ typedef struct {
     void (*moments)(const ds_tile *, const double *mean, const double *weight, int full,
                     double *work, double *out);
     void (*log_student)(ptrdiff_t n, double dof, double *shape, double *row);
-    void (*log_poisson)(const ds_tile *, const double *terms, const double *base, double *out);
-    void (*count_sums)(const ds_tile *, const double *weight, double *out);
-    void (*gather_rows)(const ds_codes *, const double *table, ptrdiff_t width, double *rows);
-    void (*scatter_rows)(const ds_codes *, const double *rows, ptrdiff_t width, double *table);
+    void (*tile_product)(const double *matrix, const ds_tile *, ds_tile *out);
+    void (*add_dots)(const ds_tile *, const ds_tile *, double *out, ptrdiff_t width);
+    ptrdiff_t (*whole_numbers)(const double *values, ptrdiff_t n, double most, double first,
+                               double missing, int64_t *out);
+    void (*split_counts)(const ds_tile *, double *out);
+    void (*look_up)(int mode, const ds_codes *, const double *table, ptrdiff_t width, ds_tile *out);
+    void (*tally)(const ds_codes *, const ds_tile *, double *table, ptrdiff_t width);
 
     int (*forward)(const ds_chain *, const ds_run *);
     void (*backward)(const ds_chain *, const ds_run *, double *beta, int keep_beta, ds_expected *);
@@ -168,6 +184,9 @@ typedef struct {
     double (*log_total)(const ds_chain *, const double *alpha);
     void (*normalise)(const ds_chain *, const ds_run *);
     void (*backtrack)(const ds_chain *, const ds_run *, int32_t *labels, int32_t *states);
+    int (*forward_lanes)(const ds_chain *, const ds_lanes *);
+    void (*backward_lanes)(const ds_chain *, const ds_lanes *, double *beliefs, double *starts);
+    void (*backtrack_lanes)(const ds_chain *, const ds_lanes *);
 
     void (*sum_rows)(const int32_t *rows, ptrdiff_t n_rows, const double *table, ptrdiff_t width,
                      double scale, double *out);

@@ -18,17 +18,37 @@ INLINE vec polynomial(vec x, const double *c, const int n) {
     return odd * x + even;
 }
 
-/* For x below 709. Results that would be subnormal are 0. */
-INLINE vec vexp(vec x) {
+/* For n <= 4 vectors below 709, in step, as each is one long chain. Subnormal results are 0. */
+INLINE void vexp_each(vec *x, const int n) {
     static const double taylor[] = {1.0,          1.0 / 2,       1.0 / 6,        1.0 / 24,
                                     1.0 / 120,    1.0 / 720,     1.0 / 5040,     1.0 / 40320,
                                     1.0 / 362880, 1.0 / 3628800, 1.0 / 39916800, 1.0 / 479001600};
     /* Adding 1.5 * 2^52 rounds to a whole number and leaves it in the low bits. */
     const double rounder = 0x1.8p52, ln2_high = 0x1.62e42feep-1, ln2_low = 0x1.a39ef35793c76p-33;
-    vec rounded = x * (1 / LN2) + rounder, twos = rounded - rounder;
-    vec rest = x - twos * ln2_high - twos * ln2_low;
-    vec mantissa = rest * polynomial(rest, taylor, 12) + 1.0;
-    return as_vec((as_bits(mantissa) + (as_bits(rounded) << 52)) & at_most(splat(-708), x));
+    vec rounded[4], rest[4], series[4];
+    UNROLL
+    for (int i = 0; i < n; i++) {
+        rounded[i] = x[i] * (1 / LN2) + rounder;
+        vec twos = rounded[i] - rounder;
+        rest[i] = x[i] - twos * ln2_high - twos * ln2_low;
+        series[i] = n == 1 ? polynomial(rest[i], taylor, 12) : splat(taylor[11]);
+    }
+    UNROLL
+    for (int term = 10; term >= 0; term--) {
+        UNROLL
+        for (int i = 0; i < n; i++)
+            series[i] = n == 1 ? series[i] : series[i] * rest[i] + taylor[term];
+    }
+    UNROLL
+    for (int i = 0; i < n; i++) {
+        bits power = as_bits(rest[i] * series[i] + 1.0) + (as_bits(rounded[i]) << 52);
+        x[i] = as_vec(power & at_most(splat(-708), x[i]));
+    }
+}
+
+INLINE vec vexp(vec x) {
+    vexp_each(&x, 1);
+    return x;
 }
 
 /* For positive, normal x. Zero gives about -709. */

@@ -1,8 +1,33 @@
 /* Log-densities and weighted moments of one Gaussian over a tile of frames. */
-#include "elementary.h"
+#include "products.h"
 
 /* Vectors worked on at once: DS_PANEL * SPAN accumulators fill half of the registers. */
-enum { SPAN = W == 8 ? 4 : 2 };
+enum { SPAN = W == 8 ? 4 : 2, DIAGONAL_SPAN = 8 };
+
+/* Add the squares of one panel's products. Its n whole columns are followed by `n_short` that
+ * cross the diagonal, each with one more zero at the top. */
+INLINE void add_panel(const double *panel, const double *centred, ptrdiff_t n, const int n_short,
+                      const int span, vec *total) {
+    vec y[DS_PANEL * SPAN];
+    UNROLL
+    for (int i = 0; i < DS_PANEL * span; i++)
+        y[i] = splat(0);
+    for (ptrdiff_t d = 0; d < n; d++, panel += DS_PANEL, centred += span * W) {
+        UNROLL
+        for (int i = 0; i < DS_PANEL * span; i++)
+            y[i] += panel[i / span] * load(centred + i % span * W);
+    }
+    UNROLL
+    for (int d = 0; d < n_short; d++, panel += DS_PANEL, centred += span * W) {
+        UNROLL
+        for (int i = 0; i < DS_PANEL * span; i++)
+            if (i / span > d)
+                y[i] += panel[i / span] * load(centred + i % span * W);
+    }
+    UNROLL
+    for (int i = 0; i < DS_PANEL * span; i++)
+        total[i % span] += y[i] * y[i];
+}
 
 /* The squared length of factor (x - mean), for `span` vectors of frames. A diagonal factor is its
  * diagonal. A full one is lower-triangular, in panels of DS_PANEL rows stored by columns; the
@@ -10,7 +35,7 @@ enum { SPAN = W == 8 ? 4 : 2 };
 INLINE void distances(const double *x, ptrdiff_t n_features, ptrdiff_t stride, const double *mean,
                       const double *factor, const int full, double constant, const int span,
                       double *centred, double *out) {
-    vec total[SPAN];
+    vec total[DIAGONAL_SPAN];
     UNROLL
     for (int v = 0; v < span; v++)
         total[v] = splat(0);
@@ -25,21 +50,12 @@ INLINE void distances(const double *x, ptrdiff_t n_features, ptrdiff_t stride, c
                 total[v] += (z * scale) * (z * scale);
         }
     }
-    for (ptrdiff_t end = (n_features - 1) % DS_PANEL + 1; full && end <= n_features;
-         end += DS_PANEL) {
-        vec y[DS_PANEL][SPAN];
-        UNROLL
-        for (int i = 0; i < DS_PANEL * span; i++)
-            y[i / span][i % span] = splat(0);
-        for (ptrdiff_t d = 0; d < end; d++, factor += DS_PANEL) {
-            UNROLL
-            for (int i = 0; i < DS_PANEL * span; i++)
-                y[i / span][i % span] +=
-                    factor[i / span] * load(centred + (d * span + i % span) * W);
-        }
-        UNROLL
-        for (int i = 0; i < DS_PANEL * span; i++)
-            total[i % span] += y[i / span][i % span] * y[i / span][i % span];
+    ptrdiff_t end = (n_features - 1) % DS_PANEL + 1;
+    if (full)
+        add_panel(factor, centred, end, 0, span, total);
+    for (; full && end < n_features; end += DS_PANEL) {
+        factor += end * DS_PANEL;
+        add_panel(factor, centred, end + 1, DS_PANEL - 1, span, total);
     }
     UNROLL
     for (int v = 0; v < span; v++) /* vmin turns the NaN of an overflow into infinity */
@@ -50,6 +66,9 @@ INLINE void log_gaussian_of(const ds_tile *x, const double *mean, const double *
                             const int full, double constant, double *work, double *out) {
     const ptrdiff_t n = round_up(x->n_frames, W), n_features = x->n_rows, stride = x->stride;
     ptrdiff_t t = 0;
+    for (; !full && t + DIAGONAL_SPAN * W <= n; t += DIAGONAL_SPAN * W)
+        distances(x->value + t, n_features, stride, mean, factor, 0, constant, DIAGONAL_SPAN, work,
+                  out + t);
     for (; t + SPAN * W <= n; t += SPAN * W)
         distances(x->value + t, n_features, stride, mean, factor, full, constant, SPAN, work,
                   out + t);
@@ -109,42 +128,43 @@ static void diagonal_moments(const ds_tile *x, const double *mean, const double 
     }
 }
 
-/* The lower triangle of the weighted sum of outer products of (1, x - mean), padded to panels. */
+INLINE vec load_chosen(const double *row, const int32_t *chosen) {
+    pun x;
+    UNROLL
+    for (int i = 0; i < W; i++)
+        x.lane[i] = row[chosen[i]];
+    return x.real;
+}
+
+/* The lower triangle of the weighted sum of outer products of (1, x - mean), padded to panels.
+ * `work` is a tile of two more rows than x. Frames of no weight are passed over. */
 static void full_moments(const ds_tile *x, const double *mean, const double *weight, double *work,
                          double *out) {
-    const ptrdiff_t size = round_up(x->n_rows + 1, DS_PANEL), n = round_up(x->n_frames, W);
-    /* `work` holds, panel by panel, DS_PANEL rows of each vector of frames in turn. */
-    for (ptrdiff_t t = 0; t < n; t += W)
-        store(work + t * DS_PANEL, vsqrt(load(weight + t)));
-    for (ptrdiff_t i = 1; i < size; i++) {
-        ptrdiff_t d = smaller(i, x->n_rows) - 1;
-        const double *from = x->value + d * x->stride;
-        double *to = work + i / DS_PANEL * DS_PANEL * n + i % DS_PANEL * W;
-        vec centre = splat(mean[d]);
-        for (ptrdiff_t t = 0; t < n; t += W)
-            store(to + t * DS_PANEL, (load(from + t) - centre) * load(work + t * DS_PANEL));
+    const ptrdiff_t n_rows = x->n_rows + 1, size = round_up(n_rows, DS_PANEL), stride = x->stride;
+    int32_t *chosen = (int32_t *)(work + n_rows * stride);
+    ptrdiff_t n = 0;
+    for (int32_t t = 0; t < x->n_frames; t++) {
+        chosen[n] = t, work[n] = weight[t];
+        n += weight[t] > 0;
     }
-    for (ptrdiff_t i = 0; i < size; i += DS_PANEL)
-        for (ptrdiff_t j = 0; j < i + DS_PANEL; j += SPAN) {
-            const double *left = work + i * n;
-            const double *right = work + j / DS_PANEL * DS_PANEL * n + j % DS_PANEL * W;
-            vec sums[DS_PANEL * SPAN];
-            double block[DS_PANEL * SPAN];
-            UNROLL
-            for (int k = 0; k < DS_PANEL * SPAN; k++)
-                sums[k] = splat(0);
-            for (ptrdiff_t t = 0; t < n * DS_PANEL; t += W * DS_PANEL) {
-                UNROLL
-                for (int k = 0; k < DS_PANEL * SPAN; k++)
-                    sums[k] += load(left + t + k / SPAN * W) * load(right + t + k % SPAN * W);
-            }
-            sum_each(sums, DS_PANEL * SPAN, block);
-            double *corner = out + i * size + j;
-            UNROLL
-            for (int row = 0; row < DS_PANEL; row++, corner += size)
-                for (int k = 0; k < SPAN; k++)
-                    corner[k] += block[row * SPAN + k];
+    const int every = n == x->n_frames;
+    for (; n % W; n++)
+        chosen[n] = 0, work[n] = 0;
+    for (ptrdiff_t t = 0; t < n; t += W)
+        store(work + t, vsqrt(load(work + t)));
+    for (ptrdiff_t d = 0; d < x->n_rows; d++) {
+        const double *from = x->value + d * stride;
+        const vec centre = splat(mean[d]);
+        for (ptrdiff_t t = 0; t < n; t += W) {
+            vec value = every ? load(from + t) : load_chosen(from, chosen + t);
+            store(work + (d + 1) * stride + t, (value - centre) * load(work + t));
         }
+    }
+    for (ptrdiff_t i = 0; n && i < n_rows; i += DOT_ROWS) {
+        const ptrdiff_t end = smaller(i + DOT_ROWS, n_rows);
+        add_dots(&(ds_tile){work + i * stride, end - i, n, stride},
+                 &(ds_tile){work, end, n, stride}, out + i * size, size);
+    }
 }
 
 /* Add weighted moments about `mean` to out. Weights are 0 in lanes past the last frame. */

@@ -2,9 +2,6 @@
  * through the label chain and then through its label's matrix, never through their product. */
 #include "semiring.h"
 
-/* Underflow loses at most 1e-308 of a scaled probability. While every state that a step can reach
- * is predicted above SAFE, no such loss can ever matter. */
-#define SAFE 1e-130
 #define RESCALE_BELOW 1e-30
 
 typedef struct {

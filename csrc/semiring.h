@@ -1,5 +1,12 @@
 /* The arithmetic of the three modes of recursion. `mode` is a constant wherever it is inlined. */
+#ifndef DS_SEMIRING_H
+#define DS_SEMIRING_H
+
 #include "elementary.h"
+
+/* Underflow loses at most 1e-308 of a scaled probability. While every state that a step can reach
+ * is predicted above SAFE, no such loss can ever matter. */
+#define SAFE 1e-130
 
 INLINE vec nothing(const int mode) { return splat(mode == DS_SCALED ? 0 : -INFINITY); }
 INLINE vec times(const int mode, vec a, vec b) { return mode == DS_SCALED ? a * b : a + b; }
@@ -101,3 +108,5 @@ INLINE void multiply(const int mode, const double *a, const double *b, ptrdiff_t
     for (ptrdiff_t j = 0; j < n; j += W)
         store(out + j, times(mode, load(a + j), load(b + j)));
 }
+
+#endif

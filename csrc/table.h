@@ -2,6 +2,7 @@
 #include "discrete.h"
 #include "gaussians.h"
 #include "iteration.h"
+#include "lanes.h"
 #include "random.h"
 #include "recursions.h"
 #include "sparse.h"
@@ -25,6 +26,7 @@ const ds_simd TABLE(DS_ISA) = {
     .gauss_seidel = gauss_seidel,
     .bicgstab = bicgstab,
     .to_tile = to_tile,
+    .interleave = interleave,
     .from_tile = from_tile,
     .within = within,
     .log_gaussian = log_gaussian,
@@ -32,16 +34,21 @@ const ds_simd TABLE(DS_ISA) = {
     .exponentiate = exponentiate,
     .moments = moments,
     .log_student = log_student,
-    .log_poisson = log_poisson,
-    .count_sums = count_sums,
-    .gather_rows = gather_rows,
-    .scatter_rows = scatter_rows,
+    .tile_product = tile_product,
+    .add_dots = add_dots,
+    .whole_numbers = whole_numbers,
+    .split_counts = split_counts,
+    .look_up = look_up,
+    .tally = tally,
     .forward = forward,
     .backward = backward,
     .flush_counts = flush_counts,
     .log_total = log_total,
     .normalise = normalise,
     .backtrack = backtrack,
+    .forward_lanes = forward_lanes,
+    .backward_lanes = backward_lanes,
+    .backtrack_lanes = backtrack_lanes,
     .sum_rows = sum_rows,
     .sparse_dot = sparse_dot,
     .sparse_add = sparse_add,

@@ -3,21 +3,11 @@
 
 INLINE void transpose_block(const double *from, ptrdiff_t from_stride, double *to,
                             ptrdiff_t to_stride) {
-    vec row[W], next[W];
+    vec row[W];
     UNROLL
     for (int i = 0; i < W; i++)
         row[i] = load(from + i * from_stride);
-    UNROLL
-    for (int round = 0; round < HALVINGS; round++) {
-        UNROLL
-        for (int i = 0; i < W / 2; i++) {
-            next[i] = evens(row[2 * i], row[2 * i + 1]);
-            next[i + W / 2] = odds(row[2 * i], row[2 * i + 1]);
-        }
-        UNROLL
-        for (int i = 0; i < W; i++)
-            row[i] = next[i];
-    }
+    transpose_vectors(row);
     UNROLL
     for (int i = 0; i < W; i++)
         store(to + i * to_stride, row[i]);
@@ -48,6 +38,38 @@ static void to_tile(const double *rows, ptrdiff_t row_stride, ds_tile *tile) {
     transpose(rows, row_stride, tile->n_frames, tile->n_rows, tile->value, tile->stride);
 }
 
+INLINE vec load_first(const double *from, ptrdiff_t n) {
+    pun x;
+    UNROLL
+    for (int i = 0; i < W; i++)
+        x.lane[i] = from[smaller(i, n - 1)];
+    return x.real;
+}
+
+/* Fill the tile from DS_LANES stretches of rows, which take turns to give a frame. */
+static void interleave(const double *const *stretches, ds_tile *shared_tile) {
+    const ds_tile tile = *shared_tile;
+    const ptrdiff_t size = tile.n_frames / DS_LANES * tile.n_rows, end = tile.n_rows * tile.stride;
+    for (int lane = 0; lane < DS_LANES; lane += W) {
+        const double *from[W];
+        memcpy(from, stretches + lane, sizeof from);
+        for (ptrdiff_t i = 0, cell = lane; i < size; i += W) {
+            vec block[W];
+            UNROLL
+            for (int k = 0; k < W; k++)
+                block[k] = i + W <= size ? load(from[k] + i) : load_first(from[k] + i, size - i);
+            transpose_vectors(block);
+            UNROLL
+            for (int k = 0; k < W; k++)
+                if (i + k < size) {
+                    store(tile.value + cell, block[k]);
+                    cell += tile.stride;
+                    cell += cell < end ? 0 : DS_LANES - end;
+                }
+        }
+    }
+}
+
 static void from_tile(const ds_tile *tile, double *rows, ptrdiff_t row_stride) {
     transpose(tile->value, tile->stride, tile->n_rows, tile->n_frames, rows, row_stride);
 }
@@ -63,21 +85,41 @@ static int within(const ds_tile *tile, double least, double most) {
     return all(inside);
 }
 
-/* Turn logarithms into numbers whose largest in each frame is 1; `shift` gets what was taken out.
- */
+INLINE void exponentiate_span(const ds_tile *tile, ptrdiff_t t, const int span, double *shift) {
+    const ptrdiff_t end = tile->n_rows * tile->stride, stride = tile->stride;
+    double *column = tile->value + t;
+    vec largest[4], x[4];
+    UNROLL
+    for (int v = 0; v < span; v++)
+        largest[v] = splat(-INFINITY);
+    for (ptrdiff_t row = 0; row < end; row += stride) {
+        UNROLL
+        for (int v = 0; v < span; v++)
+            largest[v] = vmax(largest[v], load(column + row + v * W));
+    }
+    UNROLL
+    for (int v = 0; v < span; v++) {
+        store(shift + t + v * W, largest[v]);
+        largest[v] = finite_shift(largest[v]);
+    }
+    for (ptrdiff_t row = 0; row < end; row += stride) {
+        UNROLL
+        for (int v = 0; v < span; v++)
+            x[v] = load(column + row + v * W) - largest[v];
+        vexp_each(x, span);
+        UNROLL
+        for (int v = 0; v < span; v++)
+            store(column + row + v * W, x[v]);
+    }
+}
+
+/* Turn logarithms into numbers whose largest in each frame is 1. `shift` gets the difference. */
 static void exponentiate(ds_tile *tile, double *shift) {
-    const ptrdiff_t n_rows = tile->n_rows, n_frames = tile->n_frames, stride = tile->stride;
-    for (ptrdiff_t t = 0; t < n_frames; t += W) {
-        vec largest = splat(-INFINITY);
-        for (ptrdiff_t i = 0; i < n_rows; i++)
-            largest = vmax(largest, load(tile->value + i * stride + t));
-        store(shift + t, largest);
-    }
-    for (ptrdiff_t i = 0; i < n_rows; i++) {
-        double *row = tile->value + i * stride;
-        for (ptrdiff_t t = 0; t < n_frames; t += W)
-            store(row + t, vexp(load(row + t) - finite_shift(load(shift + t))));
-    }
+    ptrdiff_t t = 0;
+    for (; t + 4 * W <= tile->n_frames; t += 4 * W)
+        exponentiate_span(tile, t, 4, shift);
+    for (; t < tile->n_frames; t += W)
+        exponentiate_span(tile, t, 1, shift);
 }
 
 /* out = log of the sum of the rows' exponentials; the rows become their shares of that sum. */

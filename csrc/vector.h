@@ -115,7 +115,6 @@ INLINE vec inverse_sqrt(vec x) { return 1.0 / vsqrt(x); }
 
 INLINE int all(bits mask) { return flags(mask) == (1u << W) - 1; }
 
-/* The even, and the odd, lanes of a followed by those of b. */
 #if W == 1
 #define SHUFFLE(a, b, ...) ((void)b, a)
 #elif defined(__clang__)
@@ -124,14 +123,22 @@ INLINE int all(bits mask) { return flags(mask) == (1u << W) - 1; }
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (bits){__VA_ARGS__})
 #endif
 #if W == 8
-#define EVERY_OTHER(i) i, i + 2, i + 4, i + 6, i + 8, i + 10, i + 12, i + 14
+#define EACH_LANE(f, n) f(0, n), f(1, n), f(2, n), f(3, n), f(4, n), f(5, n), f(6, n), f(7, n)
 #elif W == 4
-#define EVERY_OTHER(i) i, i + 2, i + 4, i + 6
+#define EACH_LANE(f, n) f(0, n), f(1, n), f(2, n), f(3, n)
 #else
-#define EVERY_OTHER(i) i, i + 2
+#define EACH_LANE(f, n) f(0, n), f(1, n)
 #endif
-INLINE vec evens(vec a, vec b) { return SHUFFLE(a, b, EVERY_OTHER(0)); }
-INLINE vec odds(vec a, vec b) { return SHUFFLE(a, b, EVERY_OTHER(1)); }
+#define EVEN(lane, n) (lane & n ? lane - n + W : lane)
+#define ODD(lane, n) ((EVEN(lane, n) + n) % (2 * W))
+#define BY_RUN(f)                                                                                  \
+    (n == 1   ? SHUFFLE(a, b, EACH_LANE(f, 1))                                                     \
+     : n == 2 ? SHUFFLE(a, b, EACH_LANE(f, 2))                                                     \
+              : SHUFFLE(a, b, EACH_LANE(f, 4)))
+
+/* The even, and the odd, runs of n lanes, from a and b in turn. */
+INLINE vec evens(vec a, vec b, const int n) { return BY_RUN(EVEN); }
+INLINE vec odds(vec a, vec b, const int n) { return BY_RUN(ODD); }
 
 enum { HALVINGS = W / 2 - W / 8 };
 
@@ -139,13 +146,13 @@ enum { HALVINGS = W / 2 - W / 8 };
 INLINE vec sum_across(vec x) {
     UNROLL
     for (int i = 0; i < HALVINGS; i++)
-        x = evens(x, x) + odds(x, x);
+        x = evens(x, x, 1 << i) + odds(x, x, 1 << i);
     return x;
 }
 INLINE vec max_across(vec x) {
     UNROLL
     for (int i = 0; i < HALVINGS; i++)
-        x = vmax(evens(x, x), odds(x, x));
+        x = vmax(evens(x, x, 1 << i), odds(x, x, 1 << i));
     return x;
 }
 INLINE double first_lane(vec x) { return (pun){.real = x}.lane[0]; }
@@ -153,14 +160,27 @@ INLINE double first_lane(vec x) { return (pun){.real = x}.lane[0]; }
 /* out[i] is the sum of the lanes of x[i]. n is a multiple of W, and x is overwritten. */
 INLINE void sum_each(vec *x, const int n, double *out) {
     UNROLL
-    for (int round = 1; round <= HALVINGS; round++) {
+    for (int round = 0; round < HALVINGS; round++) {
         UNROLL
-        for (int i = 0; i < n >> round; i++)
-            x[i] = evens(x[2 * i], x[2 * i + 1]) + odds(x[2 * i], x[2 * i + 1]);
+        for (int i = 0; i < n >> round; i += 2)
+            x[i / 2] = evens(x[i], x[i + 1], 1 << round) + odds(x[i], x[i + 1], 1 << round);
     }
     UNROLL
     for (int i = 0; i < n / W; i++)
         store(out + i * W, x[i]);
+}
+
+INLINE void transpose_vectors(vec x[W]) {
+    UNROLL
+    for (int round = 0; round < HALVINGS; round++) {
+        UNROLL
+        for (int i = 0; i < W; i++)
+            if (i >> round & 1) {
+                vec first = x[i - (1 << round)];
+                x[i - (1 << round)] = evens(first, x[i], 1 << round);
+                x[i] = odds(first, x[i], 1 << round);
+            }
+    }
 }
 
 INLINE ptrdiff_t round_up(ptrdiff_t n, ptrdiff_t unit) { return (n + unit - 1) / unit * unit; }

@@ -92,7 +92,8 @@ static void check_gaussians(void) {
     double full[SIZE * SIZE] = {0}, diagonal[1 + 2 * SIZE] = {0};
     ds_tile tile = {cells, D, T, STRIDE};
     for (int i = 0; i < T * D; i++) {
-        x[i / D][i % D] = uniform(), mean[i % D] = uniform(), weight[i / D] = uniform();
+        x[i / D][i % D] = uniform(), mean[i % D] = uniform(),
+                     weight[i / D] = uniform() * (i / D % 3);
         root[i % D][i / D % (i % D + 1)] = uniform();
     }
     for (int end = 1; end <= D; end += DS_PANEL)
@@ -162,6 +163,134 @@ static void check_recursions(int mode) {
     }
 }
 
+/* Counts and categories, with a gap, through the routines that their densities and sums use. */
+static void check_discrete(void) {
+    enum { T = 19, D = 2, K = 11, C = 5, STRIDE = 24, WIDTH = 16 };
+    double x[D][STRIDE] = {{0}}, table[C + 1][WIDTH], sums[C + 1][WIDTH] = {{0}};
+    double terms[3 * D][STRIDE], slope[K][3 * D], dots[K][3 * D] = {{0}};
+    double weight[K][STRIDE] = {{0}}, out[3][K][STRIDE];
+    int64_t code[D][STRIDE];
+    for (int i = 0; i < (C + 1) * WIDTH; i++)
+        table[i / WIDTH][i % WIDTH] = uniform();
+    for (int i = 0; i < K * T; i++)
+        weight[i / T][i % T] = uniform(), slope[i % K][i / K % (3 * D)] = uniform();
+    for (int i = 0; i < D * T; i++)
+        x[i / T][i % T] = i == 7 ? NAN : rand() % C;
+    for (int d = 0; d < D; d++)
+        expect("whole", whole_numbers(x[d], T, C - 1, 1, 0, code[d]), -1, 0);
+    const double bad[] = {-1, 0.5, C, 1e-300, INFINITY};
+    for (int i = 0; i < 5; i++) {
+        double row[STRIDE] = {0};
+        row[T - 1 - i] = bad[i];
+        expect("not whole", whole_numbers(row, T, C - 1, 0, 0, (int64_t[STRIDE]){0}), T - 1 - i, 0);
+    }
+    ds_codes codes = {code[0], D, STRIDE};
+    ds_tile beliefs = {weight[0], K, T, STRIDE}, split = {terms[0], 3 * D, T, STRIDE};
+    look_up(DS_SCALED, &codes, table[0], WIDTH, &(ds_tile){out[0][0], K, T, STRIDE});
+    look_up(DS_LOG, &codes, table[0], WIDTH, &(ds_tile){out[1][0], K, T, STRIDE});
+    tally(&codes, &beliefs, sums[0], WIDTH);
+    split_counts(&(ds_tile){x[0], D, T, STRIDE}, terms[0]);
+    tile_product(slope[0], &split, &(ds_tile){out[2][0], K, T, STRIDE});
+    add_dots(&beliefs, &split, dots[0], 3 * D);
+    for (int k = 0; k < K; k++) {
+        double zeros = 0, total = 0;
+        for (int t = 0; t < T; t++) {
+            double entry[D], linear = 0;
+            for (int d = 0; d < D; d++) {
+                double count = x[d][t];
+                entry[d] = table[isnan(count) ? 0 : 1 + (int)count][k];
+                linear += count == 0 ? slope[k][D + d] : 0;
+                linear += count > 0 ? slope[k][d] * count + slope[k][2 * D + d] : 0;
+                zeros += count == 0 ? weight[k][t] : 0,
+                    total += count > 0 ? weight[k][t] * count : 0;
+            }
+            expect("product of categories", out[0][k][t], entry[0] * entry[1], 0);
+            expect("sum of categories", out[1][k][t], entry[0] + entry[1], 0);
+            expect("linear in counts", out[2][k][t], linear, 1e-14);
+        }
+        expect("tally of zeros", sums[1][k], zeros, 1e-14);
+        expect("tally of gaps", sums[0][k], weight[k][7], 0);
+        expect("zeros", dots[k][D] + dots[k][D + 1], zeros, 1e-14);
+        expect("total", dots[k][0] + dots[k][1], total, 1e-13);
+    }
+}
+
+static void check_student(void) {
+    enum { T = 16 };
+    double squared[T], row[T], shape[T];
+    for (int t = 0; t < T; t++)
+        squared[t] = exp(30 * uniform() - 9), row[t] = -squared[t] / 2, shape[t] = (4 + t) / 2.0;
+    log_student(T, 4, shape, row);
+    for (int t = 0; t < T; t++) {
+        expect("student", row[t], -(4 + t) / 2.0 * log1p(squared[t] / 4), 1e-12);
+        expect("precision", shape[t], (4 + t) / (4 + squared[t]), 1e-14);
+    }
+}
+
+/* Three steps over n states in each lane, against all n^3 paths. In every third lane a second
+ * sequence begins at the last step. */
+static void check_lanes(int mode, int n) {
+    enum { MOST = 13, T = 3 * DS_LANES };
+    double a[MOST][MOST], b[DS_LANES][3 * MOST], first[MOST], start[MOST], step[2][MOST][MOST];
+    double emission[MOST][T], alpha[MOST][T], beliefs[MOST][T], carried[2][MOST * DS_LANES] = {{0}};
+    double begins[T + DS_LANES], weight[T], total[DS_LANES + T] = {0}, scale[T];
+    double unreachable[MOST] = {0}, starts[MOST] = {0}, moves[MOST][MOST] = {{0}};
+    const double *stretches[DS_LANES];
+    for (int i = 0; i < MOST * MOST; i++) {
+        double chance = a[i / MOST][i % MOST] = first[i % MOST] = uniform() / n;
+        step[0][i / MOST][i % MOST] = step[1][i % MOST][i / MOST] = start[i % MOST] =
+            mode == DS_SCALED ? chance : log(chance);
+    }
+    for (int i = 0; i < MOST * T; i++) {
+        b[i % DS_LANES][i / DS_LANES] = uniform(), stretches[i % DS_LANES] = b[i % DS_LANES];
+        carried[0][i / 3] = 1, weight[i % T] = 2;
+    }
+    for (int frame = 0; frame < T + DS_LANES; frame++)
+        begins[frame] =
+            frame % T < DS_LANES || (frame / DS_LANES == 2 && frame % DS_LANES % 3 == 0);
+    interleave(stretches, &(ds_tile){emission[0], n, T, T});
+    for (int i = 0; mode == DS_BEST && i < n * T; i++)
+        emission[i / T][i % T] = log(emission[i / T][i % T]);
+    ds_chain chain = {mode, 1, n, MOST, 1, start, step[0][0], step[1][0], NULL, NULL, unreachable};
+    ds_lanes lanes = {3,          T,      emission[0], alpha[0],         carried[0],
+                      carried[1], begins, weight,      total + DS_LANES, scale};
+    expect("safe lanes", forward_lanes(&chain, &lanes), 1, 0);
+    if (mode == DS_BEST) {
+        memset(carried[0], 0, sizeof carried[0]);
+        backtrack_lanes(&chain, &lanes);
+    } else {
+        backward_lanes(&chain, &lanes, beliefs[0], starts);
+        add_dots(&(ds_tile){alpha[0], n, T, T}, &(ds_tile){emission[0], n, T, T}, moves[0], MOST);
+    }
+    double all_starts = 0, all_moves = 0;
+    for (int lane = 0; lane < DS_LANES; lane++) {
+        const int middle = DS_LANES + lane, last = 2 * DS_LANES + lane, cut = begins[last] > 0;
+        double sum = 0, best = 0, best_path = 0, through = 0, started = 0, moved = 0;
+        for (int path = 0; path < n * n * n; path++) {
+            int i = path / n / n, j = path / n % n, k = path % n;
+            double chance = first[i] * b[lane][i] * a[i][j] * b[lane][n + j] *
+                            (cut ? first[k] : a[j][k]) * b[lane][2 * n + k];
+            sum += chance, through += chance * (j == n - 1);
+            started += chance * ((i == 1) + (cut && k == 1));
+            moved += chance * ((i == 1 && j == 0) + (!cut && j == 1 && k == 0));
+            if (chance > best)
+                best = chance, best_path = path;
+        }
+        double score = lanes.total[last] + (cut ? lanes.total[middle] : 0);
+        expect("lane's score", score, log(mode == DS_BEST ? best : sum), 1e-13);
+        if (mode == DS_BEST)
+            expect("lane's path", (scale[lane] * n + scale[middle]) * n + scale[last], best_path,
+                   0);
+        else
+            expect("lane's belief", beliefs[n - 1][middle], 2 * through / sum, 1e-13);
+        all_starts += 2 * started / sum, all_moves += 2 * moved / sum;
+    }
+    if (mode == DS_SCALED) {
+        expect("starts", starts[1], all_starts, 1e-13);
+        expect("transitions", moves[1][0] * a[1][0], all_moves, 1e-13);
+    }
+}
+
 static void check_sparse(void) {
     enum { WIDTH = 4 * W + 3 };
     const int32_t column[] = {2, 0, 2};
@@ -184,6 +313,10 @@ int main(void) {
     check_gammas(0.2, 0.5);
     check_systems();
     check_gaussians();
+    check_discrete();
+    check_student();
+    for (int n = 2; n <= 13; n++)
+        check_lanes(DS_SCALED, n), check_lanes(DS_BEST, n);
     check_sparse();
     for (int mode = DS_SCALED; mode <= DS_BEST; mode++)
         check_recursions(mode);

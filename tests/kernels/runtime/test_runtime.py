@@ -31,6 +31,7 @@ def large_calls():
     sequences = {"lengths": lengths, "mixtures": mixtures}
     small, large = make.process(rng, 12, 2, 9, n_users=30), make.process(rng, 500, 2, 9, n_users=30)
     batch = dataclasses.replace(small, weight=rng.gamma(1, size=(999, len(small.weight))))
+    plain, uneven = make.chain(rng, 1, 5), sequences | {"lengths": [9000, *[7] * 99, len(X) - 9693]}
     draws = {"discount": 0.95, "rng": 1, "reweight_users": True}
     return [
         (kernels.sample_dirichlet, (rng.gamma(1, size=(9, 9)), 9999), {"rng": 1}),
@@ -40,6 +41,8 @@ def large_calls():
         (kernels.cross_fit, (large, rng.integers(10, size=(3, 30))), {"discount": 0.9}),
         (kernels.gmm_log_density, (mixtures, X), {}),
         (kernels.gmm_statistics, (mixtures, X, rng.random((len(X), 5))), {}),
+        (kernels.expectations, (plain, X), uneven),
+        (kernels.viterbi, (plain, X), uneven),
         *[
             (function, (chain, X), sequences)
             for function in [

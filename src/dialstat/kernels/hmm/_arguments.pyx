@@ -1,10 +1,13 @@
-"""The checked arguments of a call on sequences."""
+"""The checked arguments of a call on sequences, and where its results go."""
 
 import numpy as np
 
 from dialstat._core.checks import codes, limit_cells, numbers, shaped
 
+from libc.stdint cimport int64_t
+
 from dialstat.kernels.hmm._arrays cimport cells, partition
+from dialstat.kernels.runtime.threads cimport slot_count
 
 
 cdef int check_model(Chain chain, Emissions emissions, bint labelled) except -1:
@@ -17,7 +20,8 @@ cdef int check_model(Chain chain, Emissions emissions, bint labelled) except -1:
 
 cdef class Arguments(Buffers):
     def __init__(self, Chain chain not None, X, lengths, labels, Emissions emissions, n_threads):
-        cdef Py_ssize_t s
+        cdef Py_ssize_t s, row = 0, longest = 0
+        cdef int64_t squares = 0
         check_model(chain, emissions, labels is not None or chain.n_labels == 1)
         self.chain, self.emissions, self.n_threads = chain, emissions, n_threads
         if emissions is None:
@@ -32,8 +36,10 @@ cdef class Arguments(Buffers):
         self.offset = <Py_ssize_t*>self.reserve((self.n_sequences + 1) * sizeof(Py_ssize_t))
         self.offset[0] = 0
         for s in range(self.n_sequences):
-            self.offset[s + 1] = self.offset[s] + sizes[s]
-            self.longest = max(self.longest, sizes[s])
+            row, longest = row + sizes[s], max(longest, sizes[s])
+            squares += <int64_t>sizes[s] * sizes[s]
+            self.offset[s + 1] = row
+        self.longest, self.typical = longest, squares // self.n_rows
         self.labels = None
         if labels is not None:
             lowest = 0 if chain.label_transitions is None else -1
@@ -45,6 +51,14 @@ cdef class Arguments(Buffers):
         result = np.empty((self.n_rows, n_columns))
         values[0] = cells(result, self.n_rows * n_columns)
         return result
+
+    cdef int share_out(self, double cost, Py_ssize_t most) except -1:
+        """Settle the number of chunks, and give each its slot if there are sums."""
+        self.n_chunks = most
+        if self.slot_size:
+            self.n_chunks = min(most, slot_count(cost, self.slot_size))
+            self.slots = self.doubles(self.n_chunks * self.slot_size)
+        return 0
 
     cdef Py_ssize_t first_sequence(self, Py_ssize_t chunk, Py_ssize_t n_chunks) noexcept nogil:
         """Chunks share out the rows, as evenly as whole sequences allow."""

@@ -5,8 +5,6 @@ from dialstat.kernels.runtime.csrc cimport ds_chain, ds_simd, ds_tile
 cdef struct Frames:
     const ds_simd* simd
     ds_tile tile  # a row for each feature
-    const double* rows  # the same values as they came, `row_stride` apart
-    Py_ssize_t row_stride
     bint has_gaps  # whether any value may be NaN
     void* workspace
 
@@ -23,6 +21,9 @@ cdef class Emissions(Buffers):
     cdef Py_ssize_t scan(self, Frames* frames) noexcept nogil
     cdef str rule(self, Py_ssize_t feature)
     cdef void log_densities(self, Frames* frames, double* kept, ds_tile* out) noexcept nogil
+    cdef void densities(
+        self, Frames* frames, double* kept, ds_tile* out, double* shift
+    ) noexcept nogil
     cdef void add_statistics(
         self, Frames* frames, const double* kept, const ds_tile* beliefs, double* sums
     ) noexcept nogil
@@ -36,11 +37,15 @@ cdef class Tiles(Buffers):
     cdef ds_tile states
     cdef double padding  # what `states` holds past its last state
     cdef double* kept
+    cdef double* shift
 
     cdef Py_ssize_t load(self, const double* rows, Py_ssize_t n) noexcept nogil
+    cdef Py_ssize_t load_lanes(self, const double** rows, Py_ssize_t n_steps) noexcept nogil
+    cdef Py_ssize_t check(self) noexcept nogil
+    cdef ds_tile* loaded(self) noexcept nogil
     cdef bad_value(self, Py_ssize_t first_row, Py_ssize_t cell)
-    cdef void evaluate(self, double* kept) noexcept nogil
-    cdef void write(self, const ds_chain* chain, double* rows, double* shift) noexcept nogil
+    cdef void evaluate(self, int mode, double* kept, double* shift) noexcept nogil
+    cdef void write(self, const ds_chain* chain, double* rows) noexcept nogil
     cdef void add_statistics(
         self, const double* beliefs, Py_ssize_t stride, const double* kept, double* sums
     ) noexcept nogil

@@ -10,7 +10,7 @@ from libc.string cimport memset
 
 from dialstat.kernels.hmm._arrays cimport bounded, cells
 from dialstat.kernels.runtime.buffers cimport round_up
-from dialstat.kernels.runtime.csrc cimport DS_LANES, DS_SCALED
+from dialstat.kernels.runtime.csrc cimport DS_LANES, DS_LOG, DS_SCALED
 from dialstat.kernels.runtime.simd cimport chosen_simd, simd_for
 from dialstat.kernels.runtime.threads cimport Worker, chunk_count, run, slot_count
 
@@ -58,7 +58,7 @@ cdef class Emissions(Buffers):
         raise NotImplementedError
 
     cdef Py_ssize_t scan(self, Frames* frames) noexcept nogil:
-        """See new frames. Returns the index in `rows` of a value that breaks the rule, or -1."""
+        """See new frames. Returns the cell in their tile of a value that breaks the rule, or -1."""
         return -1
 
     cdef str rule(self, Py_ssize_t feature):
@@ -66,6 +66,13 @@ cdef class Emissions(Buffers):
 
     cdef void log_densities(self, Frames* frames, double* kept, ds_tile* out) noexcept nogil:
         """Fill a row of `out` for each state, with missing values marginalised."""
+
+    cdef void densities(
+        self, Frames* frames, double* kept, ds_tile* out, double* shift
+    ) noexcept nogil:
+        """The densities themselves, none above 1, and the logarithm of what was taken out."""
+        self.log_densities(frames, kept, out)
+        frames.simd.exponentiate(out, shift)
 
     cdef void add_statistics(
         self, Frames* frames, const double* kept, const ds_tile* beliefs, double* sums
@@ -79,59 +86,79 @@ cdef class Emissions(Buffers):
 cdef class Tiles(Buffers):
     """One thread's tiles. With no emissions, the frames are the states' log-densities already."""
 
-    def __init__(self, Emissions emissions, Py_ssize_t n_states, Py_ssize_t most_frames):
+    def __init__(
+        self, Emissions emissions, Py_ssize_t n_states, Py_ssize_t most_frames, Py_ssize_t least=32
+    ):
         self.frames.simd, self.emissions, self.n_states = chosen_simd(), emissions, n_states
         self.n_columns = n_states if emissions is None else emissions.n_features
         cdef Py_ssize_t dim = self.n_columns, width = round_up(n_states, DS_LANES)
-        cdef Py_ssize_t least = 0 if emissions is None else emissions.least_frames
+        least = max(least, 0 if emissions is None else emissions.least_frames)
         # About 32 KiB of frames. The odd stride keeps rows from sharing cache sets.
-        self.capacity = max(32, least, min(256, 128 // max(dim, width) * 32))
+        self.capacity = max(least, min(256, 128 // max(dim, width) * 32))
         self.capacity = min(self.capacity, round_up(most_frames, DS_LANES))
         cdef Py_ssize_t stride = self.capacity | DS_LANES
         self.states = ds_tile(self.zeros(width * stride), n_states, 0, stride)
+        self.shift = self.doubles(self.capacity)
         if emissions is not None:
             self.frames.tile = ds_tile(self.doubles(dim * stride), dim, 0, stride)
-            self.frames.row_stride, self.frames.workspace = dim, emissions.workspace(self, stride)
+            self.frames.workspace = emissions.workspace(self, stride)
             self.kept_size = emissions.n_kept * stride
             self.kept = self.doubles(self.kept_size)
 
     cdef Py_ssize_t load(self, const double* rows, Py_ssize_t n) noexcept nogil:
-        """Take in up to `capacity` frames. Returns the index of a bad value, or -1."""
+        """Take in up to `capacity` frames. Returns the cell of a bad value, or -1."""
+        self.frames.tile.n_frames = self.states.n_frames = n
+        self.frames.simd.to_tile(rows, self.n_columns, self.loaded())
+        return self.check()
+
+    cdef Py_ssize_t load_lanes(self, const double** rows, Py_ssize_t n_steps) noexcept nogil:
+        """As `load`, from a stretch of rows for each lane."""
+        self.frames.tile.n_frames = self.states.n_frames = n_steps * DS_LANES
+        self.frames.simd.interleave(rows, self.loaded())
+        return self.check()
+
+    cdef ds_tile* loaded(self) noexcept nogil:
+        return &self.states if self.emissions is None else &self.frames.tile
+
+    cdef Py_ssize_t check(self) noexcept nogil:
         cdef bint given = self.emissions is None
-        cdef ds_tile* tile = &self.states if given else &self.frames.tile
-        cdef double least = -INFINITY if given else -LARGEST
-        cdef Py_ssize_t i
-        self.frames.rows, self.frames.tile.n_frames, self.states.n_frames = rows, n, n
-        self.frames.simd.to_tile(rows, self.n_columns, tile)
+        cdef const ds_tile* tile = self.loaded()
+        cdef double value, least = -INFINITY if given else -LARGEST
+        cdef Py_ssize_t t, d
         self.frames.has_gaps = not self.frames.simd.within(tile, least, LARGEST)
-        for i in range(n * self.n_columns if self.frames.has_gaps else 0):
-            if rows[i] < least or rows[i] > LARGEST or (given and rows[i] != rows[i]):
-                return i
+        for t in range(tile.n_frames if self.frames.has_gaps else 0):
+            for d in range(tile.n_rows):
+                value = tile.value[d * tile.stride + t]
+                if value < least or value > LARGEST or (given and value != value):
+                    return d * tile.stride + t
         return -1 if given else self.emissions.scan(&self.frames)
 
     cdef bad_value(self, Py_ssize_t first_row, Py_ssize_t cell):
+        column, frame = divmod(cell, self.states.stride)
         rule = "log-densities must be finite or -inf" if self.emissions is None else (
-            f"{self.emissions.rule(cell % self.n_columns)}, or NaN where missing"
+            f"{self.emissions.rule(column)}, or NaN where missing"
         )
         return ValueError(
-            f"X holds {self.frames.rows[cell]} in row {first_row + cell // self.n_columns}, "
-            f"column {cell % self.n_columns}: {rule}"
+            f"X holds {self.loaded().value[cell]} in row {first_row + frame}, "
+            f"column {column}: {rule}"
         )
 
-    cdef void evaluate(self, double* kept) noexcept nogil:
-        """Fill `states` with the log-densities of the loaded frames."""
-        if self.emissions is not None:
-            self.emissions.log_densities(&self.frames, kept, &self.states)
+    cdef void evaluate(self, int mode, double* kept, double* shift) noexcept nogil:
+        """Fill `states` with the loaded frames' densities in this arithmetic, less `shift`."""
+        if mode != DS_SCALED:
+            memset(shift, 0, self.states.n_frames * sizeof(double))
+            if self.emissions is not None:
+                self.emissions.log_densities(&self.frames, kept, &self.states)
+        elif self.emissions is None:
+            self.frames.simd.exponentiate(&self.states, shift)
+        else:
+            self.emissions.densities(&self.frames, kept, &self.states, shift)
 
-    cdef void write(self, const ds_chain* chain, double* rows, double* shift) noexcept nogil:
-        """Write the densities as padded rows in the chain's arithmetic, less a `shift` each."""
+    cdef void write(self, const ds_chain* chain, double* rows) noexcept nogil:
+        """Write `states` as the chain's padded rows."""
         cdef ds_tile padded = self.states
         cdef double nothing = 0 if chain.mode == DS_SCALED else -INFINITY
         cdef Py_ssize_t i
-        if chain.mode == DS_SCALED:
-            self.frames.simd.exponentiate(&self.states, shift)
-        else:
-            memset(shift, 0, self.states.n_frames * sizeof(double))
         if self.padding != nothing:
             self.padding = nothing
             for i in range(self.n_states * padded.stride, chain.width * padded.stride):
@@ -172,7 +199,7 @@ cdef class UnorderedFrames(Worker):
                 with gil:
                     return self.fail(self.tiles.bad_value(row, bad))
             if self.beliefs is None or self.tiles.kept_size:
-                self.tiles.evaluate(self.tiles.kept)
+                self.tiles.evaluate(DS_LOG, self.tiles.kept, self.tiles.shift)
             if self.beliefs is None:
                 self.tiles.frames.simd.from_tile(&self.tiles.states, &self.out[row, 0], n_states)
             else:

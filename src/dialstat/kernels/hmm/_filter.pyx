@@ -58,8 +58,7 @@ cdef class Filter(Buffers):
         self.log_alpha = np.full((laid.n_rows, laid.width), -INFINITY)
         self.step = ds_run(
             n=1, labels=NULL, previous=NULL, emission=self.doubles(laid.width),
-            alpha=self.doubles(size), shift=self.doubles(self.tiles.capacity),
-            work=self.doubles(4 * size),
+            alpha=self.doubles(size), shift=self.tiles.shift, work=self.doubles(4 * size),
         )
         if state is not None and state["log_alpha"] is not None:
             logs = numbers("state", state["log_alpha"])
@@ -98,8 +97,8 @@ cdef class Filter(Buffers):
             bad = self.tiles.load(cells(frame, len(frame)), 1)
             if bad >= 0:
                 raise self.tiles.bad_value(0, bad)
-            self.tiles.evaluate(self.tiles.kept)
-            self.tiles.write(chain, self.step.emission, self.step.shift)
+            self.tiles.evaluate(DS_LOG, self.tiles.kept, self.step.shift)
+            self.tiles.write(chain, self.step.emission)
             self.layout.simd.forward(chain, &self.step)
             if not self.step.shift[0] > -INFINITY:
                 raise ValueError("frame is impossible under the model, and was not taken in")

@@ -17,7 +17,7 @@ cdef void find_gaps(Gaussians gaussians, Frames* frames) noexcept nogil:
     for t in range(frames.tile.n_frames):
         for d in range(dim):
             space.gap[n_gaps] = d
-            n_gaps += isnan(frames.rows[t * frames.row_stride + d]) != 0
+            n_gaps += isnan(frames.tile.value[d * frames.tile.stride + t]) != 0
         space.gap_start[t + 1] = n_gaps
     if not gaussians.full or space.has_precision:
         return
@@ -76,7 +76,7 @@ cdef double condition(
     cdef double* root = offset + dim
     cdef double total, log_determinant
     for j in range(dim):
-        centred[j] = frames.rows[t * frames.row_stride + j] - mean[j]
+        centred[j] = frames.tile.value[j * frames.tile.stride + t] - mean[j]
     for i in range(n):
         centred[gap[i]] = offset[i] = 0
     for i in range(n):

@@ -5,6 +5,7 @@ import numpy as np
 from dialstat._core.checks import numbers, shaped
 from dialstat.kernels.hmm._results import Moments
 
+from libc.float cimport DBL_EPSILON
 from libc.math cimport log
 
 from dialstat.kernels.hmm._arrays cimport bounded, cells, stochastic
@@ -16,6 +17,19 @@ from dialstat.kernels.runtime.csrc cimport ds_tile
 
 # The weight of a component's last parameters, which thus stand if it gets no data.
 cdef double INERTIA = 1e-12
+
+
+cdef const double* without_negligible(
+    const double* weights, Py_ssize_t n, double* out
+) noexcept nogil:
+    """Zero the weights that the largest would round away, so that their frames can be skipped."""
+    cdef Py_ssize_t t
+    cdef double least = 0
+    for t in range(n):
+        least = max(least, weights[t] * (DBL_EPSILON / 2))
+    for t in range(n):
+        out[t] = weights[t] if weights[t] >= least else 0
+    return out
 
 
 cdef class Mixtures(Emissions):
@@ -42,7 +56,7 @@ cdef class Mixtures(Emissions):
         self.n_states, self.n_mix, self.n_features = means.shape
         self.gaussians, self.full, self.cost = gaussians, gaussians.full, gaussians.cost
         self.n_statistics = gaussians.n * gaussians.moment_size
-        self.n_kept, self.least_frames = gaussians.n * (self.n_mix > 1), 128 * self.full
+        self.n_kept, self.least_frames = gaussians.n * (self.n_mix > 1), 256 * self.full
 
     def __reduce__(self):
         return Mixtures, (self.weights, self.means, self.covariances)
@@ -56,13 +70,16 @@ cdef class Mixtures(Emissions):
     cdef void* workspace(self, Buffers owner, Py_ssize_t stride) except NULL:
         return self.gaussians.workspace(owner, stride)
 
+    cdef Py_ssize_t scan(self, Frames* frames) noexcept nogil:
+        if frames.has_gaps:
+            find_gaps(self.gaussians, frames)
+        return -1
+
     cdef void log_densities(self, Frames* frames, double* shares, ds_tile* out) noexcept nogil:
         """Keeps each component's share in its state's density."""
         cdef Py_ssize_t k, m, c, t, n_mix = self.n_mix, stride = out.stride
         cdef ds_tile components = ds_tile(NULL, n_mix, out.n_frames, stride)
         cdef double* row
-        if frames.has_gaps:
-            find_gaps(self.gaussians, frames)
         for k in range(self.n_states):
             components.value = (shares if n_mix > 1 else out.value) + k * n_mix * stride
             for m in range(n_mix):
@@ -81,14 +98,14 @@ cdef class Mixtures(Emissions):
         cdef Py_ssize_t c, t, stride = beliefs.stride
         cdef double* shared = (<Workspace*>frames.workspace).weight
         cdef const double* weight
-        if frames.has_gaps:
-            find_gaps(self.gaussians, frames)
         for c in range(self.gaussians.n):
             weight = beliefs.value + c // self.n_mix * stride
             if self.n_mix > 1:
                 for t in range(round_up(beliefs.n_frames, frames.simd.width)):
                     shared[t] = weight[t] * shares[c * stride + t]
                 weight = shared
+            if self.full:
+                weight = without_negligible(weight, beliefs.n_frames, shared)
             if frames.has_gaps:
                 fill_gaps(self.gaussians, frames, c, weight, sums)
             self.gaussians.add_moments(frames, c, weight, sums)

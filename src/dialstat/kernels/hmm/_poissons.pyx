@@ -7,9 +7,9 @@ import numpy as np
 from dialstat._core.checks import shaped
 from dialstat.kernels.hmm._results import CountSums
 
-from libc.math cimport exp, log, log1p
+from libc.math cimport INFINITY, exp, log, log1p
 from libc.stdint cimport int64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from dialstat.kernels.hmm._arrays cimport bounded, cells
 from dialstat.kernels.hmm._emissions cimport Emissions, Frames
@@ -17,13 +17,28 @@ from dialstat.kernels.runtime.buffers cimport Buffers
 from dialstat.kernels.runtime.csrc cimport ds_tile
 
 cdef double LARGEST = 1e12  # past it, rounding leaves nothing of a log-probability's digits
+cdef double NEVER = -1e250  # stands for a coefficient of -inf, which times 0 would be NaN
 cdef double[256] LOG_FACTORIAL = [lgamma(n + 1) for n in range(256)]
 
 
-cdef inline double log_factorial(double n) noexcept nogil:
-    if n < 256:
-        return LOG_FACTORIAL[<int>n]
+cdef inline double log_factorial(int64_t count) noexcept nogil:
+    if count < 256:
+        return LOG_FACTORIAL[count]
+    cdef double n = count
     return (n + 0.5) * log(n) - n + 0.9189385332046727 + (1.0 / 12 - 1 / (360 * n * n)) / n
+
+
+# The rows of a thread's tile of terms, in which a log-density is linear.
+cdef enum:
+    WHOLE  # scratch
+    ONES
+    FACTORIALS  # the sum of their logarithms
+    COUNTS  # from here on, the three sets of rows of `split_counts`
+
+
+cdef inline ds_tile rows_of_terms(Frames* frames, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
+    cdef double* row = <double*>frames.workspace + first * frames.tile.stride
+    return ds_tile(row, end - first, frames.tile.n_frames, frames.tile.stride)
 
 
 cdef class Poissons(Emissions):
@@ -37,7 +52,9 @@ cdef class Poissons(Emissions):
     """
 
     cdef readonly object rates, zero_inflation
-    cdef double* terms
+    cdef double* general  # each state's coefficients, from the row of factorials on
+    cdef double* plain  # from the ones to the counts: enough with no gaps and no extra zeros
+    cdef bint inflated, has_never
 
     def __init__(self, rates, zero_inflation=None):
         rates = bounded("rates", rates, (2,), 0, LARGEST)
@@ -47,18 +64,28 @@ cdef class Poissons(Emissions):
             zero_inflation = np.zeros(rates.shape)
         zero_inflation = bounded("zero_inflation", zero_inflation, (2,), 0, 1)
         shaped("zero_inflation", zero_inflation, rates.shape)
-        cdef Py_ssize_t i, n = rates.size
-        cdef const double* rate = cells(rates, n)
-        cdef const double* extra = cells(zero_inflation, n)
-        self.terms = self.doubles(3 * n)
-        for i in range(n):
-            self.terms[3 * i] = -rate[i]
-            if extra[i] > 0:
-                self.terms[3 * i] = log(extra[i] + (1 - extra[i]) * exp(-rate[i]))
-            self.terms[3 * i + 1], self.terms[3 * i + 2] = log1p(-extra[i]) - rate[i], log(rate[i])
         self.rates, self.zero_inflation = rates, zero_inflation
         self.n_states, self.n_features = rates.shape
-        self.n_statistics, self.cost = 3 * n, 1.5 * self.n_features + 0.1 * n
+        cdef Py_ssize_t _, d, n = rates.size, dim = self.n_features
+        cdef const double* rate = cells(rates, n)
+        cdef const double* extra = cells(zero_inflation, n)
+        cdef double* general = self.doubles(3 * n + self.n_states)
+        cdef double* plain = self.doubles(n + 2 * self.n_states)
+        self.general, self.plain = general, plain
+        for _ in range(self.n_states):
+            general[0], plain[0], plain[1] = -1, 0, -1
+            for d in range(dim):
+                general[1 + d] = plain[2 + d] = log(rate[d]) if rate[d] > 0 else NEVER
+                general[1 + dim + d] = general[1 + 2 * dim + d] = -rate[d]
+                plain[0] -= rate[d]
+                if extra[d] > 0:
+                    general[1 + dim + d] = log(extra[d] + (1 - extra[d]) * exp(-rate[d]))
+                    general[1 + 2 * dim + d] += log1p(-extra[d]) if extra[d] < 1 else NEVER
+                self.inflated |= extra[d] > 0
+                self.has_never |= rate[d] == 0 or extra[d] == 1
+            rate, extra = rate + dim, extra + dim
+            general, plain = general + 1 + 3 * dim, plain + 2 + dim
+        self.n_statistics, self.cost = 3 * n, dim + 0.05 * n
 
     def __reduce__(self):
         return Poissons, (self.rates, self.zero_inflation)
@@ -67,45 +94,51 @@ cdef class Poissons(Emissions):
         return f"Poissons({self.n_states} states, {self.n_features} features)"
 
     cdef void* workspace(self, Buffers owner, Py_ssize_t stride) except NULL:
-        return owner.zeros(stride)
+        cdef double* terms = owner.zeros((COUNTS + 3 * self.n_features) * stride)
+        cdef Py_ssize_t t
+        for t in range(stride):
+            terms[ONES * stride + t] = 1
+        return terms
 
     cdef Py_ssize_t scan(self, Frames* frames) noexcept nogil:
-        """Also finds what all states share: the factorials."""
-        cdef double* base = <double*>frames.workspace
-        cdef Py_ssize_t t, at
-        cdef double value, total
-        for t in range(frames.tile.n_frames):
-            total = 0
-            for at in range(t * frames.row_stride, t * frames.row_stride + self.n_features):
-                value = frames.rows[at]
-                if 0 <= value <= LARGEST and value == <int64_t>value:
-                    total -= log_factorial(value)
-                elif value == value:
-                    return at
-            base[t] = total
+        cdef Py_ssize_t t, d, bad, n = frames.tile.n_frames, stride = frames.tile.stride
+        cdef double* terms = <double*>frames.workspace
+        cdef double* factorials = terms + FACTORIALS * stride
+        cdef int64_t* whole = <int64_t*>(terms + WHOLE * stride)
+        memset(factorials, 0, n * sizeof(double))
+        for d in range(self.n_features):
+            bad = frames.simd.whole_numbers(frames.tile.value + d * stride, n, LARGEST, 0, 0, whole)
+            if bad >= 0:
+                return d * stride + bad
+            for t in range(n):
+                factorials[t] += log_factorial(whole[t])
+        frames.simd.split_counts(&frames.tile, terms + COUNTS * stride)
         return -1
 
     cdef str rule(self, Py_ssize_t feature):
         return f"counts must be whole numbers from 0 to {LARGEST:g}"
 
     cdef void log_densities(self, Frames* frames, double* kept, ds_tile* out) noexcept nogil:
-        cdef Py_ssize_t k
-        for k in range(self.n_states):
-            frames.simd.log_poisson(
-                &frames.tile, self.terms + 3 * k * self.n_features, <double*>frames.workspace,
-                out.value + k * out.stride,
-            )
+        cdef Py_ssize_t k, t, dim = self.n_features
+        cdef ds_tile terms
+        if frames.has_gaps or self.inflated:
+            terms = rows_of_terms(frames, FACTORIALS, COUNTS + 3 * dim)
+            frames.simd.tile_product(self.general, &terms, out)
+        else:
+            terms = rows_of_terms(frames, ONES, COUNTS + dim)
+            frames.simd.tile_product(self.plain, &terms, out)
+        for k in range(self.n_states if self.has_never else 0):
+            for t in range(k * out.stride, k * out.stride + out.n_frames):
+                if out.value[t] < NEVER / 2:
+                    out.value[t] = -INFINITY
 
     cdef void add_statistics(
         self, Frames* frames, const double* kept, const ds_tile* beliefs, double* sums
     ) noexcept nogil:
-        cdef Py_ssize_t k
-        for k in range(self.n_states):
-            frames.simd.count_sums(
-                &frames.tile, beliefs.value + k * beliefs.stride, sums + 3 * k * self.n_features
-            )
+        cdef ds_tile terms = rows_of_terms(frames, COUNTS, COUNTS + 3 * self.n_features)
+        frames.simd.add_dots(beliefs, &terms, sums, terms.n_rows)
 
     cdef unpack(self, const double* sums):
-        found = np.empty((self.n_states, self.n_features, 3))
+        found = np.empty((self.n_states, 3, self.n_features))
         memcpy(cells(found, self.n_statistics), sums, self.n_statistics * sizeof(double))
-        return CountSums(found[..., 0], found[..., 1], found[..., 2])
+        return CountSums(found[:, 1] + found[:, 2], found[:, 1], found[:, 0])

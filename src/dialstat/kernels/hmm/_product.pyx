@@ -65,7 +65,6 @@ cdef class Product(Emissions):
 
     cdef Frames view(self, const Frames* frames, Py_ssize_t i) noexcept nogil:
         cdef Frames own = frames[0]
-        own.rows += self.part[i].first_feature
         own.tile.value += self.part[i].first_feature * own.tile.stride
         own.tile.n_rows = (<Emissions>self.part[i].emissions).n_features
         own.workspace = (<Workspace*>frames.workspace).of_part[i]
@@ -78,7 +77,7 @@ cdef class Product(Emissions):
             own = self.view(frames, i)
             bad = (<Emissions>self.part[i].emissions).scan(&own)
             if bad >= 0:
-                return bad + self.part[i].first_feature
+                return bad + self.part[i].first_feature * frames.tile.stride
         return -1
 
     cdef str rule(self, Py_ssize_t feature):

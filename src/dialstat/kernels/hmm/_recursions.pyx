@@ -9,9 +9,19 @@ from libc.math cimport INFINITY, log
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 
-from dialstat.kernels.hmm._arguments cimport Arguments, check_model
+from dialstat.kernels.hmm._arguments cimport (
+    DECODE,
+    FILTER,
+    MESSAGES,
+    SCORE,
+    SMOOTH,
+    Arguments,
+    Task,
+    check_model,
+)
 from dialstat.kernels.hmm._arrays cimport cells
 from dialstat.kernels.hmm._emissions cimport Tiles
+from dialstat.kernels.hmm._lanes cimport try_lanes
 from dialstat.kernels.hmm._layout cimport Layout, label_marginals, padded_width, state_marginals
 from dialstat.kernels.runtime.buffers cimport round_up
 from dialstat.kernels.runtime.csrc cimport (
@@ -25,15 +35,7 @@ from dialstat.kernels.runtime.csrc cimport (
     ds_simd,
     ds_expected,
 )
-from dialstat.kernels.runtime.threads cimport Worker, chunk_count, run, slot_count
-
-
-cdef enum Task:
-    SCORE
-    FILTER
-    DECODE
-    SMOOTH
-    MESSAGES
+from dialstat.kernels.runtime.threads cimport Worker, chunk_count, run
 
 
 cdef object CODE = np.dtype(np.int32)
@@ -44,20 +46,6 @@ cdef Py_ssize_t MOST_KEPT = 1 << 20
 
 cdef class Inference(Arguments):
     """One task on a call's arguments. Each method returns the fields of its result, in order."""
-
-    cdef Task task
-    cdef Layout layout  # in the arithmetic to try first
-    cdef Py_ssize_t n_chunks
-    cdef const double* weights  # of the sequences, if any
-    # Outputs that are not wanted stay NULL.
-    cdef double* log_likelihood
-    cdef double* states
-    cdef double* by_label
-    cdef double* log_beta
-    cdef int32_t* state_path
-    cdef int32_t* label_path
-    cdef double* slots  # each chunk's sums: starts, transitions, label transitions, statistics
-    cdef Py_ssize_t slot_size, transitions_at, label_transitions_at, statistics_at
 
     def score(self):
         return self.perform(SCORE)
@@ -93,10 +81,10 @@ cdef class Inference(Arguments):
         return self.counts(True), self.emissions.unpack(self.slots + self.statistics_at)
 
     def decode(self):
-        paths = np.empty((2, self.n_rows), CODE)
-        cdef int32_t[:, ::1] path = paths
-        self.state_path, self.label_path = &path[0, 0], &path[1, 0]
-        return self.perform(DECODE), paths[0], paths[1]
+        states, labels = np.empty(self.n_rows, CODE), np.zeros(self.n_rows, CODE)
+        cdef int32_t[::1] state_path = states, label_path = labels
+        self.state_path, self.label_path = &state_path[0], &label_path[0]
+        return self.perform(DECODE), states, labels
 
     cdef tuple counts(self, bint statistics):
         cdef Py_ssize_t n_labels = self.chain.n_labels, n = self.chain.n_states, chunk, i
@@ -129,10 +117,9 @@ cdef class Inference(Arguments):
         cdef double cost = 6 + 0.02 * c.width * (c.n_states + c.n_rows) + 0.4 * c.n_states
         cost = c.n_rows * cost + (0 if self.emissions is None else self.emissions.cost)
         cost *= self.n_rows * (2 if self.slot_size else 1)
-        self.n_chunks = chunk_count(cost, 2 * self.n_sequences - 1)
-        if self.slot_size:
-            self.n_chunks = min(self.n_chunks, slot_count(cost, self.slot_size))
-            self.slots = self.doubles(self.n_chunks * self.slot_size)
+        if try_lanes(self, cost):
+            return log_likelihood
+        self.share_out(cost, chunk_count(cost, 2 * self.n_sequences - 1))
         worker = Smoothing if task >= SMOOTH else Forward
         run(lambda: worker(self), self.n_chunks, cost, self.n_threads)
         return log_likelihood
@@ -160,7 +147,6 @@ cdef class Forward(Worker):
     cdef bint keeps_alpha, keeps_emission
     cdef double* emission
     cdef double* alpha
-    cdef double* shift
     cdef double* carried
     cdef double* kept
     cdef double* scratch
@@ -177,8 +163,7 @@ cdef class Forward(Worker):
         limit_cells("the longest sequence", most * self.size if self.keeps_alpha else 0)
         self.alpha = self.doubles((most if self.keeps_alpha else tile) * self.size)
         self.emission = self.doubles((most if self.keeps_emission else tile) * self.width)
-        self.shift, self.carried = self.doubles(tile), self.doubles(self.size)
-        self.scratch = self.doubles(4 * self.size)
+        self.carried, self.scratch = self.doubles(self.size), self.doubles(4 * self.size)
         if call.statistics_at and self.tiles.kept_size:
             self.n_kept_tiles = min(most // tile + 1, MOST_KEPT // self.tiles.kept_size)
             self.kept = self.doubles(self.n_kept_tiles * self.tiles.kept_size)
@@ -231,7 +216,7 @@ cdef class Forward(Worker):
             piece.labels = &self.call.labels[row]
         piece.emission = self.emission + (in_group if self.keeps_emission else in_tile) * self.width
         piece.alpha = self.alpha + (in_group if self.keeps_alpha else in_tile) * self.size
-        piece.shift, piece.work = self.shift + in_tile, self.scratch
+        piece.shift, piece.work = self.tiles.shift + in_tile, self.scratch
         return piece
 
     cdef double* kept_at(self, Py_ssize_t row) noexcept nogil:
@@ -253,8 +238,8 @@ cdef class Forward(Worker):
             if bad >= 0:
                 with gil:
                     return self.fail(self.tiles.bad_value(tile, bad))
-            self.tiles.evaluate(self.kept_at(tile))
-            self.tiles.write(self.chain, self.run_at(tile, n, tile).emission, self.shift)
+            self.tiles.evaluate(self.chain.mode, self.kept_at(tile), self.tiles.shift)
+            self.tiles.write(self.chain, self.run_at(tile, n, tile).emission)
             row = tile
             while row < tile + n:
                 piece = self.run_at(row, min(tile + n, offset[s + 1]) - row, tile)
@@ -380,7 +365,7 @@ cdef class Smoothing(Forward):
                     memcpy(beliefs + t * self.size, self.scratch, n_states * sizeof(double))
                 self.tiles.load(self.call.frames + tile * self.call.n_columns, n)
                 if self.tiles.kept_size and self.kept_at(tile) == self.tiles.kept:
-                    self.tiles.evaluate(self.tiles.kept)
+                    self.tiles.evaluate(DS_LOG, self.tiles.kept, self.tiles.shift)
                 self.tiles.add_statistics(
                     beliefs, self.size, self.kept_at(tile), self.slot + self.call.statistics_at
                 )

@@ -13,7 +13,7 @@ from libc.string cimport memcpy
 
 from dialstat.kernels.hmm._arrays cimport cells
 from dialstat.kernels.hmm._emissions cimport Frames
-from dialstat.kernels.hmm._gaps cimport fill_gaps, find_gaps
+from dialstat.kernels.hmm._gaps cimport fill_gaps
 from dialstat.kernels.hmm._gaussians cimport Workspace
 from dialstat.kernels.hmm._mixtures cimport Mixtures
 from dialstat.kernels.runtime.buffers cimport round_up
@@ -58,8 +58,6 @@ cdef class Students(Mixtures):
         cdef double* row
         cdef double* shape
         cdef double constant
-        if frames.has_gaps:
-            find_gaps(self.gaussians, frames)
         for k in range(self.n_states):
             row, shape = out.value + k * out.stride, precisions + k * out.stride
             for t in range(round_up(n, DS_LANES)):
@@ -83,8 +81,6 @@ cdef class Students(Mixtures):
         cdef double* weight = (<Workspace*>frames.workspace).weight
         cdef const double* belief
         cdef double total
-        if frames.has_gaps:
-            find_gaps(self.gaussians, frames)
         for k in range(self.n_states):
             belief, total = beliefs.value + k * beliefs.stride, 0
             for t in range(round_up(beliefs.n_frames, frames.simd.width)):

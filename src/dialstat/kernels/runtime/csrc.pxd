@@ -1,5 +1,5 @@
 # csrc/dialstat.h, which says what each of these means.
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 
 cdef extern from "dialstat.h" nogil:
@@ -61,8 +61,8 @@ cdef extern from "dialstat.h" nogil:
         Py_ssize_t n_rows, n_frames, stride
 
     ctypedef struct ds_codes:
-        int32_t* code
-        Py_ssize_t n_frames, n_features
+        int64_t* code
+        Py_ssize_t n_features, stride
 
     ctypedef struct ds_chain:
         int mode
@@ -89,6 +89,17 @@ cdef extern from "dialstat.h" nogil:
         double* waiting
         int32_t* n_waiting
         double divisor
+
+    ctypedef struct ds_lanes:
+        Py_ssize_t n_steps, stride
+        double* emission
+        double* alpha
+        double* carried
+        double* work
+        double* begins
+        double* weight
+        double* total
+        double* scale
 
     ctypedef struct ds_sparse_row:
         const int32_t* column
@@ -121,6 +132,7 @@ cdef extern from "dialstat.h" nogil:
         ) nogil
 
         void to_tile(const double*, Py_ssize_t, ds_tile*) nogil
+        void interleave(const double* const*, ds_tile*) nogil
         void from_tile(const ds_tile*, double*, Py_ssize_t) nogil
         int within(const ds_tile*, double, double) nogil
         void log_gaussian(
@@ -130,10 +142,12 @@ cdef extern from "dialstat.h" nogil:
         void exponentiate(ds_tile*, double*) nogil
         void moments(const ds_tile*, const double*, const double*, int, double*, double*) nogil
         void log_student(Py_ssize_t, double, double*, double*) nogil
-        void log_poisson(const ds_tile*, const double*, const double*, double*) nogil
-        void count_sums(const ds_tile*, const double*, double*) nogil
-        void gather_rows(const ds_codes*, const double*, Py_ssize_t, double*) nogil
-        void scatter_rows(const ds_codes*, const double*, Py_ssize_t, double*) nogil
+        void tile_product(const double*, const ds_tile*, ds_tile*) nogil
+        void add_dots(const ds_tile*, const ds_tile*, double*, Py_ssize_t) nogil
+        Py_ssize_t whole_numbers(const double*, Py_ssize_t, double, double, double, int64_t*) nogil
+        void split_counts(const ds_tile*, double*) nogil
+        void look_up(int, const ds_codes*, const double*, Py_ssize_t, ds_tile*) nogil
+        void tally(const ds_codes*, const ds_tile*, double*, Py_ssize_t) nogil
 
         int forward(const ds_chain*, const ds_run*) nogil
         void backward(const ds_chain*, const ds_run*, double*, int, ds_expected*) nogil
@@ -141,6 +155,9 @@ cdef extern from "dialstat.h" nogil:
         double log_total(const ds_chain*, const double*) nogil
         void normalise(const ds_chain*, const ds_run*) nogil
         void backtrack(const ds_chain*, const ds_run*, int32_t*, int32_t*) nogil
+        int forward_lanes(const ds_chain*, const ds_lanes*) nogil
+        void backward_lanes(const ds_chain*, const ds_lanes*, double*, double*) nogil
+        void backtrack_lanes(const ds_chain*, const ds_lanes*) nogil
 
         void sum_rows(const int32_t*, Py_ssize_t, const double*, Py_ssize_t, double, double*) nogil
         void sparse_dot(ds_sparse_row, const double*, double*) nogil

@@ -19,7 +19,7 @@ cdef class ChunkQueue:
 
 cdef class Worker(Buffers):
     cdef ChunkQueue chunks
-    cdef object busy  # a lock that a helper holds while it works; None on the calling thread
+    cdef bint leads  # on the calling thread
     cdef double last_poll
     cdef object error
 
@@ -27,7 +27,7 @@ cdef class Worker(Buffers):
     cdef int fail(self, error) noexcept
     cdef bint stopped(self) noexcept nogil
     cdef void poll_signals(self) noexcept
-    cdef void drain(self) noexcept
+    cdef void drain(self) noexcept nogil
 
 
 cdef int run(make_worker, Py_ssize_t n_chunks, double cost, n_threads) except -1

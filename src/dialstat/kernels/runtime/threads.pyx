@@ -5,10 +5,9 @@ a daemon's call to end. OpenMP hangs after a fork.
 """
 
 import os
-from _thread import allocate_lock, start_new_thread
+from _thread import start_new_thread
 from contextlib import suppress
 from functools import cache
-from queue import Empty, SimpleQueue
 
 import joblib
 
@@ -17,12 +16,18 @@ from dialstat._core.checks import count
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pythread cimport (
+    NOWAIT_LOCK,
     WAIT_LOCK,
     PyThread_acquire_lock,
     PyThread_allocate_lock,
     PyThread_free_lock,
     PyThread_release_lock,
 )
+from libc.math cimport sqrt
+
+
+cdef extern from "Python.h" nogil:
+    int PyThread_acquire_lock_timed(PyThread_type_lock, long long microseconds, int interruptible)
 
 
 cdef extern from "<time.h>" nogil:
@@ -34,16 +39,18 @@ cdef extern from "<time.h>" nogil:
 
 # Costs are rough nanoseconds on one core, reckoned from sizes alone.
 cdef double CHUNK_COST = 20e3
-cdef double THREAD_COST = 60e3
+cdef double THREAD_COST = 8e3  # to the caller, of each helper
 cdef double POLL_SECONDS = 0.05
 # Helpers sleep this long for the next call. Starting one for each costs the benchmarks 5%.
 cdef double IDLE_SECONDS = 0.02
+# A thread that waits stays awake this long at first. Waking takes as long as a small call.
+cdef double SPIN_SECONDS = 300e-6
 
-cdef object idle_inboxes = []
+cdef object idle_helpers = []
 usable_cores = cache(joblib.cpu_count)  # it reads the cgroup's files
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=usable_cores.cache_clear)
-    os.register_at_fork(after_in_child=idle_inboxes.clear)
+    os.register_at_fork(after_in_child=idle_helpers.clear)
 
 
 def thread_count(n_threads=None):
@@ -76,14 +83,27 @@ cdef double now() noexcept nogil:
     return time.tv_sec + 1e-9 * time.tv_nsec
 
 
+cdef PyThread_type_lock new_lock() except NULL:
+    cdef PyThread_type_lock lock = PyThread_allocate_lock()
+    if lock == NULL:
+        raise MemoryError
+    return lock
+
+
+cdef bint acquire(PyThread_type_lock lock, double seconds) noexcept nogil:
+    cdef double began = now()
+    while 0 <= now() - began < SPIN_SECONDS:
+        if PyThread_acquire_lock(lock, NOWAIT_LOCK):
+            return True
+    return PyThread_acquire_lock_timed(lock, <long long>(1e6 * seconds), 0)
+
+
 @cython.final
 cdef class ChunkQueue:
     """Hands out each chunk of a call once."""
 
     def __cinit__(self, Py_ssize_t n_chunks):
-        self.lock, self.n_chunks = PyThread_allocate_lock(), n_chunks
-        if self.lock == NULL:
-            raise MemoryError
+        self.lock, self.n_chunks = new_lock(), n_chunks
 
     def __dealloc__(self):
         if self.lock != NULL:
@@ -91,7 +111,8 @@ cdef class ChunkQueue:
 
     cdef Py_ssize_t take(self) noexcept nogil:
         """The next chunk, or -1."""
-        PyThread_acquire_lock(self.lock, WAIT_LOCK)
+        while not acquire(self.lock, POLL_SECONDS):
+            pass
         cdef Py_ssize_t chunk = self.n_taken
         self.n_taken += 1
         PyThread_release_lock(self.lock)
@@ -113,7 +134,7 @@ cdef class Worker(Buffers):
 
     cdef bint stopped(self) noexcept nogil:
         """Long loops ask this often, so that Ctrl-C and other threads' errors end them."""
-        if self.busy is None and abs(now() - self.last_poll) > POLL_SECONDS:
+        if self.leads and abs(now() - self.last_poll) > POLL_SECONDS:
             with gil:
                 self.poll_signals()
         return self.chunks.stopped
@@ -125,65 +146,88 @@ cdef class Worker(Buffers):
         except BaseException as error:
             self.fail(error)
 
-    cdef void drain(self) noexcept:
+    cdef void drain(self) noexcept nogil:
         cdef Py_ssize_t chunk
-        with nogil:
-            while not self.stopped():
-                chunk = self.chunks.take()
-                if chunk < 0:
-                    break
-                self.work(chunk)
+        while not self.stopped():
+            chunk = self.chunks.take()
+            if chunk < 0:
+                break
+            self.work(chunk)
 
 
-def assist(Worker helper):
-    inbox = SimpleQueue()
-    while True:
-        with helper.busy:
-            helper.drain()
-        helper = None
-        idle_inboxes.append(inbox)
-        try:
-            helper = inbox.get(timeout=IDLE_SECONDS)
-        except Empty:
-            with suppress(ValueError):  # unless a call has just claimed this thread
-                idle_inboxes.remove(inbox)
-                return
-            helper = inbox.get()
+@cython.final
+@cython.internal
+cdef class Helper:
+    """A thread. Its two locks are signals: one side releases each, and the other acquires it."""
+
+    cdef PyThread_type_lock asked, finished
+    cdef void* worker
+
+    def __cinit__(self):
+        self.asked = new_lock()
+        self.finished = new_lock()
+        PyThread_acquire_lock(self.asked, WAIT_LOCK)
+        PyThread_acquire_lock(self.finished, WAIT_LOCK)
+
+    def __dealloc__(self):
+        if self.asked != NULL:
+            PyThread_free_lock(self.asked)
+        if self.finished != NULL:
+            PyThread_free_lock(self.finished)
+
+    def serve(self):
+        while True:
+            with nogil:
+                while acquire(self.asked, IDLE_SECONDS):
+                    (<Worker>self.worker).drain()
+                    PyThread_release_lock(self.finished)
+            with suppress(ValueError):  # unless a call holds this thread
+                return idle_helpers.remove(self)
+
+    cdef void wait(self, Worker leader) noexcept nogil:
+        if not PyThread_acquire_lock(self.asked, NOWAIT_LOCK):  # else it never began
+            while not acquire(self.finished, POLL_SECONDS):
+                leader.stopped()
 
 
-cdef start(Worker helper):
+cdef Helper free_helper():
     try:
-        idle_inboxes.pop().put(helper)
+        return idle_helpers.pop()
     except IndexError:
-        with suppress(RuntimeError):  # with no thread to be had, the others do its share
-            start_new_thread(assist, (helper,))  # Thread.start would wait for it to run
+        helper = Helper()
+    start_new_thread(helper.serve, ())  # Thread.start would wait for it to run
+    return helper
 
 
 cdef int run(make_worker, Py_ssize_t n_chunks, double cost, n_threads) except -1:
     """Work through the chunks without the GIL, on this thread and on helpers."""
-    cdef Py_ssize_t wanted = min(n_chunks, <Py_ssize_t>min(cost / THREAD_COST, 4096))
+    cdef Py_ssize_t wanted = min(n_chunks, <Py_ssize_t>min(sqrt(cost / THREAD_COST), 4096))
     wanted = min(wanted, thread_count(n_threads)) if wanted > 1 or n_threads is not None else 1
-    cdef Worker helper, leader = make_worker()
-    cdef list helpers = []
-    leader.chunks, leader.last_poll = ChunkQueue(n_chunks), now()
+    cdef Worker worker, leader = make_worker()
+    cdef Helper helper
+    cdef list workers = [leader], helpers = []
+    leader.chunks, leader.last_poll, leader.leads = ChunkQueue(n_chunks), now(), True
     try:
         for _ in range(wanted - 1):
-            helper = make_worker()
-            helper.chunks, helper.busy = leader.chunks, allocate_lock()
+            worker = make_worker()
+            worker.chunks = leader.chunks
+            workers.append(worker)
+            try:
+                helper = free_helper()
+            except RuntimeError:  # with no thread to be had, the others do its share
+                break
             helpers.append(helper)
-            start(helper)
+            helper.worker = <void*>worker
+            PyThread_release_lock(helper.asked)
     except BaseException as error:
         leader.fail(error)
-    leader.drain()
+    with nogil:
+        leader.drain()
     for helper in helpers:
-        while helper.busy.locked():  # one that has yet to start will find no chunk left
-            try:
-                if helper.busy.acquire(timeout=POLL_SECONDS):
-                    helper.busy.release()
-                PyErr_CheckSignals()  # a signal that reaches another thread does not end the wait
-            except BaseException as error:
-                leader.fail(error)
-    for helper in [leader, *helpers]:
-        if helper.error is not None:
-            raise helper.error
+        with nogil:
+            helper.wait(leader)
+        idle_helpers.append(helper)
+    for worker in workers:
+        if worker.error is not None:
+            raise worker.error
     return 0

@@ -1,11 +1,19 @@
-"""The crossfit and robust intervals in vectorised NumPy and SciPy, to check and to time ours by."""
+"""The crossfit and robust intervals in vectorised NumPy and SciPy, to check and to time ours by.
+
+Both sides reuse what a model keeps from its first interval: merged steps, grouped rewards, the
+extreme errors and the tests of history.
+"""
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import bicgstab
+from scipy.special import ndtri, stdtrit
 
 from dialstat import reference
 from dialstat.mdp._chains import with_few_rewards
+from dialstat.mdp.evaluation._folds import SURE, TOSS_UP
+from dialstat.mdp.evaluation._unseen import STRETCH, _room
+from dialstat.mdp.evaluation.crossfit import MOST_CLUSTERS, NO_EXTRA
 from dialstat.mdp.evaluation.robust import later_orders
 
 TOLERANCE = 1e-8  # of a residual, which is looser than our bound on the error
@@ -69,10 +77,7 @@ class Rows:
 
 
 def numpy_crossfit(model, draws, rng):
-    """The Markov interval: 30 fold policies, then draws with users reweighted.
-
-    It omits the action gaps and the unseen outcome, so it has a little less to do.
-    """
+    """The Markov interval: 30 fold policies, then draws with users reweighted."""
     data, discount = with_few_rewards(model._data, model.discount), model.discount
     steps, n, n_actions = data.steps, data.steps.n_states, data.steps.n_actions
     n_users, dense, onward = (
@@ -96,7 +101,7 @@ def numpy_crossfit(model, draws, rng):
         ])  # fmt: skip
         kept += (policies[fold, steps.state] == steps.action) / 6
 
-    n_clusters = min(n_users, 2048)
+    n_clusters = min(n_users, MOST_CLUSTERS)
     # As in ours, a few steps drawn at random carry a pseudo-count that the kept ones outweigh.
     atoms = 256 / (np.bincount(steps.state, kept, n) + 0.8)
     chance = np.minimum(1, np.ceil(atoms) / np.maximum(data.visits, 1))[steps.state]
@@ -112,15 +117,47 @@ def numpy_crossfit(model, draws, rng):
     if dense and by_user.nnz > np.prod(by_user.shape) / 20:
         by_user = by_user.toarray()
 
+    luck = np.clip((SURE - _gaps(model)) / (SURE - TOSS_UP), NO_EXTRA, 1)[steps.state[first], None]
+
     def shapes(m):
-        return by_user @ rng.standard_exponential(
-            (n_clusters, m)
-        ) + prior * rng.standard_exponential(m)
+        users = by_user @ rng.standard_exponential((n_clusters, m))
+        return (users + prior * rng.standard_exponential(m)) / luck
 
     rows = Rows(
         steps.state[first].astype(np.int64), onward[first], steps.reward[first], n, discount
     )
-    return rows.draw(shapes, draws, data.start, rng, dense, model._policy.solution.values)
+    samples = rows.draw(shapes, draws, data.start, rng, dense, model._policy.solution.values)
+    student = stdtrit(n_users - 1, 0.975) / ndtri(0.975) * np.sqrt((n_users + 1) / (n_users - 1))
+    centre = np.median(samples)
+    return centre + student * (samples - centre) + _unseen(model, draws, rng)
+
+
+def _gaps(model):
+    """By how many standard errors each state's action beats its nearest rival."""
+    steps, counts, chosen = model._data.outcomes, model._data.counts, model._policy.matrix
+    errors = reference.td_errors(steps, model._policy.solution.values, discount=model.discount)
+    sums, squares = (
+        np.bincount(steps.row, steps.weight * x, counts.size).reshape(counts.shape)
+        for x in (errors, errors**2)
+    )
+    n = np.maximum(counts, 1)
+    variance = (squares - sums**2 / n + (squares.sum(axis=1) / n.sum(axis=1))[:, None]) / n**2
+    variance += (variance * chosen).sum(axis=1, keepdims=True) + 1e-300
+    return np.where((counts > 0) & (chosen == 0), -sums / n / np.sqrt(variance), np.inf).min(axis=1)
+
+
+def _unseen(model, draws, rng):
+    """What one more step, with the log's best or worst TD error, would add."""
+    data, policy, discount = model._data, model._policy.matrix, model.discount
+    steps = data.moves[0] if data.has_many_rewards else data.outcomes
+    horizon = 3 * min(len(data.turn) / len(data.start_state), 1 / max(1 - discount, 1e-9))
+    visits = reference.expected_visits(
+        steps, policy, data.start, discount=discount, horizon=int(horizon) + 1
+    )
+    flow = visits[:, None] * policy
+    leverage, noise = flow**2 / (data.counts + 1) / flow.sum(), STRETCH * rng.laplace(size=draws)
+    rise, fall = ((leverage * room).sum() for room in _room(data, discount))
+    return noise * np.where(noise > 0, rise, fall)
 
 
 def _policy(model, edge_row, edge_next, counts, paid, dense):

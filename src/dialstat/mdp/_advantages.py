@@ -1,13 +1,45 @@
 """Choose actions by what followed them in the log, as far as that differs from the Markov model."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from dialstat import kernels
-from dialstat._core.arrays import Codes, Flags, Floats
-from dialstat.mdp._chains import at_steps, logged_values, row_sums, td_errors, turn_means
+from dialstat._core.arrays import Codes, Flags, Floats, Indices
+from dialstat.mdp._chains import logged_values, row_sums, sums, td_errors, turn_means
 from dialstat.mdp._experience import Experience
+
+
+class Moments(NamedTuple):
+    """Sums over the steps of each group: of the weight, its square, and a value and its square."""
+
+    weight: Floats
+    weight_squared: Floats
+    total: Floats
+    squares: Floats
+
+    @classmethod
+    def of(cls, group: Indices, n_groups: int, weight: Floats, values: Floats) -> "Moments":
+        weighted = weight * values
+        parts = weight, weight * weight, weighted, weighted * values
+        return cls(*(sums(group, part, n_groups) for part in parts))
+
+    @property
+    def mean(self) -> Floats:
+        return self.total / np.maximum(self.weight, 1e-300)
+
+    def plus(self, shift: Floats) -> "Moments":
+        """Were the values of each group greater by so much."""
+        total = self.total + shift * self.weight
+        return self._replace(total=total, squares=self.squares + shift * (self.total + total))
+
+    def noise(self) -> Floats:
+        """Of (S, A) errors' means, by their state's spread and one more step of the log's."""
+        squares, weight = np.maximum(self.squares, 0), self.weight
+        overall = squares.sum() / max(weight.sum(), 1e-300)
+        spread = (squares.sum(axis=1) + overall) / (weight.sum(axis=1) + 1)
+        return spread[:, None] * (self.weight_squared + 1e-40) / (weight**2 + 1e-43)
 
 
 class Advantages:
@@ -21,20 +53,50 @@ class Advantages:
         data = self._data = experience.data
         weight = experience.logging.accounts[0].weight
         self._weight = data.steps.weight if weight is None else weight
-        self._decay = discount ** np.arange(data.longest, dtype=np.float64).take(data.turns)
+        decay = discount ** np.arange(data.longest, dtype=np.float64)
+        self._early = self._weight * decay.take(data.turns)
         # Just under 1, a loop that seems to pay for ever has a value.
         self._discount = min(discount, 1 - 0.1 / data.longest) if data.longest > 1 else discount
         values = logged_values(data, discount)
         self._errors = td_errors(data.steps, values, discount)
+        self._unpaid_errors = td_errors(data.moves[0], values, discount)
         returns = kernels.returns_to_go(self._errors, data.turns, discount=discount)
         self._returns = returns - turn_means(returns, data.turns)
 
-    def choose(self, eligible: Flags, users: Flags | None = None) -> tuple[Codes, Floats]:
-        """Each state's action, by the steps of these users, and its gap in standard errors."""
-        steps = self._data.steps
-        weight = self._weight if users is None else self._weight * users[steps.user]
-        own, variance = self._blend(weight, eligible)
-        tried = row_sums(steps, weight) > 0
+    def choose(self, eligible: Flags) -> tuple[Codes, Floats]:
+        """Each state's action, and its gap in standard errors."""
+        return self._choose(eligible, *(Moments(*x[:, 0]) for x in self._by_fold(0, 1)))
+
+    def choose_without(self, eligible: Flags, fold: Codes, n_folds: int) -> Codes:
+        """(folds, S) the actions chosen with each fold of the steps left out."""
+        others = [x.sum(axis=1, keepdims=True) - x for x in self._by_fold(fold, n_folds)]
+        return np.array(
+            [
+                self._choose(eligible, *(Moments(*x[:, k]) for x in others))[0]
+                for k in range(n_folds)
+            ]
+        )
+
+    def observed(self) -> tuple[Floats, Floats]:
+        """(S, A) advantages in the returns alone, and their variances."""
+        logged, excess, noise = self._observed(*(Moments(*x[:, 0]) for x in self._by_fold(0, 1)))
+        return logged + excess, noise
+
+    def _by_fold(self, fold: Codes | int, n_folds: int) -> tuple[Floats, Floats]:
+        """(4, folds, ...) moments of the TD errors by move, and of the returns by row."""
+        (moves, move), shape = self._data.moves, self._data.counts.shape
+        n_moves, n_rows, fold = len(moves.state), self._data.counts.size, np.asarray(fold, np.intp)
+        row = self._data.steps.row
+        errors = Moments.of(fold * n_moves + move, n_folds * n_moves, self._weight, self._errors)
+        returns = Moments.of(fold * n_rows + row, n_folds * n_rows, self._early, self._returns)
+        return np.reshape(errors, (4, n_folds, -1)), np.reshape(returns, (4, n_folds, *shape))
+
+    def _by_row(self, by_move: Moments) -> Moments:
+        return Moments(*(row_sums(self._data.moves[0], x) for x in by_move))
+
+    def _choose(self, eligible: Flags, errors: Moments, returns: Moments) -> tuple[Codes, Floats]:
+        own, variance = self._blend(eligible, errors, returns)
+        tried = row_sums(self._data.moves[0], errors.weight) > 0
         score = np.where(eligible, np.where(tried, own, -1e300), -np.inf)
         best = score.argmax(axis=1)[:, None]
         rival = tried & eligible
@@ -44,45 +106,32 @@ class Advantages:
         np.put_along_axis(gaps, best, np.inf, axis=1)
         return np.where(eligible.any(axis=1), best[:, 0], -1).astype(np.int32), gaps.min(axis=1)
 
-    def observed(self) -> tuple[Floats, Floats]:
-        """(S, A) advantages in the returns alone, and their variances."""
-        logged, excess, noise = self._observed(self._weight)
-        return logged + excess, noise
-
-    def _observed(self, weight: Floats) -> tuple[Floats, Floats, Floats]:
+    def _observed(self, errors: Moments, returns: Moments) -> tuple[Floats, Floats, Floats]:
         """The logged policy's Markov advantages, what the returns add, and the variance of that."""
-        steps, early = self._data.steps, weight * self._decay
-        logged = self._means(self._errors, weight)
-        residuals = self._returns - at_steps(steps, logged)
-        excess = self._centred(self._means(residuals, early))
-        noise = self._variances(residuals - at_steps(steps, excess), early)
-        return self._centred(logged), excess, noise
+        logged = self._by_row(errors).mean
+        residuals = returns.plus(-logged)
+        excess = self._centred(residuals.mean)
+        return self._centred(logged), excess, residuals.plus(-excess).noise()
 
-    def _means(self, values: Floats, weight: Floats) -> Floats:
-        steps = self._data.steps
-        return row_sums(steps, weight * values) / np.maximum(row_sums(steps, weight), 1e-300)
+    def _markov(self, eligible: Flags, errors: Moments) -> tuple[Floats, Floats]:
+        """The advantages in the best policy of the Markov model, and their variances."""
+        moves = self._data.moves[0]
+        weight = errors.weight * eligible[moves.state, moves.action]
+        allowed = replace(moves, reward=errors.mean - self._unpaid_errors, weight=weight)
+        best = kernels.solve_mdp(allowed, discount=self._discount).values
+        rows = self._by_row(
+            errors.plus(td_errors(moves, best, self._discount) - self._unpaid_errors)
+        )
+        return self._centred(rows.mean), rows.plus(-rows.mean).noise()
 
     def _centred(self, table: Floats) -> Floats:
         return table - (self._data.logged * table).sum(axis=1, keepdims=True)
 
-    def _variances(self, residuals: Floats, weight: Floats) -> Floats:
-        """Of each row's mean, by its state's spread and one more step of the log's."""
-        steps = self._data.steps
-        squares, totals = row_sums(steps, weight * residuals**2), row_sums(steps, weight)
-        overall = squares.sum() / max(totals.sum(), 1e-300)
-        spread = (squares.sum(axis=1) + overall) / (totals.sum(axis=1) + 1)
-        inverse_size = (row_sums(steps, weight**2) + 1e-40) / (totals**2 + 1e-43)
-        return spread[:, None] * inverse_size
-
-    def _blend(self, weight: Floats, eligible: Flags) -> tuple[Floats, Floats]:
-        steps, shares = self._data.steps, self._data.logged
-        allowed = replace(steps, weight=weight * at_steps(steps, eligible))
-        best = kernels.solve_mdp(allowed, discount=self._discount).values
-        errors = td_errors(steps, best, self._discount)
-        markov = self._means(errors, weight)
-        logged, excess, noise = self._observed(weight)
-        noise, early = noise * (1 - shares) + 1e-300, weight * self._decay
-        precision = ((shares > 0) & (shares < 1) & (row_sums(steps, early) > 0)) / noise
+    def _blend(self, eligible: Flags, errors: Moments, returns: Moments) -> tuple[Floats, Floats]:
+        shares, (markov, markov_noise) = self._data.logged, self._markov(eligible, errors)
+        logged, excess, noise = self._observed(errors, returns)
+        noise = noise * (1 - shares) + 1e-300
+        precision = ((shares > 0) & (shares < 1) & (returns.weight > 0)) / noise
         precision /= max(precision.max(), 1e-300)
 
         # What an action hides is often alike in all states, so that part is pooled first.
@@ -91,10 +140,8 @@ class Advantages:
         pooled_noise = (precision**2 * noise).sum(axis=0) / total / total + 1e-300
         pooled *= _trust(pooled, pooled_noise, total > 1e-300)
         trust = _trust(excess - pooled, noise, precision > 0)
-        prior = self._centred(markov) + pooled
-        score = prior + trust * (logged + excess - prior)
-        own_noise = self._variances(errors - at_steps(steps, markov), weight)
-        return score, own_noise + trust * noise
+        prior = markov + pooled
+        return prior + trust * (logged + excess - prior), markov_noise + trust * noise
 
 
 def _trust(estimates: Floats, noise: Floats, known: Flags) -> Floats:

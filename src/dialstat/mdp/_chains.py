@@ -23,6 +23,10 @@ def row_sums(steps: TabularMDP, values: Floats) -> Floats:
     return replace(steps, weight=values).totals()
 
 
+def state_sums(steps: TabularMDP, values: Floats) -> Floats:
+    return row_sums(steps, values).sum(axis=1)
+
+
 def at_steps(steps: TabularMDP, table: NDArray[Any]) -> NDArray[Any]:
     """Each step's entry in an (S, A) table."""
     return table.ravel().take(steps.row)
@@ -45,12 +49,10 @@ def pooled_weights(data: Transitions, step_weight: Floats) -> Floats:
 
 
 def pooled_values(data: Transitions, step_weight: Floats, discount: float) -> Floats:
-    weight = pooled_weights(data, step_weight)
-    if not data.has_many_rewards:
-        return chain_values(as_chain(data.steps, weight), discount)
-    moves, move = data.moves
+    weight, (moves, move) = pooled_weights(data, step_weight), data.moves
     totals, paid = (sums(move, x, len(moves.state)) for x in (weight, weight * data.steps.reward))
-    return chain_values(as_chain(replace(moves, reward=paid / totals), totals), discount)
+    means = paid / np.maximum(totals, 1e-300)
+    return chain_values(as_chain(replace(moves, reward=means), totals), discount)
 
 
 def chain_values(chain: TabularMDP, discount: float) -> Floats:

@@ -4,12 +4,14 @@ The regression follows smooth rules, and the tree finds thresholds and interacti
 """
 
 import warnings
+from threading import Lock
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
+from threadpoolctl import ThreadpoolController
 
 from dialstat._core.arrays import Flags, Floats, Indices
 from dialstat._core.checks import limit_cells
@@ -24,6 +26,8 @@ MOST_BALANCED = 3
 MOST_LEAVES = 24
 SPLIT_EVIDENCE = 8  # nats of likelihood that a split must gain
 BLOCK = 1 << 15
+# One thread is faster on so few columns, and gives the same bits on any number of cores.
+_BLAS, _BLAS_LOCK = ThreadpoolController(), Lock()
 
 Singles = NDArray[np.float32]
 
@@ -43,9 +47,10 @@ def estimate(
         others, own = np.flatnonzero(fold != held_out), np.flatnonzero(fold == held_out)
         trained = rng.choice(others, min(len(others), MOST_TRAINED), replace=False)
         if len(np.unique(steps.action[trained])) > 1:
-            model = _Model(inputs.at(trained), steps.action[trained])
-            for rows in np.array_split(own, 1 + len(own) // BLOCK) if len(own) else []:
-                chances[model.actions[:, None], rows] = model.predict(inputs.at(rows)).T
+            with _BLAS_LOCK, _BLAS.limit(limits=1, user_api="blas"):
+                model = _Model(inputs.at(trained), steps.action[trained])
+                for rows in np.array_split(own, 1 + len(own) // BLOCK) if len(own) else []:
+                    chances[model.actions[:, None], rows] = model.predict(inputs.at(rows)).T
 
     weight, impossible = np.ones(len(fold)), np.zeros(chances.shape, dtype=bool)
     for action, chance in enumerate(chances):

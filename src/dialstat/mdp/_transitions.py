@@ -144,19 +144,21 @@ class Transitions:
         last = np.append(self.turns[1:] == 0, True)
         return np.inf if (self.steps.next_state[last] >= 0).any() else self.longest
 
+    @cached_property
+    def _extreme_rewards(self) -> list[list[float]]:
+        """The least and the most of the steps that go on, and of those that do not; if any."""
+        goes_on = np.append(self.visits > 0, False).take(self.outcomes.next_state)
+        rewards = (self.outcomes.reward[own] for own in (goes_on, ~goes_on))
+        return [[own.min(), own.max()] if len(own) else [] for own in rewards]
+
     def possible_returns(self, discount: float, horizon: float = np.inf) -> tuple[float, float]:
         """The least and most that `horizon` turns can earn, by the rewards that were seen."""
-        reward, acts = self.outcomes.reward, np.append(self.visits > 0, False)
-        goes_on = acts.take(self.outcomes.next_state)
         span = horizon - 1 if discount == 1 else (1 - discount ** (horizon - 1)) / (1 - discount)
-        last = discount ** (horizon - 1)
-        extremes = [0.0] if not acts.take(self.start_state[self.start_weight > 0]).all() else []
-        for pick in (np.min, np.max):
-            final = [pick(reward[~goes_on])] if not goes_on.all() else []
-            extremes += final
-            if goes_on.any():
-                each = pick(reward[goes_on])
-                extremes += [(each and each * span) + last * end for end in [each, *final]]
+        last, (onward, final) = discount ** (horizon - 1), self._extreme_rewards
+        extremes = [0.0] * (not self.visits.take(self.start_state[self.start_weight > 0]).all())
+        extremes += final
+        for k, each in enumerate(onward):
+            extremes += [(each and each * span) + last * end for end in [each, *final[k : k + 1]]]
         return min(extremes), max(extremes)
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import twins
 import worlds
 from scipy import stats
 
@@ -66,6 +67,20 @@ def test_a_small_part_of_the_study_of_worlds():
     table = pd.concat(worlds.study(name, 300, 12) for name in ["markov", "patience", "expertise"])
     assert min(table.value.mean(), table.gain.mean()) >= 0.9
     assert table["harm approved"].sum() == 0
+
+
+@pytest.mark.parametrize(("name", "n"), [("markov", 300), ("confidence", 1500)])
+def test_the_numpy_twins_give_the_same_intervals(name, n):
+    world, rng = datasets.world(name), np.random.default_rng(0)
+    frame = world.simulate(n, propensity=True, rng=0)
+    model = mdp.fit(mdp.Log(frame, propensity="propensity"), world.features, discount=0.95)
+    ours = model.interval(draws=8000, rng=0)
+    for found, samples in [
+        (ours.markov, twins.numpy_crossfit(model, 8000, rng)),
+        (ours, twins.numpy_robust(model, frame.propensity.to_numpy(), 8000, rng)),
+    ]:
+        bounds = np.quantile(samples, [0.025, 0.975])
+        assert [found.low, found.high] == pytest.approx(bounds, abs=0.07 * found.width)
 
 
 def test_the_later_orders_of_a_geometric_series():

@@ -241,20 +241,24 @@ cdef class Table(Buffers):
         cdef ds_terms* terms = <ds_terms*>self.reserve(
             (self.steps.n // DS_TERMS + self.n_outcomes) * sizeof(ds_terms)
         )
-        cdef Py_ssize_t e, k = 0, n = 0, term, last
+        cdef Py_ssize_t[::1] place = np.full(np.max(user) + 2, -1, np.intp)  # of a user's last term
+        cdef Py_ssize_t e, u, k = 0, n = 0, free
         with nogil:
             group_by(self.outcome, self.steps.n, self.n_outcomes, start, steps)
             for e in range(self.n_outcomes):
-                start[e], term, last = n, DS_TERMS - 1, -1
+                start[e], free = n, n * DS_TERMS
                 while k < start[e + 1]:
-                    if user[steps[k]] + 1 != last:
-                        term, last = (term + 1) % DS_TERMS, user[steps[k]] + 1
-                        if term == 0:
+                    u = user[steps[k]] + 1
+                    if place[u] < start[e] * DS_TERMS:
+                        if free == n * DS_TERMS:
                             memset(&terms[n], 0, sizeof(ds_terms))
                             terms[n].entry, terms[n].continues = e, n > start[e]
                             n += 1
-                        terms[n - 1].user[term] = last
-                    terms[n - 1].count[term] += self.steps.weight[steps[k]]
+                        terms[n - 1].user[free % DS_TERMS] = u
+                        place[u], free = free, free + 1
+                    terms[place[u] // DS_TERMS].count[place[u] % DS_TERMS] += (
+                        self.steps.weight[steps[k]]
+                    )
                     k += 1
             start[self.n_outcomes] = n
         return ds_counts(start, terms)

@@ -10,10 +10,9 @@ from dialstat._core.arrays import Floats
 from dialstat.mdp._chains import (
     at_steps,
     logged_values,
-    occupancy,
     pooled_values,
     row_sums,
-    sums,
+    state_sums,
     td_errors,
     turn_means,
 )
@@ -55,14 +54,25 @@ class _Chain:
     data: Transitions
     discount: float
     weights: Floats
-    policy: Floats
+    totals: Floats  # of each state's weights
 
     @classmethod
-    def of_ratios(cls, evaluator: Evaluator, ratio: Floats, policy: Floats) -> "_Chain":
-        """Scaled to each state's effective sample size, against which a pseudo-count is weighed."""
-        data, state = evaluator.data, evaluator.data.steps.state
-        scale = data.visits / np.maximum(sums(state, ratio**2, len(data.visits)), 1e-300)
-        return cls(data, evaluator.discount, ratio * scale.take(state), policy)
+    def of(cls, evaluator: Evaluator, weights: Floats) -> "_Chain":
+        data = evaluator.data
+        return cls(data, evaluator.discount, weights, state_sums(data.steps, weights))
+
+    @classmethod
+    def of_ratios(cls, evaluator: Evaluator, ratio: Floats) -> "_Chain":
+        """Scaled to each state's effective sample size, against which a pseudo-count is weighed.
+
+        The ratios' mean in each state is 1.
+        """
+        data = evaluator.data
+        if ratio is data.steps.weight:
+            return cls(data, evaluator.discount, ratio, data.visits)
+        scale = data.visits / np.maximum(state_sums(data.steps, ratio * ratio), 1e-300)
+        weights = ratio * scale.take(data.steps.state)
+        return cls(data, evaluator.discount, weights, scale * data.visits)
 
     @cached_property
     def values(self) -> Floats:
@@ -70,12 +80,12 @@ class _Chain:
             return logged_values(self.data, self.discount)
         return pooled_values(self.data, self.weights, self.discount)
 
-    def influence(self) -> Floats:
-        """Each user's part in the error of the value from the start."""
-        data, steps, values = self.data, self.data.steps, self.values
-        leverage = occupancy(data, self.policy, self.discount)
-        leverage /= sums(steps.state, self.weights, steps.n_states) + 1
-        errors = leverage.take(steps.state) * self.weights * td_errors(steps, values, self.discount)
+    def influence(self, visits: Floats) -> Floats:
+        """Each user's part in the error of the value from the start, given the policy's visits."""
+        data, values = self.data, self.values
+        errors = td_errors(data.steps, values, self.discount)
+        errors *= self.weights
+        errors *= (visits / (self.totals + 1)).take(data.steps.state)
         starts = (values.take(data.start_state) - data.expected(values)) / len(data.start_state)
         return by_user(data, errors, starts)
 
@@ -85,10 +95,7 @@ class _Estimate:
 
     def __init__(self, evaluator: Evaluator, found: Ratios) -> None:
         self.data, self.discount, self.ratios = evaluator.data, evaluator.discount, found
-        if found.by_step is self.data.steps.weight:
-            self.chain = _Chain(self.data, self.discount, found.by_step, found.policy)
-        else:
-            self.chain = _Chain.of_ratios(evaluator, found.by_step, found.policy)
+        self.chain = _Chain.of_ratios(evaluator, found.by_step)
 
     def terms(self) -> Floats:
         """(users, 2) from the starts of dialogues."""
@@ -132,6 +139,7 @@ class Corrected:
 
     def __init__(self, evaluator: Evaluator, candidate: Candidate, account: Propensities) -> None:
         data, support = evaluator.data, evaluator.support(candidate)
+        self.visits = partial(evaluator.visits, candidate)
         self.learned = candidate.learned is not None
         self.ratios = found = ratios(evaluator, candidate, account)
         self.estimate = _Estimate(evaluator, found)
@@ -142,13 +150,10 @@ class Corrected:
                 _Estimate(evaluator, ratios(evaluator, mixed, account, held_out))
                 for held_out in (None, support.held_out)
             ]
-            policy = self._folds[0].ratios.policy
-            self.drawn = _Chain(data, evaluator.discount, support.step_weight, policy)
+            self.drawn = _Chain.of(evaluator, support.step_weight)
             self.luck = LUCK * np.average(support.action_uncertainty, weights=data.visits)
         elif found.weight is not None:
-            self.drawn = _Chain.of_ratios(
-                evaluator, at_steps(data.steps, found.by_row), found.policy
-            )
+            self.drawn = _Chain.of_ratios(evaluator, at_steps(data.steps, found.by_row))
 
     def optimism(self, by_state: bool = False) -> Floats | float:
         """How much better the folds' policies look on all users than on those held out.
@@ -180,7 +185,8 @@ def overall(data: Transitions, *policies: Corrected) -> Correction:
             shift += sign * float(
                 data.expected(chain.values - policy.drawn.values) - policy.optimism()
             )
-            whole, drawn = whole + sign * chain.influence(), drawn + sign * policy.drawn.influence()
+            whole = whole + sign * chain.influence(policy.visits())
+            drawn = drawn + sign * policy.drawn.influence(policy.visits())
     added, change = max((whole**2).sum() - (drawn**2).sum(), 0), whole - drawn
     variance = added * student_factor(change) ** 2 * (1 + max(policy.luck for policy in policies))
     variance += sum(policy.unsupported_variance() for policy in policies)

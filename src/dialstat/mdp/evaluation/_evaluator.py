@@ -107,6 +107,7 @@ class Evaluator:
         self.data, self.rng, self.n_threads = experience.data, generator(rng), n_threads
         self._supports: dict[Candidate, Support] = {}
         self._matrices: dict[Candidate, Floats] = {}
+        self._visits: dict[Candidate, Floats] = {}
         self._judged: Flags | None = None
         judges = [c.learned.policy.judges for c in candidates if c.learned]
         if searched := [users for users in judges if users is not None]:
@@ -228,6 +229,13 @@ class Evaluator:
         users = self.experience.data.start_user
         n_users = _folds.N_PSEUDO_USERS if users is None else int(users.max()) + 1
         return _folds.draw_folds(n_users, self.rng)
+
+    def visits(self, candidate: Candidate) -> Floats:
+        """A policy's expected discounted visits to each state."""
+        if candidate not in self._visits:
+            policy = self.within_the_log(candidate)
+            self._visits[candidate] = occupancy(self.data, policy, self.discount)
+        return self._visits[candidate]
 
     def within_the_log(self, candidate: Candidate) -> Floats:
         """Where a policy's action was never tried, act as logged; refuse if that is often."""

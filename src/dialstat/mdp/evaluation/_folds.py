@@ -89,9 +89,10 @@ def _follows_improved(
     advantages: Advantages, data: Transitions, eligible: Flags, folds: Codes
 ) -> Floats:
     steps, follows = data.steps, np.zeros(len(data.steps.state))
-    for fold in folds[:IMPROVE_SPLITS]:
-        policies = np.array([advantages.choose(eligible, fold != k)[0] for k in range(N_FOLDS)])
-        follows += policies[fold.take(steps.user), steps.state] == steps.action
+    for by_user in folds[:IMPROVE_SPLITS]:
+        fold = by_user.take(steps.user)
+        policies = advantages.choose_without(eligible, fold, N_FOLDS)
+        follows += policies.ravel().take(fold * steps.n_states + steps.state) == steps.action
     return follows / IMPROVE_SPLITS
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dialstat._core.arrays import Floats
+from dialstat._core.arrays import Flags, Floats
 from dialstat._core.errors import Option, OptionError
-from dialstat.mdp._chains import at_steps, row_sums, sums
+from dialstat.mdp._chains import at_steps, row_sums, state_sums
 from dialstat.mdp._propensities import MOST_SUSPECTS, Propensities
 from dialstat.mdp.evaluation._evaluator import (
     MOST_UNSUPPORTED,
@@ -62,11 +62,16 @@ def ratios(
     by_step = at_steps(steps, by_row) if held_out is None else held_out * at_steps(steps, inverse)
     by_step = by_step * (1 if weight is None else weight)
     unsupported, n_turns = _unsupported(evaluator, candidate.matrix, by_row, account)
-    supported = 1 - (0 if unsupported is None else unsupported)
-    total = sums(steps.state, by_step * supported, steps.n_states)
-    scale = sums(steps.state, steps.weight * supported, steps.n_states) / np.maximum(total, 1e-300)
-    by_step = np.where((total > 0).take(steps.state), by_step * scale.take(steps.state), 1)
-    return Ratios(policy, by_row, by_step * supported + (1 - supported), weight, n_turns)
+    counted = data.visits
+    if unsupported is not None:
+        by_step, counted = by_step * ~unsupported, state_sums(steps, steps.weight * ~unsupported)
+    total = state_sums(steps, by_step)
+    by_step *= (counted / np.maximum(total, 1e-300)).take(steps.state)
+    if not total.all():
+        by_step[(total == 0).take(steps.state)] = 1
+    if unsupported is not None:
+        by_step[unsupported] = 1
+    return Ratios(policy, by_row, by_step, weight, n_turns)
 
 
 def mixture(evaluator: Evaluator, candidate: Candidate, held_out: Floats) -> Candidate:
@@ -81,7 +86,7 @@ def mixture(evaluator: Evaluator, candidate: Candidate, held_out: Floats) -> Can
 
 def _unsupported(
     evaluator: Evaluator, policy: Floats, by_row: Floats, account: Propensities
-) -> tuple[Floats | None, float]:
+) -> tuple[Flags | None, float]:
     if account.impossible is None:
         return None, 0
     data, state = evaluator.data, evaluator.data.steps.state
@@ -89,11 +94,11 @@ def _unsupported(
     # A turn matters as far as the policy would have led to it.
     reach = np.where(data.turns > 0, np.roll(at_steps(data.steps, by_row), 1), 1)
     reach *= evaluator.discount ** np.arange(data.longest, dtype=np.float64).take(data.turns)
-    by_state = sums(state, share * reach, data.steps.n_states)
+    by_state = state_sums(data.steps, share * reach)
     causes = ", ".join(account.causes[:3])
     reason = f"the logging policy, which went by {causes}, never takes"
     _refuse(evaluator, by_state / reach.sum(), reason)
-    return 1.0 * (share > 0.25), by_state.sum() / len(data.start_state)
+    return share > 0.25, by_state.sum() / len(data.start_state)
 
 
 def _require_overlap(evaluator: Evaluator, by_row: Floats, account: Propensities) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dialstat._core.arrays import Floats
-from dialstat.mdp._chains import logged_values, occupancy, row_sums, td_errors
+from dialstat.mdp._chains import logged_values, row_sums, td_errors
 from dialstat.mdp._transitions import Transitions
 from dialstat.mdp.evaluation._evaluator import Candidate, Evaluator
 
@@ -28,7 +28,7 @@ def unseen_outcome(
     data, discount, flows = evaluator.data, evaluator.discount, []
     for candidate in candidates:
         policy = evaluator.within_the_log(candidate)
-        flows.append(policy if by_state else occupancy(data, policy, discount)[:, None] * policy)
+        flows.append(policy if by_state else evaluator.visits(candidate)[:, None] * policy)
     flow, axis = flows[0] - sum(flows[1:]), 1 if by_state else None
     # A step's leverage is its row's flow over its count. Take their mean, weighted by the flow.
     squares = flow**2 / ((data.counts if sizes is None else sizes) + 1)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from pandas.api.types import infer_dtype
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dialstat._core.arrays import Codes, Floats, Indices
+from dialstat._core.arrays import Codes, Flags, Floats, Indices
 from dialstat._core.categories import Categories, factorize
 from dialstat._core.columns import as_number, as_numbers, column, is_missing, suggestion
 from dialstat._core.kinds import kind_of
@@ -33,22 +33,18 @@ class Cells(NamedTuple):
 
     numbers: Floats
     places: Codes  # among all columns' categories; -1 if unknown
-    n_categories: int
+    owners: Indices  # the column of each of those categories
     texts: Texts
 
     def categories(self) -> SparseRows:
         known = self.places >= 0
         bounds = np.zeros(len(known) + 1, np.intp)
-        np.add.accumulate(known.sum(axis=1), out=bounds[1:])
-        return SparseRows(self.places[known], bounds, self.n_categories)
+        np.add.accumulate(np.add.reduce(known, 1), out=bounds[1:])
+        return SparseRows(self.places[known], bounds, len(self.owners))
 
-    def flags(self, chosen: Any) -> Floats:
+    def flags(self, chosen: Indices) -> Flags:
         """The chosen columns of `categories`, dense."""
-        columns = np.full(self.n_categories + 1, -1)
-        columns[chosen] = np.arange(len(chosen))
-        flags = np.zeros((len(self.places), len(chosen) + 1))
-        flags[np.arange(len(flags))[:, None], columns[self.places]] = 1
-        return flags[:, :-1]
+        return self.places.take(self.owners[chosen], 1) == chosen
 
 
 @dataclass(frozen=True)
@@ -147,32 +143,40 @@ class Columns:
             values = _plain_values(column(frame, name, "X"))
             codes.append(known.codes(values))
             known.check(values, codes[-1], usual)
-        texts = [column(frame, name, "text").to_numpy(dtype=object) for name in self.text]
+        texts: list[Any] = []
+        for name in self.text:
+            texts += sequences.gather(column(frame, name, "text").to_numpy(dtype=object)).tolist()
 
         def rows(columns: list[Any], dtype: Any) -> Any:
             return sequences.gather(np.array(columns, dtype).reshape(-1, len(frame)).T)
 
         places = rows(codes, np.int32)
-        places = np.where(places < 0, -1, places + np.array(self._starts[:-1], np.int32))
-        return Cells(rows(numbers, float), places, self._starts[-1], Texts(rows(texts, object)))
+        places = np.where(places < 0, -1, places + np.array(self._starts, np.int32))
+        return Cells(rows(numbers, float), places, self._owners, Texts(texts, len(frame)))
 
     def read_exchange(self, exchange: Any, texts_before: Sequence[str]) -> Cells:
         row = as_mapping(exchange, self.width, [*self.numeric, *self.categorical, *self.text])
         numbers = [as_number(row[name], name) for name in self.numeric]
-        codes = [known.code(_plain(row[name])) for name, known in self._known.items()]
-        places = [-1 if code < 0 else code + start for code, start in zip(codes, self._starts)]  # noqa: B905
-        texts = np.fromiter([row[name] for name in self.text], object)
+        places = [
+            -1 if (code := known.code(_plain(row[name]))) < 0 else start + code
+            for (name, known), start in zip(self._known.items(), self._starts, strict=True)
+        ]
+        texts = Texts([row[name] for name in self.text], 1, texts_before)
         return Cells(
             np.array([numbers], float),
             np.array([places], np.int32),
-            self._starts[-1],
-            Texts(texts[None], texts_before),
+            self._owners,
+            texts,
         )
 
     @cached_property
     def _starts(self) -> list[int]:
-        """The place of each column's first category, and then the number of all."""
-        return [0, *accumulate(map(len, self.categories))]
+        """The place of each column's first category."""
+        return [0, *accumulate(map(len, self.categories))][:-1]
+
+    @cached_property
+    def _owners(self) -> Indices:
+        return np.arange(len(self.categories)).repeat(list(map(len, self.categories)))
 
     @cached_property
     def _known(self) -> dict[Hashable, Categories]:
@@ -227,7 +231,7 @@ def as_mapping(exchange: Any, width: int, needed: Any) -> Mapping[Any, Any]:
 
 def _plain(value: Any) -> Any:
     """A category that a file can hold: anything unusual goes by its text."""
-    usual = isinstance(value, str | Real | np.bool_ | Enum) or is_missing(value)
+    usual = isinstance(value, (str, Real, np.bool_, Enum)) or is_missing(value)
     return value if usual else str(value)
 
 

@@ -22,7 +22,12 @@ class Design(NamedTuple):
     """The blocks of a design matrix, a row an exchange."""
 
     measures: Floats
-    sparse: list[SparseRows]  # the categories, and then each text's terms
+    categories: list[SparseRows]  # one block, or none
+    terms: list[SparseRows]  # of each text
+
+    @property
+    def sparse(self) -> list[SparseRows]:
+        return self.categories + self.terms
 
     def blocks(self) -> list[csr_array]:
         """All of them, as SciPy's matrices."""
@@ -63,26 +68,26 @@ class Encoding:
         It keeps no term, and no measure's centre, that fewer than `least` dialogues account for.
         """
         dialogues, places = dialogue_codes(sequences), cells.places
-        shares = np.bincount(places[places >= 0], minlength=cells.n_categories) / len(places)
+        shares = np.bincount(places[places >= 0], minlength=len(cells.owners)) / len(places)
         tracked = np.argsort(shares * (shares - 1), kind="stable")[:_TRACKED].tolist()
         flags = np.flatnonzero(np.isnan(cells.numbers).any(axis=0)).tolist()
         terms = cells.texts.common_terms(dialogues, least)
         self = cls(terms, flags, tracked, np.zeros(0), np.zeros(0), [])
-        raw, sparse = self._read(cells, sequences.turns)
+        raw, categories, found = self._read(cells, sequences.turns)
         centre, scale = np.transpose([_centre_and_scale(x, dialogues, least) for x in raw.T])
-        known = list(map(_terms_a_word, sparse[1:], cells.texts.lengths))
+        known = list(map(_terms_a_word, found, cells.texts.lengths))
         self = replace(self, centre=centre.copy(), scale=scale.copy(), known_terms=known)
-        return self, Design(self._standardise(raw), sparse)
+        return self, Design(self._standardise(raw), categories, found)
 
     def encode(self, cells: Cells, turns: Indices) -> Design:
-        raw, sparse = self._read(cells, turns)
+        raw, categories, terms = self._read(cells, turns)
         for i, usual in enumerate(self.known_terms if len(turns) >= _TEXTS_TO_JUDGE else ()):
-            if _terms_a_word(sparse[1 + i], cells.texts.lengths[i]) < usual / 10:
+            if _terms_a_word(terms[i], cells.texts.lengths[i]) < usual / 10:
                 raise ValueError(
                     f"text such as {cells.texts.example(i)!r:.80} has almost no "
                     "word that training knew. Is it another language, or another column?"
                 )
-        return Design(self._standardise(raw), sparse)
+        return Design(self._standardise(raw), categories, terms)
 
     def to_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _SAVED}
@@ -91,22 +96,25 @@ class Encoding:
     def _vocabulary(self) -> Vocabulary:
         return Vocabulary(self.terms)
 
-    def _read(self, cells: Cells, turns: Indices) -> tuple[Floats, list[SparseRows]]:
-        categories, turns = cells.categories(), turns[:, None]
-        raw = [
-            cells.numbers,
-            np.isnan(cells.numbers.take(self.missing_flags, axis=1)),
-            cells.texts.measures(turns[:, 0]),
-            np.log1p(turns),
-            turns == 0,
-            cells.flags(self.tracked_categories),
-        ]
-        return np.concatenate(raw, axis=1), [categories, *cells.texts.terms(self._vocabulary)]
+    @cached_property
+    def _chosen(self) -> tuple[Indices, Indices]:
+        return np.array(self.missing_flags, np.intp), np.array(self.tracked_categories, np.intp)
+
+    def _read(self, cells: Cells, turns: Indices) -> tuple[Floats, list[Any], list[Any]]:
+        (flagged, tracked), turn = self._chosen, turns[:, None]
+        raw: list[Any] = [cells.numbers]
+        raw += [np.isnan(cells.numbers.take(flagged, 1))] if len(flagged) else []
+        raw += [cells.texts.measures(turns), np.log1p(turn), turn == 0]
+        raw += [cells.flags(tracked)] if len(tracked) else []
+        categories = [cells.categories()] if len(cells.owners) else []
+        return np.concatenate(raw, 1), categories, cells.texts.terms(self._vocabulary)
 
     def _standardise(self, raw: Floats) -> Floats:
-        measures = 2 * np.arcsinh((raw - self.centre) / (2 * self.scale))
+        measures = np.subtract(raw, self.centre, order="C")
+        measures /= self.scale + self.scale
+        np.arcsinh(measures, out=measures)
         measures[np.isnan(measures)] = 0
-        return np.ascontiguousarray(measures)
+        return measures + measures
 
 
 def _terms_a_word(terms: SparseRows, lengths: Indices) -> float:

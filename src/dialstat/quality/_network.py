@@ -4,7 +4,9 @@ scikit-learn's MLPClassifier can neither stop on held-out dialogues nor share st
 neighbouring ratings, and takes twice as long for one network as this does for all five.
 """
 
+from collections.abc import Iterator
 from dataclasses import astuple, dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -34,8 +36,16 @@ class Network:
     output: Floats  # (hidden, classes)
 
     def __call__(self, inputs: Floats) -> Floats:
-        sums, hidden = inputs @ self.weights + self.bias, len(self.output)
-        return _softmax(np.maximum(sums[..., :hidden], 0) @ self.output + sums[..., hidden:])
+        sums, (floors, onward) = inputs.dot(self.weights), self._second_layer
+        sums += self.bias
+        return _softmax(np.maximum(sums, floors, out=sums).dot(onward))
+
+    @cached_property
+    def _second_layer(self) -> tuple[Array, Array]:
+        """The linear model's logits pass as units with no floor, in one product with the rest."""
+        hidden, classes = self.output.shape
+        floors = np.repeat([0, -np.inf], [hidden, classes]).astype(self.output.dtype)
+        return floors, np.vstack([self.output, np.eye(classes, dtype=self.output.dtype)])
 
     @classmethod
     def mean(cls, members: list[Self]) -> Self:
@@ -76,25 +86,19 @@ def fit_networks(
     `targets` are distributions over the classes, and the logits are combinations of the rows of
     `basis`. Also returns held-out probabilities of a sample of the rows, drawn by weight.
     """
-
-    def draw(kept: Array, size: int) -> Array:
-        """Systematic sampling by weight: with equal ones, every row about equally often."""
-        rows = rng.permutation(np.flatnonzero(kept))
-        ends = np.cumsum(weights[rows])
-        points = (np.arange(size) + rng.random()) * ends[-1:] / size if size else []
-        return rows[np.searchsorted(ends[:-1], points)]
-
     ensemble = _Ensemble(inputs, weights @ targets, n_folds, basis, rng)
-    checked = [draw(folds == k, min((folds == k).sum(), _MAX_CHECKED)) for k in range(n_folds)]
+    checked = [
+        next(_draws(folds == k, weights, min((folds == k).sum(), _MAX_CHECKED), rng))
+        for k in range(n_folds)
+    ]
     held_out, truth = [inputs[rows] for rows in checked], targets[np.concatenate(checked)]
     targets, least, waited = targets.astype(np.float32), np.inf, 0
-    trained = [
-        np.where(folds == k, 0, weights) if (folds != k).any() else weights for k in range(n_folds)
-    ]
+    trained = [folds != k if (folds != k).any() else folds == k for k in range(n_folds)]
+    batches = [_draws(kept, weights, _CHECK_EVERY * _BATCH, rng) for kept in trained]
     while waited < _PATIENCE and ensemble.steps < _MAX_STEPS:
-        drawn = [rng.permutation(draw(kept, _CHECK_EVERY * _BATCH)) for kept in trained]
+        drawn = [rng.permutation(next(draws)) for draws in batches]
         for rows in np.reshape(drawn, (n_folds, -1, _BATCH)).swapaxes(0, 1):
-            ensemble.step(inputs[rows], targets[rows])
+            ensemble.step(inputs.take(rows, axis=0), targets.take(rows, axis=0))
         members = list(map(Network, *ensemble.averaged()))
         found = np.vstack([member(rows) for member, rows in zip(members, held_out, strict=True)])
         loss = -(truth * np.log(found + 1e-30)).sum() / len(truth)
@@ -103,6 +107,15 @@ def fit_networks(
             least, waited, best, probabilities = loss, 0, members, found
     doubled = [Network(*(part.astype(np.float64) for part in astuple(member))) for member in best]
     return doubled, probabilities
+
+
+def _draws(kept: Array, weights: Floats, size: int, rng: np.random.Generator) -> Iterator[Array]:
+    """Systematic samples by weight: with equal ones, every row about equally often."""
+    rows = rng.permutation(np.flatnonzero(kept))
+    ends = np.cumsum(weights[rows])
+    while True:
+        points = (np.arange(size) + rng.random()) * ends[-1:] / size if size else []
+        yield rows[np.searchsorted(ends[:-1], points)]
 
 
 class _Ensemble:
@@ -160,5 +173,7 @@ class _Ensemble:
 def _softmax(logits: Array) -> Array:
     # With classes on the first axis, the reductions run over long rows: several times faster.
     odds = logits.T.copy()
-    odds = np.exp(odds - odds.max(axis=0))
-    return (odds / odds.sum(axis=0)).T
+    odds -= np.maximum.reduce(odds)
+    np.exp(odds, out=odds)
+    odds /= np.add.reduce(odds)
+    return odds.T

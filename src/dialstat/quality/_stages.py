@@ -50,9 +50,8 @@ class Scorer:
         (coef, intercept), end = self.weights(member), design.measures.shape[1]
         scores = (design.measures if rows is None else design.measures[rows]) @ coef[:end]
         for block in design.sparse:
-            if block.n_columns:
-                scores += block.times(coef[end : end + block.n_columns], rows)
-                end += block.n_columns
+            scores += block.times(coef[end : end + block.n_columns], rows)
+            end += block.n_columns
         scores += intercept
         return scores
 
@@ -75,7 +74,8 @@ class Head:
     def probabilities(self, history: History, rows: Indices, members: Indices | None) -> Floats:
         """Of the given rows of `history`, all of whose rows have one of `members`."""
         if members is None:
-            return np.concatenate([self._pooled(levels(history, block)) for block in blocks(rows)])
+            parts = [self._pooled(levels(history, block)) for block in blocks(rows)]
+            return parts[0] if len(parts) == 1 else np.concatenate(parts)
         found = np.empty((len(rows), len(self.scale.classes)))
         for member in np.unique(members[rows]):
             for block in blocks(np.flatnonzero(members[rows] == member)):

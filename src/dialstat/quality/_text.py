@@ -1,52 +1,53 @@
 """What models read of free text: its terms, its length, and its overlap with other texts."""
 
 from collections.abc import Hashable, Sequence
+from functools import cache
 from heapq import nlargest
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from dialstat._core.arrays import Floats, Indices
 from dialstat.kernels import SparseRows, Tokens, Vocabulary, count_terms
 
 _MIN_USES = 5
 _MAX_TERMS = 50_000
+_NO_TOKENS = Tokens([])
 
 
 class Texts:
-    """The words of a table's text columns, a row an exchange.
+    """The words of a table's text columns, whose `cells` come one column after another.
 
     `before` has each column's text of the exchange before the first, if that is no opening one.
     """
 
-    def __init__(self, cells: NDArray[np.object_], before: Sequence[str] = ()) -> None:
-        self._n_rows, self._n_columns = cells.shape
-        self._texts = [x if type(x) is str else _as_text(x) for x in cells.T.ravel().tolist()]
-        self._tokens = Tokens([*self._texts, *before])
-        self.last = self._texts[self._n_rows - 1 :: self._n_rows]
-        self.lengths = self._tokens.lengths[: cells.size].reshape(cells.shape[::-1])
+    def __init__(self, cells: list[Any], n_rows: int, before: Sequence[str] = ()) -> None:
+        self._n_rows, self._n_columns = n_rows, len(cells) // n_rows
+        self._texts = cells if set(map(type, cells)) <= {str} else list(map(_as_text, cells))
+        self._tokens = Tokens([*self._texts, *before]) if cells else _NO_TOKENS
+        self.last = self._texts[n_rows - 1 :: n_rows]
+
+    @property
+    def lengths(self) -> Indices:
+        """The number of words, by column and row."""
+        return self._tokens.lengths[: len(self._texts)].reshape(self._n_columns, self._n_rows)
 
     def measures(self, turns: Indices) -> Floats:
         """The values of `measure_names`."""
-        n = self._n_columns
-        measures = np.empty((n * (n + 3) // 2, self._n_rows))
-        if not n:
-            return measures.T
-        places = np.arange(self.lengths.size).reshape(self.lengths.shape)
-        earlier = places - 1
-        earlier[:, 0] = np.arange(len(self._tokens) - n, len(self._tokens))
-        repeats = self._tokens.overlaps(places.ravel(), earlier.ravel()).reshape(places.shape)
-        measures[: 2 * n : 2], measures[1 : 2 * n : 2] = self.lengths, repeats * (turns > 0)
-        for i, pair in enumerate(combinations(places, 2), 2 * n):
-            measures[i] = self._tokens.overlaps(*pair)
+        if not (n := self._n_columns):
+            return np.empty((self._n_rows, 0))
+        pairs = _pairs_of_one_row if self._n_rows == 1 else _pairs
+        overlaps = self._tokens.overlaps(*pairs(n, self._n_rows, len(self._tokens)))
+        overlaps = overlaps.reshape(-1, self._n_rows)
+        measures = np.concatenate([overlaps[:n], overlaps])
+        measures[: 2 * n : 2], measures[1 : 2 * n : 2] = self.lengths, overlaps[:n] * (turns > 0)
         return measures.T
 
     def terms(self, vocabulary: Vocabulary) -> list[SparseRows]:
         """Of each column: the known terms, in rows of unit length."""
-        starts = range(0, self.lengths.size, self._n_rows)
+        starts = range(0, len(self._texts), self._n_rows)
         return [vocabulary.find(self._tokens, start, start + self._n_rows) for start in starts]
 
     def example(self, column: int) -> str:
@@ -68,6 +69,18 @@ def measure_names(columns: Sequence[Hashable]) -> list[str]:
     return [f"{name}_{what}" for name in columns for what in ("words", "repeat")] + [
         f"{first}_{second}_overlap" for first, second in combinations(columns, 2)
     ]
+
+
+def _pairs(n_columns: int, n_rows: int, n_texts: int) -> tuple[Indices, Indices]:
+    """The places of each text and the one before it, and then of any two texts of one row."""
+    places = np.arange(n_columns * n_rows).reshape(n_columns, n_rows)
+    earlier = places - 1
+    earlier[:, 0] = np.arange(n_texts - n_columns, n_texts)
+    first, second = zip((places, earlier), *combinations(places, 2), strict=True)
+    return np.concatenate(first, axis=None), np.concatenate(second, axis=None)
+
+
+_pairs_of_one_row = cache(_pairs)
 
 
 def _as_text(cell: Any) -> str:

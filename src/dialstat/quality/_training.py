@@ -1,6 +1,7 @@
 """Fit the stages of `QualityEstimator`, each on the held-out results of the one before."""
 
 from dataclasses import replace
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -56,11 +57,11 @@ def held_out_table(checksums: Any, folds: Indices, labels: Labels, sequences: Se
 
 def fit_scorer(design: Design, labels: Labels, sequences: Sequences, folds: Indices) -> Scorer:
     """Regress each kind of label on the whole design and on each text, for the network to weigh."""
-    measures, categories, *texts = design.blocks()
-    parts = [measures * _MEASURE_SIZE, categories * _CATEGORY_SIZE, *texts]
+    parts, n_texts = design.blocks(), len(design.terms)
+    sizes = [_MEASURE_SIZE, *[_CATEGORY_SIZE] * len(design.categories)]
+    parts[: len(sizes)] = map(mul, parts, sizes)
     widths = [part.shape[1] for part in parts]
-    size = np.repeat([_MEASURE_SIZE, _CATEGORY_SIZE, *[1] * len(texts)], widths)
-    ends = np.cumsum(widths)
+    size, ends = np.repeat(sizes + [1] * n_texts, widths), np.cumsum(widths)
 
     def regress(inputs: list[Any], ratings: Ratings, targets: Floats) -> tuple[Any, Floats]:
         problem = Problem(targets, ratings.weights, folds[ratings.rows], FOLDS)
@@ -68,7 +69,9 @@ def fit_scorer(design: Design, labels: Labels, sequences: Sequences, folds: Indi
         evidence, spread = problem.evidence(whole)
         variances = (1 + evidence) ** _ADAPTIVITY[ratings.unit]
         sources = [(whole, slice(None))] + [
-            (inputs[i], slice(ends[i - 1], ends[i])) for i in range(2, len(parts)) if widths[i]
+            (inputs[i], slice(ends[i - 1], ends[i]))
+            for i in range(len(sizes), len(parts))
+            if widths[i]
         ]
         fits = [problem.fit(X, variances[:, own], spread[:, own]) for X, own in sources]
         coefs, intercepts, scores = zip(*fits, strict=True)

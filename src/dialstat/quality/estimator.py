@@ -278,7 +278,8 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
 
     @property
     def _main_head(self) -> Any:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():  # the full check takes a tenth of a live update
+            check_is_fitted(self)
         return self.turn_head_ or self.dialogue_head_
 
     @property

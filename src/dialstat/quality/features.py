@@ -144,7 +144,7 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
 
     def _run(self, cells: Cells, turns: Indices, past: Past) -> tuple[Floats, History]:
         measures = cells.texts.measures(turns)
-        values = np.hstack([cells.numbers, measures, cells.flags(np.arange(cells.n_categories))])
+        values = np.hstack([cells.numbers, measures, cells.flags(np.arange(len(cells.owners)))])
         present = ~np.isnan(values)
         counted = np.hstack([np.where(present, values, 0), present])
         history = History(counted, turns, [self.window], past.recent, past.total)

@@ -79,9 +79,8 @@ def pomegranate_calls(load):
     }
 
 
-def dynamax_calls(load):
+def dynamax_model(load):
     start, steps, weights, means, covars = map(jax.numpy.asarray, load.parameters)
-    X = jax.numpy.asarray(load.X.reshape(load.n_sequences, load.length, -1))
     full, k, d = load.covariance == "full", load.n_states, load.n_features
     spread = {"emission_covariances": covars} if full else {"emission_scale_diags": covars**0.5}
     emissions = {"emission_means": means} | spread
@@ -91,8 +90,12 @@ def dynamax_calls(load):
     else:
         kind = dynamax.GaussianMixtureHMM if full else dynamax.DiagonalGaussianMixtureHMM
         model, emissions = kind(k, load.n_mix, d), emissions | {"emission_weights": weights}
-    params, props = model.initialize(initial_probs=start, transition_matrix=steps, **emissions)
-    return dynamax_calls_of(model, params, props, X)
+    return model, *model.initialize(initial_probs=start, transition_matrix=steps, **emissions)
+
+
+def dynamax_calls(load):
+    X = jax.numpy.asarray(load.X.reshape(load.n_sequences, load.length, -1))
+    return dynamax_calls_of(*dynamax_model(load), X)
 
 
 def dynamax_calls_of(model, params, props, X):

@@ -12,9 +12,12 @@ class Moments:
 
     Attributes
     ----------
-    count : (K, M) the sum of the weights
-    first : (K, M, D) the weighted sum of x - mean
-    second : the weighted sum of its squares or outer products, shaped as the covariances
+    count : ndarray of shape (K, M)
+        The sum of the weights.
+    first : ndarray of shape (K, M, D)
+        The weighted sum of x - mean.
+    second : ndarray
+        The weighted sum of its squares or outer products, shaped as the covariances.
     """
 
     count: Floats
@@ -24,14 +27,30 @@ class Moments:
 
 @dataclass(frozen=True, eq=False)
 class StudentMoments(Moments):
-    """Moments in which a far row counts for less, and `rows` (K, 1), the plain sum of beliefs."""
+    """Moments in which a far row counts for less.
+
+    Attributes
+    ----------
+    count, first, second : ndarray
+        As in `Moments`.
+    rows : ndarray of shape (K, 1)
+        The plain sum of the beliefs.
+    """
 
     rows: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class CountSums:
-    """(K, D) sums of the beliefs in values that were seen and in zeros, and of belief × count."""
+    """The sufficient statistics of counts.
+
+    Attributes
+    ----------
+    seen, zeros : ndarray of shape (K, D)
+        The sums of the beliefs over the values that are not missing, and over the zeros.
+    total : ndarray of shape (K, D)
+        The sum of belief × count.
+    """
 
     seen: Floats
     zeros: Floats
@@ -40,7 +59,15 @@ class CountSums:
 
 @dataclass(frozen=True, eq=False)
 class Filtered:
-    """Each sequence's log-likelihood, and (T, K) beliefs in the states given the steps so far."""
+    """The result of the forward pass.
+
+    Attributes
+    ----------
+    log_likelihood : ndarray
+        Of each sequence.
+    states : ndarray of shape (T, K)
+        The beliefs in the states, given the steps so far.
+    """
 
     log_likelihood: Floats
     states: Floats
@@ -48,10 +75,18 @@ class Filtered:
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """Each sequence's log-likelihood, and expected counts summed over the sequences.
+    """Expected counts, summed over the sequences.
 
-    `starts` is (L, K), `transitions` (L, K, K), and `label_transitions` (L, L); the last is zero
-    for a chain with no label chain.
+    Attributes
+    ----------
+    log_likelihood : ndarray
+        Of each sequence.
+    starts : ndarray of shape (L, K)
+        The expected first states, by label.
+    transitions : ndarray of shape (L, K, K)
+        The expected transitions, by the label that they arrive at.
+    label_transitions : ndarray of shape (L, L)
+        Those between labels; zero for a chain with no label chain.
     """
 
     log_likelihood: Floats
@@ -62,21 +97,43 @@ class Counts:
 
 @dataclass(frozen=True, eq=False)
 class Smoothed(Counts):
-    """The counts, and (T, K) beliefs in the states given the whole sequence."""
+    """The counts, and the beliefs behind them.
+
+    Attributes
+    ----------
+    log_likelihood, starts, transitions, label_transitions : ndarray
+        As in `Counts`.
+    states : ndarray of shape (T, K)
+        The beliefs in the states, given the whole sequence.
+    """
 
     states: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Expectations(Counts):
-    """The counts, and the emissions' statistics, which for mixtures are `Moments`."""
+    """All that an M-step needs.
+
+    Attributes
+    ----------
+    log_likelihood, starts, transitions, label_transitions : ndarray
+        As in `Counts`.
+    moments : object
+        The emissions' statistics, which for mixtures are `Moments`.
+    """
 
     moments: Any
 
 
 @dataclass(frozen=True, eq=False)
 class Messages:
-    """(T, K) logarithms of the forward and backward variables, unscaled."""
+    """The forward and backward variables, unscaled.
+
+    Attributes
+    ----------
+    log_alpha, log_beta : ndarray of shape (T, K)
+        Their logarithms.
+    """
 
     log_alpha: Floats
     log_beta: Floats
@@ -84,7 +141,15 @@ class Messages:
 
 @dataclass(frozen=True, eq=False)
 class LabelBeliefs:
-    """Each sequence's log-likelihood, and (T, L) beliefs in the labels."""
+    """Beliefs in the labels.
+
+    Attributes
+    ----------
+    log_likelihood : ndarray
+        Of each sequence.
+    labels : ndarray of shape (T, L)
+        The probability of each label at each step.
+    """
 
     log_likelihood: Floats
     labels: Floats
@@ -92,7 +157,15 @@ class LabelBeliefs:
 
 @dataclass(frozen=True, eq=False)
 class Path:
-    """The best path's log-probability in each sequence, and its (T,) states and labels."""
+    """The most probable path.
+
+    Attributes
+    ----------
+    log_probability : ndarray
+        Of the path and the rows, in each sequence.
+    states, labels : ndarray of shape (T,)
+        Where it is at each step.
+    """
 
     log_probability: Floats
     states: Codes

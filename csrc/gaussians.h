@@ -95,37 +95,40 @@ static void log_student(ptrdiff_t n, double dof, double *shape, double *row) {
     }
 }
 
+/* Add the two moments of each of n <= DS_PANEL features. */
+INLINE void panel_moments(const ds_tile *x, ptrdiff_t first, const int n, const double *mean,
+                          const double *weight, double *out) {
+    vec sums[2 * DS_PANEL] = {0};
+    double moment[2 * DS_PANEL];
+    for (ptrdiff_t t = 0; t < x->n_frames; t += W) {
+        UNROLL
+        for (int i = 0; i < n; i++) {
+            vec z = load(x->value + (first + i) * x->stride + t) - mean[first + i];
+            vec weighted = z * load(weight + t);
+            sums[2 * i] += weighted;
+            sums[2 * i + 1] += weighted * z;
+        }
+    }
+    sum_each(sums, 2 * DS_PANEL, moment);
+    UNROLL
+    for (int i = 0; i < 2 * DS_PANEL; i += W)
+        add_to(out + 2 * first + i, load(moment + i));
+}
+
 /* out[0] is the total weight, and out[1 + 2 d] and out[2 + 2 d] the moments of feature d. */
 static void diagonal_moments(const ds_tile *x, const double *mean, const double *weight,
                              double *out) {
-    const ptrdiff_t n_features = x->n_rows, n_frames = x->n_frames;
     vec total = splat(0);
-    for (ptrdiff_t t = 0; t < n_frames; t += W)
+    for (ptrdiff_t t = 0; t < x->n_frames; t += W)
         total += load(weight + t);
     out[0] += first_lane(sum_across(total));
-    for (ptrdiff_t d = 0; d < n_features; d += DS_PANEL) {
-        const double *row[DS_PANEL];
-        vec centre[DS_PANEL], sums[2 * DS_PANEL];
-        double moment[2 * DS_PANEL];
-        UNROLL
-        for (int i = 0; i < DS_PANEL; i++) { /* the last feature fills a short panel */
-            row[i] = x->value + smaller(d + i, n_features - 1) * x->stride;
-            centre[i] = splat(mean[smaller(d + i, n_features - 1)]);
-            sums[2 * i] = sums[2 * i + 1] = splat(0);
-        }
-        for (ptrdiff_t t = 0; t < n_frames; t += W) {
-            UNROLL
-            for (int i = 0; i < DS_PANEL; i++) {
-                vec z = load(row[i] + t) - centre[i], weighted = z * load(weight + t);
-                sums[2 * i] += weighted;
-                sums[2 * i + 1] += weighted * z;
-            }
-        }
-        sum_each(sums, 2 * DS_PANEL, moment);
-        UNROLL
-        for (int i = 0; i < 2 * DS_PANEL; i += W)
-            add_to(out + 1 + 2 * d + i, load(moment + i));
-    }
+    ptrdiff_t d = 0;
+    for (; d + DS_PANEL <= x->n_rows; d += DS_PANEL)
+        panel_moments(x, d, DS_PANEL, mean, weight, out + 1);
+    UNROLL
+    for (int left = 1; left < DS_PANEL; left++)
+        if (x->n_rows - d == left)
+            panel_moments(x, d, left, mean, weight, out + 1);
 }
 
 INLINE vec load_chosen(const double *row, const int32_t *chosen) {

@@ -4,10 +4,11 @@ import numpy as np
 
 from dialstat._core.checks import codes, limit_cells, numbers, shaped
 
+from libc.math cimport sqrt
 from libc.stdint cimport int64_t
 
 from dialstat.kernels.hmm._arrays cimport cells, partition
-from dialstat.kernels.runtime.threads cimport slot_count
+from dialstat.kernels.runtime.threads cimport chunk_count, slot_count
 
 
 cdef int check_model(Chain chain, Emissions emissions, bint labelled) except -1:
@@ -56,7 +57,11 @@ cdef class Arguments(Buffers):
         """Settle the number of chunks, and give each its slot if there are sums."""
         self.n_chunks = most
         if self.slot_size:
-            self.n_chunks = min(most, slot_count(cost, self.slot_size))
+            # One thread adds the slots up, which past this root costs more than threads can save.
+            self.n_chunks = min(
+                most, slot_count(cost, self.slot_size),
+                chunk_count(cost, sqrt(cost / (2 * self.slot_size))),
+            )
             self.slots = self.doubles(self.n_chunks * self.slot_size)
         return 0
 

@@ -24,7 +24,8 @@ cdef class Categoricals(Emissions):
 
     Parameters
     ----------
-    probabilities : D tables of shape (K, that feature's categories)
+    probabilities : iterable of array_like
+        A table for each feature, with a row for each state and a column for each category.
     """
 
     cdef readonly list probabilities

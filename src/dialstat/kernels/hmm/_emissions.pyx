@@ -24,7 +24,20 @@ cdef class Emissions(Buffers):
     """
 
     def log_density(self, X, *, n_threads=None):
-        """The log-density of each row of X (T, D) under each state, as (T, K)."""
+        """Find the log-density of each row under each state.
+
+        Parameters
+        ----------
+        X : array_like of shape (T, D)
+            The rows.
+        n_threads : int, optional
+            By default `thread_count()`. Results do not depend on it.
+
+        Returns
+        -------
+        ndarray of shape (T, K)
+            The log-densities.
+        """
         frames = self.read_frames(X)
         limit_cells("the result", len(frames) * self.n_states)
         out = np.empty((len(frames), self.n_states))
@@ -33,7 +46,22 @@ cdef class Emissions(Buffers):
         return out
 
     def statistics(self, X, beliefs, *, n_threads=None):
-        """The sufficient statistics of X (T, D), weighted for each state by `beliefs` (T, K)."""
+        """Sum the sufficient statistics of each state.
+
+        Parameters
+        ----------
+        X : array_like of shape (T, D)
+            The rows.
+        beliefs : array_like of shape (T, K)
+            Each row's weight in each state.
+        n_threads : int, optional
+            By default `thread_count()`. Results do not depend on it.
+
+        Returns
+        -------
+        object
+            The family's own: `Moments`, `StudentMoments`, `CountSums`, or a list.
+        """
         frames, beliefs = self.read_frames(X), bounded("beliefs", beliefs, (2,), 0, LARGEST)
         shaped("beliefs", beliefs, (len(frames), self.n_states))
         size = self.n_statistics

@@ -24,6 +24,7 @@ cdef class Filter(Buffers):
     Parameters
     ----------
     chain : Chain
+        The start and transition probabilities.
     mixtures : Emissions, optional
         Without them, a frame holds the states' log-densities.
     state : dict, optional
@@ -31,11 +32,12 @@ cdef class Filter(Buffers):
 
     Attributes
     ----------
-    log_likelihood : float, of the frames so far
+    log_likelihood : float
+        Of the frames so far.
 
     Examples
     --------
-    >>> from dialstat.kernels import Chain
+    >>> from dialstat.kernels import Chain, Filter
     >>> live = Filter(Chain([0.5, 0.5], [[0.9, 0.1], [0.1, 0.9]]))
     >>> live.update(np.log([0.2, 0.6]))
     array([0.25, 0.75])
@@ -82,9 +84,17 @@ cdef class Filter(Buffers):
         return Filter, (self.chain, self.tiles.emissions, self.state)
 
     def update(self, frame):
-        """Beliefs in the labels, or with no label chain in the states, after one more frame.
+        """Take one more frame. One that is refused leaves the filter as it was.
 
-        A frame that is refused leaves the filter as it was.
+        Parameters
+        ----------
+        frame : array_like of shape (D,), or (K,)
+            The features, or without `mixtures` the states' log-densities.
+
+        Returns
+        -------
+        ndarray
+            The beliefs in the labels, or with no label chain in the states.
         """
         cdef const ds_chain* chain = &self.layout.chain
         cdef Py_ssize_t bad, size = chain.n_rows * chain.width

@@ -18,7 +18,8 @@ from dialstat.kernels.runtime.csrc cimport DS_BEST, DS_LANES, ds_chain, ds_lanes
 from dialstat.kernels.runtime.threads cimport Worker, chunk_count, run
 
 cdef Py_ssize_t FIRST_OVERLAP = 128
-cdef Py_ssize_t MOST_CELLS = 1 << 24  # that a thread keeps for the way back
+# The numbers that a thread holds for a bundle: what its cache takes, and the limit.
+cdef Py_ssize_t CACHED_CELLS = 1 << 15, MOST_CELLS = 1 << 24
 # What two sides of a seam may differ by: a share of each probability, and in a path's score.
 cdef double RELATIVE = 1e-11, NEGLIGIBLE = 1e-200, ABSOLUTE = 1e-9
 
@@ -38,12 +39,13 @@ cdef bint try_lanes(Arguments call, double usual_cost) except -1:
     cdef Py_ssize_t n_wanted = chunk_count(cost * call.n_rows / 2, 16)
     if 2 * call.longest > call.n_rows and n_wanted > 1:
         usual_cost *= 1.5  # it would have one thread
-    cdef Py_ssize_t kept = 2 * n + (call.emissions.n_kept if call.statistics_at else 0)
+    cdef Py_ssize_t held = 4 + n * ((call.task >= DECODE) + (call.task == SMOOTH))  # for a frame
+    held += call.emissions.n_kept if call.statistics_at else 0
     cdef Stretches plan
     cdef Attempt attempt
     while cost * call.n_rows < usual_cost:
-        plan = Stretches(call, overlap, n_wanted)
-        if cost * plan.n_frames > usual_cost or DS_LANES * plan.most_steps * kept > MOST_CELLS:
+        plan = Stretches(call, overlap, n_wanted, CACHED_CELLS // (DS_LANES * held))
+        if cost * plan.n_frames > usual_cost or DS_LANES * plan.most_steps * held > MOST_CELLS:
             break
         call.share_out(cost * plan.n_frames, plan.n_bundles)
         attempt = Attempt(plan)

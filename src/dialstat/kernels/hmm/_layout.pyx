@@ -14,10 +14,11 @@ cdef class Chain:
 
     Parameters
     ----------
-    start : (L, K), or (K,) for one label
-    transitions : (L, K, K), or (K, K). A step uses the matrix of the label that it arrives at
-    label_start : (L,), optional
-    label_transitions : (L, L), optional
+    start : array_like of shape (L, K), or (K,) for one label
+        The probabilities of the first state.
+    transitions : array_like of shape (L, K, K), or (K, K)
+        A step uses the matrix of the label that it arrives at.
+    label_start, label_transitions : array_like of shapes (L,) and (L, L), optional
         A Markov chain over the labels. With it likelihoods are p(X, labels), summed over unknown
         labels; without it they are p(X | labels).
     """

@@ -37,9 +37,12 @@ cdef class Mixtures(Emissions):
 
     Parameters
     ----------
-    weights : (K, M)
-    means : (K, M, D)
-    covariances : (K, M, D) variances, or (K, M, D, D)
+    weights : array_like of shape (K, M)
+        Each component's share in its state's mixture.
+    means : array_like of shape (K, M, D)
+        The centres.
+    covariances : array_like of shape (K, M, D), or (K, M, D, D)
+        The variances, or the full matrices.
     """
 
     def __init__(self, weights, means, covariances):
@@ -114,11 +117,23 @@ cdef class Mixtures(Emissions):
         return Moments(*self.gaussians.unpack(sums, (self.n_states, self.n_mix)))
 
     def estimates(self, moments, prior_covariance=None, double prior_weight=0):
-        """Each component's likeliest mean and covariance, and the weight behind the covariance.
+        """Find each component's likeliest mean and covariance.
 
-        The prior, if there is one, counts as `prior_weight` rows of every component. This is
-        compiled for the reason that `_arrays` gives.
+        Parameters
+        ----------
+        moments : Moments
+            Sums about these mixtures' means.
+        prior_covariance : array_like, optional
+            Shaped as one component's covariance.
+        prior_weight : float
+            The rows of every component that the prior counts as.
+
+        Returns
+        -------
+        means, covariances, weights : ndarray
+            The last is the weight behind each covariance.
         """
+        # This is compiled for the reason that `_arrays` gives.
         cdef Py_ssize_t n = self.n_states * self.n_mix, dim = self.n_features, c, i, j, k
         cdef Py_ssize_t width = dim if self.full else 1, size = dim * width
         counts, firsts = numbers("count", moments.count), numbers("first", moments.first)

@@ -30,15 +30,22 @@ cdef inline double log_factorial(int64_t count) noexcept nogil:
 
 # The rows of a thread's tile of terms, in which a log-density is linear.
 cdef enum:
-    WHOLE  # scratch
     ONES
     FACTORIALS  # the sum of their logarithms
-    COUNTS  # from here on, the three sets of rows of `split_counts`
+    COUNTS  # from here on, the three sets of rows of `split_counts`, and the counts as integers
+
+
+cdef inline double* row_of_terms(Frames* frames, Py_ssize_t row) noexcept nogil:
+    return <double*>frames.workspace + row * frames.tile.stride
 
 
 cdef inline ds_tile rows_of_terms(Frames* frames, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
-    cdef double* row = <double*>frames.workspace + first * frames.tile.stride
+    cdef double* row = row_of_terms(frames, first)
     return ds_tile(row, end - first, frames.tile.n_frames, frames.tile.stride)
+
+
+cdef inline int64_t* integers(Frames* frames, Py_ssize_t feature) noexcept nogil:
+    return <int64_t*>row_of_terms(frames, COUNTS + 3 * frames.tile.n_rows + feature)
 
 
 cdef class Poissons(Emissions):
@@ -46,8 +53,9 @@ cdef class Poissons(Emissions):
 
     Parameters
     ----------
-    rates : (K, D)
-    zero_inflation : (K, D), optional
+    rates : array_like of shape (K, D)
+        The means of the Poisson draws.
+    zero_inflation : array_like of shape (K, D), optional
         The probability of a zero that is given in place of a Poisson draw.
     """
 
@@ -94,33 +102,38 @@ cdef class Poissons(Emissions):
         return f"Poissons({self.n_states} states, {self.n_features} features)"
 
     cdef void* workspace(self, Buffers owner, Py_ssize_t stride) except NULL:
-        cdef double* terms = owner.zeros((COUNTS + 3 * self.n_features) * stride)
+        cdef double* terms = owner.zeros((COUNTS + 4 * self.n_features) * stride)
         cdef Py_ssize_t t
         for t in range(stride):
             terms[ONES * stride + t] = 1
         return terms
 
     cdef Py_ssize_t scan(self, Frames* frames) noexcept nogil:
-        cdef Py_ssize_t t, d, bad, n = frames.tile.n_frames, stride = frames.tile.stride
-        cdef double* terms = <double*>frames.workspace
-        cdef double* factorials = terms + FACTORIALS * stride
-        cdef int64_t* whole = <int64_t*>(terms + WHOLE * stride)
-        memset(factorials, 0, n * sizeof(double))
+        cdef Py_ssize_t d, bad, stride = frames.tile.stride
         for d in range(self.n_features):
-            bad = frames.simd.whole_numbers(frames.tile.value + d * stride, n, LARGEST, 0, 0, whole)
+            bad = frames.simd.whole_numbers(
+                frames.tile.value + d * stride, frames.tile.n_frames, LARGEST, 0, 0,
+                integers(frames, d),
+            )
             if bad >= 0:
                 return d * stride + bad
-            for t in range(n):
-                factorials[t] += log_factorial(whole[t])
-        frames.simd.split_counts(&frames.tile, terms + COUNTS * stride)
+        frames.simd.split_counts(&frames.tile, row_of_terms(frames, COUNTS))
         return -1
 
     cdef str rule(self, Py_ssize_t feature):
         return f"counts must be whole numbers from 0 to {LARGEST:g}"
 
     cdef void log_densities(self, Frames* frames, double* kept, ds_tile* out) noexcept nogil:
-        cdef Py_ssize_t k, t, dim = self.n_features
+        cdef Py_ssize_t k, t, d, dim = self.n_features, n = out.n_frames
+        cdef double* factorials = <double*>memset(
+            row_of_terms(frames, FACTORIALS), 0, n * sizeof(double)
+        )
+        cdef const int64_t* counts
         cdef ds_tile terms
+        for d in range(dim):
+            counts = integers(frames, d)
+            for t in range(n):
+                factorials[t] += log_factorial(counts[t])
         if frames.has_gaps or self.inflated:
             terms = rows_of_terms(frames, FACTORIALS, COUNTS + 3 * dim)
             frames.simd.tile_product(self.general, &terms, out)
@@ -128,7 +141,7 @@ cdef class Poissons(Emissions):
             terms = rows_of_terms(frames, ONES, COUNTS + dim)
             frames.simd.tile_product(self.plain, &terms, out)
         for k in range(self.n_states if self.has_never else 0):
-            for t in range(k * out.stride, k * out.stride + out.n_frames):
+            for t in range(k * out.stride, k * out.stride + n):
                 if out.value[t] < NEVER / 2:
                     out.value[t] = -INFINITY
 

@@ -22,7 +22,8 @@ cdef class Product(Emissions):
 
     Parameters
     ----------
-    parts : sequence of Emissions, with the same number of states
+    parts : sequence of Emissions
+        All with the same number of states.
     """
 
     cdef readonly tuple parts

@@ -97,9 +97,10 @@ cdef class Inference(Arguments):
             self.slot_size += self.emissions.n_statistics
         log_likelihood = self.perform(SMOOTH)
         cdef double* sums = self.slots
+        cdef Py_ssize_t size = self.slot_size
         for chunk in range(1, self.n_chunks):
-            for i in range(self.slot_size):
-                sums[i] += sums[chunk * self.slot_size + i]
+            for i in range(size):
+                sums[i] += sums[chunk * size + i]
         return (
             log_likelihood,
             unpadded(sums, (n_labels, n), width),

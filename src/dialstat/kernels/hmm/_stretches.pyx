@@ -6,21 +6,22 @@ A stretch holds whole sequences where they fit. Where it cuts one, at a seam, it
 
 from libc.string cimport memcpy
 
-# A longer stretch wastes a smaller share of its steps, but its bundle leaves the cache.
-cdef Py_ssize_t LEAST_SEQUENCES = 4, MOST_SEQUENCES = 8
-cdef Py_ssize_t LEAST_OVERLAPS = 8, MOST_OVERLAPS = 16
-cdef Py_ssize_t SHORT = 128  # steps that are never too many
+# A longer stretch wastes a smaller share of its steps, but its bundle may leave the cache.
+cdef Py_ssize_t LEAST_SEQUENCES = 4  # unless all have one length
+cdef Py_ssize_t LEAST_OVERLAPS = 8
 
 
 cdef class Stretches(Buffers):
     """As many bundles as are wanted, unless they would be too short or too long."""
 
-    def __init__(self, Arguments call, Py_ssize_t overlap, Py_ssize_t n_wanted):
+    def __init__(
+        self, Arguments call, Py_ssize_t overlap, Py_ssize_t n_wanted, Py_ssize_t cached_steps
+    ):
         self.call, self.overlap = call, overlap
-        cdef Py_ssize_t least = min(LEAST_SEQUENCES * call.typical, LEAST_OVERLAPS * overlap)
-        cdef Py_ssize_t most = min(MOST_SEQUENCES * call.typical, MOST_OVERLAPS * overlap)
+        cdef Py_ssize_t n_sequences = LEAST_SEQUENCES if call.typical < call.longest else 1
+        cdef Py_ssize_t least = min(n_sequences * call.typical, LEAST_OVERLAPS * overlap)
         cdef Py_ssize_t n = max(
-            (call.n_rows - 1) // (DS_LANES * max(most, SHORT)) + 1,
+            (call.n_rows - 1) // (DS_LANES * max(least, cached_steps)) + 1,
             min(n_wanted, call.n_rows // (DS_LANES * least)),
         )
         n += n % 2 if n > 1 or n_wanted >= 8 else 0  # for two threads

@@ -25,9 +25,12 @@ cdef class Students(Mixtures):
 
     Parameters
     ----------
-    locations : (K, D)
-    scales : (K, D) squared scales, or (K, D, D) scale matrices
-    dof : float, the degrees of freedom
+    locations : array_like of shape (K, D)
+        The centres.
+    scales : array_like of shape (K, D), or (K, D, D)
+        The squared scales, or the scale matrices.
+    dof : float
+        The degrees of freedom.
     """
 
     cdef readonly double dof

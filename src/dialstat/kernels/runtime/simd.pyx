@@ -8,14 +8,26 @@ cdef const ds_simd* chosen = ds_available(0)
 
 
 def instruction_sets():
-    """The instruction sets that this processor can run, fastest first."""
+    """List the instruction sets that this processor can run.
+
+    Returns
+    -------
+    list of str
+        Their names, fastest first.
+    """
     return [
         ds_available(rank).name.decode() for rank in range(4) if ds_available(rank) != NULL
     ]
 
 
 def instruction_set():
-    """The instruction set in use: the fastest, unless DIALSTAT_ISA names another."""
+    """Name the instruction set in use.
+
+    Returns
+    -------
+    str
+        The fastest, unless DIALSTAT_ISA names another.
+    """
     return chosen.name.decode()
 
 

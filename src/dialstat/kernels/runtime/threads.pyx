@@ -54,9 +54,18 @@ if hasattr(os, "register_at_fork"):
 
 
 def thread_count(n_threads=None):
-    """How many threads a call may use: `n_threads`, else OMP_NUM_THREADS, else the cores.
+    """Say how many threads a call may use.
 
-    The cores are those that the process's affinity and its container's CPU quota allow.
+    Parameters
+    ----------
+    n_threads : int, optional
+        The call's own limit.
+
+    Returns
+    -------
+    int
+        `n_threads`, else OMP_NUM_THREADS, else the cores that the process's affinity and its
+        container's CPU quota allow.
     """
     if n_threads is not None:
         return count("n_threads", n_threads, 1, 4096)

@@ -188,7 +188,7 @@ def labelled(n):
 
 @cache
 def conditioned():
-    return hmm.ConditionedHMM(5, objective="joint", random_state=0).fit(*labelled(2000))
+    return hmm.ConditionedHMM(5, 1, "diag", objective="joint", random_state=0).fit(*labelled(2000))
 
 
 def over_pairs(model):

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from dialstat._core.arrays import Floats
 from dialstat._core.checks import choice, numbers, shaped
+from dialstat.kernels import Mixtures
 
 GOLDEN_STEPS = np.arange(256) * 0.6180339887498949 % 1  # these fall in step with no period
 
@@ -72,8 +73,10 @@ def covariance_type(name: str) -> CovarianceType:
 
 
 def _floor_eigenvalues(covariances: Floats, floor: Floats) -> Floats:
-    with suppress(np.linalg.LinAlgError):
-        np.linalg.cholesky(covariances - np.diag(floor))
+    # The kernel tests for positive-definiteness. LAPACK's threads would spin on into the E-step.
+    excess = (covariances - np.diag(floor)).reshape(-1, 1, len(floor), len(floor))
+    with suppress(ValueError):
+        Mixtures(np.ones(excess.shape[:2]), np.zeros(excess.shape[:3]), excess)
         return covariances
     units = np.outer(np.sqrt(floor), np.sqrt(floor))
     values, vectors = np.linalg.eigh(covariances / units)

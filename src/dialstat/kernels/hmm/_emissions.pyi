@@ -17,4 +17,6 @@ class Emissions(Buffers):
 
 @disjoint_base
 class Tiles(Buffers):
-    def __init__(self, emissions: Emissions, n_states: int, most_frames: int, least: int = 32) -> None: ...
+    def __init__(
+        self, emissions: Emissions, n_states: int, most_frames: int, least: int = 32
+    ) -> None: ...

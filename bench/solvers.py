@@ -3,10 +3,12 @@
 python bench/solvers.py [text in a workload's name ...]
 
 Each library gets its own form of the model beforehand. The peers are asked for the bound on the
-error that dialstat keeps. Each peer's fastest setting is reported. mdpsolver sits out the slowly
-mixing models, where it took 5 to 10,000 times as long as QuantEcon, and the million states.
+error that dialstat keeps. Each setting of theirs runs in a child process, which is stopped once it
+is slower than the best so far, or than `PATIENCE` times dialstat.
 """
 
+import multiprocessing
+import signal
 import sys
 import time
 from functools import partial
@@ -20,6 +22,8 @@ from tables import show
 from workloads import best_time
 
 from dialstat import kernels
+
+PATIENCE = 5
 
 
 def scattered(n_states, n_actions, n_successors):
@@ -58,18 +62,28 @@ def grid(side):
     return onward, np.broadcast_to(0.1 + 0.6 * np.eye(4), onward.shape), rewards
 
 
-# A name, the model, the discount, and whether QuantEcon's sparse LU finishes within minutes.
+# A name, the model and the discount.
 WORKLOADS = [
-    ("scattered, 100 × 4 × 10", partial(scattered, 100, 4, 10), 0.95, True),
-    ("scattered, 2,000 × 10 × 20", partial(scattered, 2000, 10, 20), 0.99, False),
-    ("scattered, 10,000 × 3 × 3", partial(scattered, 10_000, 3, 3), 0.9999, False),
-    ("scattered, 50,000 × 4 × 10", partial(scattered, 50_000, 4, 10), 0.95, False),
-    ("scattered, 1,000,000 × 3 × 5", partial(scattered, 1_000_000, 3, 5), 0.95, False),
-    ("clusters, 2,000 × 4 × 10", partial(clusters, 2000), 0.9999, True),
-    ("queue, 1,000 × 3 × 3", partial(queue, 1000), 0.9999, True),
-    ("queue, 100,000 × 3 × 3", partial(queue, 100_000), 0.9999, True),
-    ("grid, 900 × 4 × 4", partial(grid, 30), 0.999, True),
-    ("grid, 10,000 × 4 × 4", partial(grid, 100), 0.9999, True),
+    ("scattered, 100 × 4 × 10", partial(scattered, 100, 4, 10), 0.95),
+    ("scattered, 500 × 5 × 300", partial(scattered, 500, 5, 300), 0.99),
+    ("scattered, 2,000 × 10 × 20", partial(scattered, 2000, 10, 20), 0.99),
+    ("scattered, 10,000 × 4 × 1", partial(scattered, 10_000, 4, 1), 0.999),
+    ("scattered, 10,000 × 3 × 3", partial(scattered, 10_000, 3, 3), 0.9999),
+    ("scattered, 50,000 × 4 × 10", partial(scattered, 50_000, 4, 10), 0.95),
+    ("scattered, 100,000 × 2 × 2", partial(scattered, 100_000, 2, 2), 0.99),
+    ("scattered, 1,000,000 × 3 × 5", partial(scattered, 1_000_000, 3, 5), 0.95),
+    ("clusters, 2,000 × 4 × 10", partial(clusters, 2000), 0.9999),
+    ("queue, 100 × 3 × 3", partial(queue, 100), 0.999),
+    ("queue, 1,000 × 3 × 3", partial(queue, 1000), 0.9999),
+    ("queue, 100,000 × 3 × 3", partial(queue, 100_000), 0.9999),
+    ("queue, 1,000,000 × 3 × 3", partial(queue, 1_000_000), 0.9999),
+    ("grid, 100 × 4 × 4", partial(grid, 10), 0.999),
+    ("grid, 900 × 4 × 4", partial(grid, 30), 0.999),
+    ("grid, 10,000 × 4 × 4", partial(grid, 100), 0.9),
+    ("grid, 10,000 × 4 × 4", partial(grid, 100), 0.99),
+    ("grid, 10,000 × 4 × 4", partial(grid, 100), 0.9999),
+    ("grid, 90,000 × 4 × 4", partial(grid, 300), 0.95),
+    ("grid, 90,000 × 4 × 4", partial(grid, 300), 0.9999),
 ]
 
 
@@ -84,79 +98,99 @@ def stacked(onward, probabilities):
     return matrix
 
 
-def quantecon_runs(matrix, rewards, discount, tolerance, factorises):
+def quantecon_settings(matrix, rewards, discount, tolerance):
+    """By name, functions that prepare a call which returns the values."""
     states, actions = np.indices(rewards.shape).reshape(2, -1)
     model = DiscreteDP(rewards.ravel(), matrix, discount, states, actions)
-    if factorises and rewards.shape[1] == 1:
-        yield "QuantEcon LU", best_time(partial(model.evaluate_policy, actions), 0.1)
-    elif factorises:
-        yield "QuantEcon PI", best_time(lambda: model.policy_iteration(max_iter=10**6).v, 0.1)
-    sweeps = [5, 10, 20]
-    if factorises and discount > 0.99:  # slow mixing, where some of these take minutes
-        sweeps = [100] if rewards.shape[1] > 1 and len(rewards) <= 10_000 else []
-    for k in sweeps:
-        solve = partial(model.modified_policy_iteration, epsilon=tolerance, max_iter=10**6, k=k)
-        yield f"QuantEcon MPI, k = {k}", best_time(lambda solve=solve: solve().v, 0.1)
+    model.modified_policy_iteration(max_iter=1, k=0)  # compiles it
+    solve = partial(model.modified_policy_iteration, epsilon=tolerance, max_iter=10**6)
+    calls = {f"MPI, k = {k}": lambda k=k: solve(k=k).v for k in [10, 5, 20, 100]}
+    if rewards.shape[1] == 1:
+        calls["LU"] = partial(model.evaluate_policy, actions)
+    else:
+        calls["PI"] = lambda: model.policy_iteration(max_iter=10**6).v
+    order = reversed if discount > 0.99 else iter  # the likely winner first
+    return {f"QuantEcon {name}": lambda name=name: calls[name] for name in order(calls)}
 
 
-def mdpsolver_runs(matrix, rewards, discount, tolerance, factorises):
-    if (factorises and discount > 0.99) or len(rewards) > 100_000:
-        return
-
+def mdpsolver_settings(matrix, rewards, discount, tolerance):
     def nested(entries):
         entries, starts, n = entries.tolist(), matrix.indptr.tolist(), rewards.shape[1]
         rows = [entries[start:end] for start, end in pairwise(starts)]
         return [rows[row : row + n] for row in range(0, len(rows), n)]
 
+    def prepare(sweeps):
+        model = mdpsolver.model()  # a used one would start from its last answer
+        model.mdp(discount=discount, rewards=rewards.tolist(), **given)
+        options = {"tolerance": tolerance, "parIterLim": sweeps, "parallel": matrix.nnz > 10_000}
+        return lambda: model.solve(**options) or model.getValueVector
+
+    if len(rewards) > 100_000 and "--all" not in sys.argv:  # handing it the model takes a minute
+        return {}
     given = {"tranMatProbs": nested(matrix.data), "tranMatColumns": nested(matrix.indices)}
-    for limit in [10, 100]:
-        times = []
-        while len(times) < 5 and sum(times) < 0.1:
-            model = mdpsolver.model()  # a used one would start from its last answer
-            model.mdp(discount=discount, rewards=rewards.tolist(), **given)
-            began = time.perf_counter()
-            model.solve(tolerance=tolerance, parIterLim=limit, parallel=matrix.nnz > 10_000)
-            times.append(time.perf_counter() - began)
-        yield f"mdpsolver MPI, {limit} sweeps", (np.array(model.getValueVector()), min(times))
+    return {f"mdpsolver MPI, {k} sweeps": partial(prepare, k) for k in [10, 100]}
 
 
-def line(name, call, ours, matrix, rewards, discount, factorises):
-    time.sleep(0.2)  # the last library's idle threads spin for a while
-    values, seconds = best_time(ours, 0.2)
-    tolerance, times = max(1e-12, 1e-14 / (1 - discount)) * abs(values).max(), {}
-    for runs in [quantecon_runs, mdpsolver_runs]:
-        for peer, (found, took) in runs(matrix, rewards, discount, tolerance, factorises):
-            assert abs(found - values).max() < 10 * tolerance, (name, call, peer)
-            times[peer] = took
-    fastest = min(times, key=times.get)
+def attempt(prepare, limit):
+    """The values and the best time of a few runs, or None if the first overruns the limit."""
+
+    def child():
+        times, began = [], time.perf_counter()
+        while len(times) < 2 or time.perf_counter() - began < 0.1:
+            call = prepare()
+            signal.setitimer(signal.ITIMER_REAL, 0 if times else 1.3 * limit + 0.02)
+            started = time.perf_counter()
+            found = call()
+            times.append(time.perf_counter() - started)
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        sender.send((np.array(found() if callable(found) else found), min(times)))
+
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    multiprocessing.get_context("fork").Process(target=child).start()
+    sender.close()
+    try:
+        return receiver.recv()
+    except EOFError:
+        return None
+
+
+def line(name, call, ours, matrix, rewards, discount):
+    values, seconds = best_time(ours, 0.1)
+    tolerance = max(1e-12, 1e-14 / (1 - discount)) * abs(values).max()
+    problem, fastest, least = (matrix, rewards, discount, tolerance), None, PATIENCE * seconds
+    for peer, prepare in (quantecon_settings(*problem) | mdpsolver_settings(*problem)).items():
+        if result := attempt(prepare, least):
+            assert abs(result[0] - values).max() < 10 * tolerance, (name, call, peer)
+            if result[1] < least or not fastest:
+                fastest, least = peer, result[1]
     return {
         "Workload": name,
         "Discount": str(discount),
         "Call": call,
         "dialstat, ms": 1e3 * seconds,
-        "Fastest peer": fastest,
-        "Peer, ms": 1e3 * times[fastest],
-        "Ratio": times[fastest] / seconds,
+        "Fastest peer": fastest or "All were stopped",
+        "Peer, ms": 1e3 * least if fastest else "",
+        "Ratio": least / seconds if fastest else f"over {PATIENCE}",
     }
 
 
-def lines(name, make, discount, factorises):
+def lines(name, make, discount):
     onward, probabilities, rewards = make()
     matrix, (n_states, n_actions) = stacked(onward, probabilities), rewards.shape
     model = kernels.TabularMDP.from_matrices(
         [matrix[action::n_actions] for action in range(n_actions)], rewards
     )
     solve = partial(kernels.solve_mdp, model, discount=discount)
-    yield line(name, "solve", lambda: solve().values, matrix, rewards, discount, factorises)
+    yield line(name, "solve", lambda: solve().values, matrix, rewards, discount)
 
     # A random policy. The peers get its chain alone, taken out beforehand.
     policy = np.random.default_rng(1).integers(n_actions, size=n_states)
     rows = np.arange(n_states) * n_actions + policy
     evaluate = partial(kernels.evaluate_policy, model, policy, discount=discount)
     chain = matrix[rows], rewards.reshape(-1, 1)[rows]
-    yield line(name, "evaluate", evaluate, *chain, discount, factorises)
+    yield line(name, "evaluate", evaluate, *chain, discount)
 
 
 if __name__ == "__main__":
     chosen = [load for load in WORKLOADS if any(text in load[0] for text in sys.argv[1:] or [""])]
-    show("solvers", [row for load in chosen for row in lines(*load)])
+    show("solvers", (row for load in chosen for row in lines(*load)))

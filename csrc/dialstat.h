@@ -66,6 +66,7 @@ typedef struct {
     int32_t *state, *position; /* inverses; the position is -1 for a state that is worth 0 */
     int32_t *slot, *start, *column;
     int32_t *lower_start, *lower, *upper_start, *upper; /* the pattern with fill-in */
+    ptrdiff_t skip; /* rows that a sweep steps over, to come back for them later */
 } ds_pattern;
 
 typedef struct {
@@ -74,6 +75,9 @@ typedef struct {
     double *deflation; /* n values, which the lanes share */
     double *work;      /* 4 * n + DS_SLOT_FIRST values a lane */
 } ds_system;
+
+/* The columns of a dense block of equations. */
+enum { DS_FRONT_REWARD, DS_FRONT_LEAK, DS_FRONT_FIRST };
 
 /* ---- Sequences. A tile holds one row per feature or state, and frames side by side. ---- */
 
@@ -153,6 +157,7 @@ typedef struct {
     void (*assemble)(const ds_table *, const ds_pattern *, ptrdiff_t from, ptrdiff_t to,
                      const double *weight, double least, ds_system *);
     void (*eliminate)(const ds_pattern *, ds_system *, ptrdiff_t from, ptrdiff_t to, double *v);
+    ptrdiff_t (*eliminate_panel)(double *front, ptrdiff_t stride, ptrdiff_t n, ptrdiff_t kept);
     void (*find_deflation)(const ds_pattern *, ds_system *);
     int (*gauss_seidel)(const ds_pattern *, const ds_system *, const double *reward,
                         const double *relative, double absolute, double rate, double *v);

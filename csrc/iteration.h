@@ -1,12 +1,21 @@
 /* Solve the Bellman equations by iteration, a model in each lane. */
 #include "systems.h"
 
+/* The order of a sweep. Where each row would wait for the one before, distant rows take turns. */
+#define EACH_ROW(i, pattern)                                                                       \
+    for (ptrdiff_t turn = 0; turn <= (pattern)->skip; turn++)                                      \
+        for (ptrdiff_t i = turn; i < (pattern)->n; i += 1 + (pattern)->skip)
+
 /* Row i of a Gauss-Seidel sweep over x, in place. Returns the old value less the new. */
 INLINE vec relax(const ds_pattern *pattern, const double *entry, ptrdiff_t i, vec reward, double *x,
                  ptrdiff_t lanes, ptrdiff_t lane) {
     const int32_t *column = pattern->column;
     ptrdiff_t k = pattern->start[i], end = pattern->start[i + 1];
     vec old = load(AT(x, i)), sum[2] = {reward, splat(0)};
+    if (lanes == 1) { /* so that the entries, read once, do not push the values out of the cache */
+        ds_prefetch(entry + k, 2048);
+        ds_prefetch(column + k, 1024);
+    }
     for (; k + 1 < end; k += 2) {
         if (W == DS_LANES) { /* an entry fills a cache line */
             ds_prefetch(AT(entry, k), 2048);
@@ -35,7 +44,7 @@ typedef struct {
 INLINE sweep_result sweep(const ds_pattern *pattern, const double *entry, const double *reward,
                           double *v, double *falls, ptrdiff_t lanes, ptrdiff_t lane) {
     sweep_result result = {splat(0), splat(0), splat(0)};
-    for (ptrdiff_t i = 0; i < pattern->n; i++) {
+    EACH_ROW(i, pattern) {
         vec fall = relax(pattern, entry, i, load(AT(reward, i)), v, lanes, lane);
         if (falls)
             store(AT(falls, i), fall);
@@ -55,8 +64,8 @@ static void find_deflation(const ds_pattern *pattern, ds_system *system) {
     vec removed = splat(0);
     for (ptrdiff_t i = 0; i < pattern->n; i++)
         store(AT(x, i), splat(1));
-    for (ptrdiff_t i = 0; i < pattern->n; i++)
-        removed += relax(pattern, system->entry, i, splat(0), x, lanes, lane);
+    EACH_ROW(i, pattern)
+    removed += relax(pattern, system->entry, i, splat(0), x, lanes, lane);
     double scale = first_lane(removed) > 0 ? 1 / first_lane(removed) : 0;
     for (ptrdiff_t i = 0; i < pattern->n; i++)
         system->deflation[i] = scale * *AT(x, i);
@@ -120,14 +129,14 @@ static int bicgstab(const ds_pattern *shared, ds_system *system, const double *r
         /* Large systems are bound by memory, so each pass does all that it can. */
         for (ptrdiff_t iteration = 0; iteration < n_iterations && !all(done); iteration++) {
             vec along = zero, cross = zero, square = zero, shadow_ar = zero;
-            for (ptrdiff_t i = 0; i < n; i++) {
+            EACH_ROW(i, &pattern) {
                 store(AT(ap, i), relax(&pattern, entry, i, zero, x, lanes, lane));
                 along += shadow(i) * load(AT(ap, i));
             }
             vec alpha = ratio(rho, along, done);
             for (ptrdiff_t i = 0; i < n; i++)
                 store(AT(x, i), load(AT(r, i)) - alpha * load(AT(ap, i)));
-            for (ptrdiff_t i = 0; i < n; i++) {
+            EACH_ROW(i, &pattern) {
                 vec s = load(AT(x, i)), ar = relax(&pattern, entry, i, zero, x, lanes, lane);
                 cross += ar * s;
                 square += ar * ar;

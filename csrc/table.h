@@ -1,5 +1,6 @@
 /* Every routine at width DS_WIDTH, exported as the table ds_<DS_ISA>. */
 #include "discrete.h"
+#include "fronts.h"
 #include "gaussians.h"
 #include "iteration.h"
 #include "lanes.h"
@@ -22,6 +23,7 @@ const ds_simd TABLE(DS_ISA) = {
     .gammas = gammas,
     .assemble = assemble,
     .eliminate = eliminate,
+    .eliminate_panel = eliminate_panel,
     .find_deflation = find_deflation,
     .gauss_seidel = gauss_seidel,
     .bicgstab = bicgstab,

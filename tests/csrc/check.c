@@ -62,8 +62,8 @@ static void check_systems(void) {
     int32_t rows[] = {0, 1, 2}, column[] = {1, 0}, lower_start[] = {0, 0, 1},
             upper_start[] = {0, 1, 1};
     ds_table table = {2, 1, start, next, reward};
-    ds_pattern pattern = {2,    policy, 0.9,         0,          state,       state, slot,
-                          rows, column, lower_start, column + 1, upper_start, column};
+    ds_pattern pattern = {2,    policy, 0.9,         0,          state,       state,  slot,
+                          rows, column, lower_start, column + 1, upper_start, column, 0};
     double weight[4 * DS_LANES], space[6][14 * DS_LANES], v[3][2 * DS_LANES] = {{0}};
     ds_system system = {DS_LANES, space[0], space[1], space[2], space[3], space[4], space[5]};
     for (int i = 0; i < 4 * DS_LANES; i++)

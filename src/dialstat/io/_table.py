@@ -64,6 +64,7 @@ def read_table(
     Returns
     -------
     DataFrame
+        The table, with its rows numbered from 0.
 
     Raises
     ------
@@ -99,11 +100,13 @@ class TextTable(dict[str, Column]):
     Parameters
     ----------
     source : str, path or DataFrame
-    wanted : {column: the option that names it}
-        They keep this spelling, whatever the file's.
+        The file, as for `read_table`.
+    wanted : dict
+        The columns to read, each with the option that names it in errors. They keep this spelling,
+        whatever the file's.
     others : bool
         Also read the file's other columns.
-    sheet, encoding, delimiter, quote, decimal, date_format
+    sheet, encoding, delimiter, quote, decimal, date_format : str, optional
         As for `read_table`.
     """
 

@@ -25,7 +25,7 @@ def evaluate_policy(
     return _values(model, chosen * _shares(model.weight, model.row), discount)
 
 
-def solve_mdp(model: TabularMDP, *, discount: float) -> Solution:
+def solve_mdp(model: TabularMDP, *, discount: float, n_threads: int | None = None) -> Solution:
     exists, chance = model.totals() > 0, _shares(model.weight, model.row)
     policy = _proper_policy(model) if discount == 1 else exists.argmax(axis=1)
     while True:

@@ -211,3 +211,66 @@ def test_grids_with_walls_and_one_way_moves_are_dissected(seed, discount):
         kernels.evaluate_policy(batch, solution.policy, discount=discount),
         reference.evaluate_policy(batch, solution.policy, discount=discount),
     )
+
+
+def slippery_grid(rng, side, restart=0):
+    """Each of three actions drifts its own way. `restart` is the weight of a jump to cell 0."""
+    state, action, move = np.indices((side**2, 3, 5)).reshape(3, -1)
+    x, y = np.divmod(state, side)
+    x, y = x + np.array([1, -1, 0, 0, 0])[move], y + np.array([0, 0, 1, -1, 0])[move]
+    onward = np.where(move == 4, 0, x.clip(0, side - 1) * side + y.clip(0, side - 1))
+    weight = np.where(move == 4, restart, 1 + 5 * (move == action))
+    kept = weight > 0
+    return TabularMDP.from_steps(
+        state[kept], action[kept], onward[kept], rng.random(side**2)[state[kept]],
+        weight=weight[kept], n_states=side**2, n_actions=3,
+    )  # fmt: skip
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("discount", [0.9, 0.97, 0.9999])
+@pytest.mark.parametrize("restart", [0, 1e-3])
+def test_grids_by_iteration_and_by_fronts(restart, discount):
+    rng = np.random.default_rng(0)
+    model = slippery_grid(rng, 26, restart)
+    solution = kernels.solve_mdp(model, discount=discount)
+    assert_same(solution, reference.solve_mdp(model, discount=discount))
+    policy = rng.integers(3, size=model.n_states)
+    assert_same(
+        kernels.evaluate_policy(model, policy, discount=discount),
+        reference.evaluate_policy(model, policy, discount=discount),
+    )
+
+
+def test_threads_share_a_large_solution_and_change_no_bit():
+    rng, n = np.random.default_rng(0), 20_000
+    row = np.repeat(np.arange(3 * n), rng.integers(0, 14, size=3 * n))  # some actions are missing
+    model = TabularMDP.from_steps(
+        row // 3, row % 3, rng.integers(-1, n, size=len(row)), rng.random(len(row)),
+        weight=rng.random(len(row)), n_states=n, n_actions=3,
+    )  # fmt: skip
+    one, three = (kernels.solve_mdp(model, discount=0.9, n_threads=k) for k in (1, 3))
+    assert one.values.tobytes() == three.values.tobytes()
+    assert (one.policy == three.policy).all()
+    paid = model.weight * (model.reward + 0.9 * np.append(one.values, 0)[model.next_state])
+    q = np.bincount(row, paid, 3 * n) / np.maximum(model.totals().ravel(), 1e-300)
+    assert_same(one.values, q.reshape(n, 3).max(axis=1))
+    assert_same(kernels.evaluate_policy(model, one.policy, discount=0.9, n_threads=3), one.values)
+    model.state[-20_000] = 0  # no longer in order
+    assert_same(
+        kernels.solve_mdp(model, discount=0.9, n_threads=3),
+        kernels.solve_mdp(model.merged(), discount=0.9),
+    )
+    model.next_state[-1] = n
+    with pytest.raises(ValueError, match="out of range"):
+        kernels.solve_mdp(model, discount=0.9, n_threads=3)
+
+
+def test_cross_fit_where_a_fold_takes_a_whole_state_away():
+    rng = np.random.default_rng(0)
+    model, folds = make.process(rng, 6, 3, 20, n_users=12), rng.integers(4, size=(4, 12))
+    model = replace(model, user=np.where(model.state == 2, 0, model.user).astype(np.int32))
+    assert_same(
+        kernels.cross_fit(model, folds, discount=0.9),
+        reference.cross_fit(model, folds, discount=0.9),
+    )

@@ -1,4 +1,4 @@
-"""Nested dissection (George and Liu): an order in which eliminating a grid fills in little.
+"""Nested dissection (George and Liu): groups by which eliminating a grid fills in little.
 
 Iteration needs about as many steps as a graph is long, and a long graph has narrow places to cut.
 """
@@ -9,47 +9,43 @@ from libc.stdint cimport INT32_MAX
 from libc.string cimport memcpy, memset
 
 cdef int32_t CUT = INT32_MAX  # in `seen_in`, so that no search crosses a separator
-cdef Py_ssize_t LEAF_SIZE = 6
-cdef double MOST_STEPS = 3e10
+cdef Py_ssize_t LEAF_SIZE = 24
+cdef double MOST_STEPS = 2e11
 
 
 @cython.final
 cdef class Dissection(Buffers):
     def __init__(self, Ordering ordering):
         cdef Py_ssize_t n = ordering.table.rows.n_states
-        self.ordering, self.pattern = ordering, &ordering.pattern
+        self.pattern = &ordering.pattern
         self.neighbour_start = self.indices(n + 2)
         self.neighbour = self.indices(2 * ordering.most_entries)
         self.node, self.queue = ordering.scratch, ordering.scratch + n
         self.level, self.seen_in = ordering.scratch + 2 * n, ordering.scratch + 3 * n
+        self.group = ordering.scratch + 4 * n
+        self.group_start, self.n_children = self.indices(n + 2), self.indices(n + 1)
 
-    cdef bint reorder(self) noexcept nogil:
-        """Lay the equations out anew, unless eliminating them would still lose to iteration."""
-        cdef ds_pattern* p = self.pattern
-        cdef Py_ssize_t i
+    cdef bint find_groups(self, double steps_per_entry) noexcept nogil:
+        """Returns False if elimination would lose to iteration, where an entry costs that much."""
+        cdef const ds_pattern* p = self.pattern
         self.link()
-        for i in range(p.n):
-            self.node[i] = i
-        self.n_searches = 0
-        memset(self.seen_in, 0, p.n * sizeof(int32_t))
-        i = self.search(p.n - 1, self.queue)
-        cdef double n_iterations = 6.0 * self.level[self.queue[i - 1]]
+        self.n_searches = self.n_groups = self.group_start[0] = 0
+        cdef Py_ssize_t n = self.set_hubs_aside()
+        if n == 0:
+            return False
+        cdef Py_ssize_t n_found = self.search(self.node[n - 1], self.queue)
+        cdef double n_iterations = 6.0 * self.level[self.queue[n_found - 1]]
         if p.discount < 1:
             n_iterations = min(n_iterations, 10 / sqrt(1 - p.discount))
-        self.budget = min(2 * n_iterations * (p.start[p.n] + 6.0 * p.n), MOST_STEPS)
-        if not self.dissect(0, p.n):
-            return False
-        for i in range(p.n):
-            self.node[i] = p.state[self.node[i]]
-        for i in range(p.n):
-            p.state[i], p.position[self.node[i]] = self.node[i], i
-        self.ordering.lay_out()
-        self.link()
-        return True
+        self.budget = min(steps_per_entry * n_iterations * (p.start[p.n] + 6.0 * p.n), MOST_STEPS)
+        cdef Py_ssize_t n_parts = self.dissect(0, n)
+        if n_parts >= 0:
+            self.close_group(p.n, n_parts)
+        return n_parts >= 0
 
     cdef void link(self) noexcept nogil:
         """List each equation's neighbours, whichever way the step between them goes."""
-        cdef ds_pattern* p = self.pattern
+        cdef const ds_pattern* p = self.pattern
         cdef int32_t* start = self.neighbour_start
         cdef Py_ssize_t i, j, k
         memset(start, 0, (p.n + 2) * sizeof(int32_t))
@@ -62,6 +58,19 @@ cdef class Dissection(Buffers):
                 j = p.column[k]
                 self.neighbour[start[i + 1]], self.neighbour[start[j + 1]] = j, i
                 start[i + 1], start[j + 1] = start[i + 1] + 1, start[j + 1] + 1
+
+    cdef Py_ssize_t set_hubs_aside(self) noexcept nogil:
+        """A state such as a restart would make any graph short. Returns how many are no hubs."""
+        cdef Py_ssize_t i, n_others = 0, first_hub = self.pattern.n
+        cdef double most = 4 * sqrt(self.pattern.n)
+        for i in range(self.pattern.n):
+            if self.neighbour_start[i + 1] - self.neighbour_start[i] > most:
+                first_hub -= 1
+                self.node[first_hub], self.seen_in[i] = i, CUT
+            else:
+                self.node[n_others], self.seen_in[i] = i, 0
+                n_others += 1
+        return n_others
 
     cdef Py_ssize_t search(self, Py_ssize_t root, int32_t* found) noexcept nogil:
         """List what `root` is connected to, breadth first, and return how many that is."""
@@ -77,9 +86,12 @@ cdef class Dissection(Buffers):
                     tail += 1
         return tail
 
-    cdef bint dissect(self, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
-        """Cut each connected part of these nodes at its middle level, and put that level last."""
-        cdef Py_ssize_t i, n, low, high, at = first
+    cdef Py_ssize_t dissect(self, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
+        """Cut each connected part of these nodes at its middle level, and put that level last.
+
+        Returns the number of parts, or -1 if a cut is too wide.
+        """
+        cdef Py_ssize_t i, n, low, high, n_children, n_parts = 0, at = first
         cdef int32_t middle, before = self.n_searches
         cdef int32_t* part
         for i in range(first, end):
@@ -100,49 +112,20 @@ cdef class Dissection(Buffers):
                 for i in range(low, high):
                     self.seen_in[part[i]] = CUT
                 if <double>(high - low) * (high - low) * (high - low) > self.budget / 10:
-                    return False
+                    return -1
             memcpy(self.node + first, part, low * sizeof(int32_t))
             memcpy(self.node + first + low, part + high, (n - high) * sizeof(int32_t))
             memcpy(self.node + first + n - high + low, part + low, (high - low) * sizeof(int32_t))
-            if n > LEAF_SIZE and not self.dissect(first, first + n - high + low):
-                return False
-            first += n
-        return True
+            n_children = self.dissect(first, first + n - high + low) if n > LEAF_SIZE else 0
+            if n_children < 0:
+                return -1
+            first, n_parts = first + n, n_parts + 1
+            self.close_group(first, n_children)
+        return n_parts
 
-    cdef bint plan_fill(self, Py_ssize_t most) noexcept nogil:
-        """As `Solver.plan_fill`. A symmetric pattern's rows are paths in its elimination tree."""
-        cdef ds_pattern* p = self.pattern
-        cdef int32_t* parent = self.node
-        cdef int32_t* cursor = self.queue
-        cdef Py_ssize_t i, j, k, n_entries = 0
-        p.lower_start[0] = p.upper_start[0] = 0
-        for i in range(p.n):
-            parent[i], cursor[i], self.seen_in[i] = -1, 0, i
-            for k in range(self.neighbour_start[i], self.neighbour_start[i + 1]):
-                j = self.neighbour[k]
-                while j < i and self.seen_in[j] != i:
-                    self.seen_in[j], p.lower[n_entries], n_entries = i, j, n_entries + 1
-                    self.budget -= 2 * cursor[j]
-                    cursor[j] += 1
-                    parent[j] = i if parent[j] < 0 else parent[j]
-                    j = parent[j]
-            p.lower_start[i + 1] = n_entries
-            if n_entries > most or self.budget < 0:
-                return False
-        for i in range(p.n):
-            p.upper_start[i + 1] = p.upper_start[i] + cursor[i]
-        transpose(p.n, p.lower_start, p.lower, p.upper_start, p.upper, cursor)
-        transpose(p.n, p.upper_start, p.upper, p.lower_start, p.lower, cursor)  # which sorts it
-        return True
-
-
-cdef void transpose(
-    Py_ssize_t n, const int32_t* start, const int32_t* column, const int32_t* new_start,
-    int32_t* new_column, int32_t* cursor,
-) noexcept nogil:
-    cdef Py_ssize_t i, k
-    memcpy(cursor, new_start, n * sizeof(int32_t))
-    for i in range(n):
-        for k in range(start[i], start[i + 1]):
-            new_column[cursor[column[k]]] = i
-            cursor[column[k]] += 1
+    cdef void close_group(self, Py_ssize_t end, Py_ssize_t n_children) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.group_start[self.n_groups], end):
+            self.group[self.node[i]] = self.n_groups
+        self.n_children[self.n_groups], self.group_start[self.n_groups + 1] = n_children, end
+        self.n_groups += 1

@@ -8,6 +8,8 @@ from dialstat.kernels.mdp._sweeps cimport Sweeps, worth_sweeping
 from dialstat.kernels.mdp._table cimport Table
 from dialstat.kernels.runtime.threads cimport Worker, run
 
+cdef double SHEET_DISCOUNT = 0.96  # above which one elimination of a grid beats iteration
+
 
 @cython.internal
 cdef class BySweeps(Worker):
@@ -18,17 +20,18 @@ cdef class BySweeps(Worker):
 
     cdef int work(self, Py_ssize_t chunk) noexcept nogil:
         self.solved = (
-            self.sweeps.load(&self.action[0], False) and self.sweeps.solve(&self.value[0], self)
+            self.sweeps.load(&self.action[0], False, self)
+            and self.sweeps.solve(&self.value[0], self)
         )
         return 0
 
 
-def try_sweeps(Table table, action, double discount, value):
+def try_sweeps(Table table, action, double discount, value, n_threads):
     """Improve the guess in `value`, and return whether that solved it."""
-    if not worth_sweeping(table, discount):
+    if not worth_sweeping(table, discount, SHEET_DISCOUNT):
         return False
     cdef BySweeps worker = BySweeps()
-    worker.sweeps, worker.action, worker.value = Sweeps(table, discount), action, value
+    worker.sweeps, worker.action, worker.value = Sweeps(table, discount, n_threads), action, value
     run(lambda: worker, 1, 0, None)
     return worker.solved
 

@@ -33,6 +33,7 @@ cdef class Ordering(Buffers):
         cdef Py_ssize_t n_actions = self.table.rows.n_actions, s, row, e, n_edges = 0
         cdef const int32_t* start = self.table.rows.start
         cdef bint same = True
+        self.pattern.policy = policy
         for s in range(self.table.rows.n_states):
             self.edge_start[s] = n_edges
             for row in range(s * n_actions, (s + 1) * n_actions):

@@ -12,13 +12,22 @@ from dialstat._core.arrays import Codes, Floats, Seed
 from dialstat._core.checks import codes, count, finite, generator, limit_cells, real, shaped
 from dialstat.kernels.mdp._table import Table, as_table
 from dialstat.kernels.mdp._tabular import END, MAX_ROWS, TabularMDP
+from dialstat.kernels.runtime import thread_count
 
 MAX_FOLDS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """An optimal action for each state (-1 at an end), and the values under them."""
+    """An optimal policy and its values.
+
+    Attributes
+    ----------
+    policy : (S,) array of int
+        The action to take in each state, or -1 at an end.
+    values : (S,) array
+        The expected discounted reward from each state.
+    """
 
     policy: Codes
     values: Floats
@@ -33,12 +42,19 @@ def sample_dirichlet(
 
     Parameters
     ----------
-    alpha : (..., n)
-        Each row needs a positive parameter.
+    alpha : (..., n) array
+        The parameters. Each row needs a positive one.
+    draws : int
+        How many times to draw.
+    rng : int or Generator, optional
+        The seed.
+    n_threads : int, optional
+        By default, as `thread_count` says. The result is the same for any number.
 
     Returns
     -------
-    (draws, ..., n)
+    (draws, ..., n) array
+        The drawn probabilities.
 
     Examples
     --------
@@ -72,11 +88,19 @@ def evaluate_policy(
 
     Parameters
     ----------
-    policy : (S,) actions or (S, A) probabilities
+    model : TabularMDP
+        The decision process, or a batch of them.
+    policy : (S,) or (S, A) array
+        An action for each state, or the probability of each action in it.
+    discount : float
+        From 0 to 1. A reward t steps ahead counts ``discount**t``.
+    n_threads : int, optional
+        By default, as `thread_count` says. The result is the same for any number.
 
     Returns
     -------
-    (S,), or (models, S) for a batch
+    (S,) array, or (models, S) for a batch
+        The value of each state.
 
     Examples
     --------
@@ -87,10 +111,10 @@ def evaluate_policy(
     discount = real("discount", discount, 0, 1)
     if _checked(model).weight.ndim == 2:
         return _evaluate_batch(model, policy, discount, n_threads)
-    table, values = as_table(model), np.zeros(model.n_states)
+    table, values = as_table(model, n_threads), np.zeros(model.n_states)
     if table and np.ndim(policy) == 1:
         actions = codes("policy", policy, END, model.n_actions, model.n_states)
-        if _evaluation.try_sweeps(table, actions, discount, values):
+        if _evaluation.try_sweeps(table, actions, discount, values, thread_count(n_threads)):
             return values
     matrix = model.policy_matrix(policy).ravel()
     _evaluation.solve(table or Table(model, matrix), matrix, discount, values)
@@ -121,11 +145,25 @@ def _evaluate_batch(
     return values
 
 
-def solve_mdp(model: TabularMDP, *, discount: float) -> Solution:
+def solve_mdp(model: TabularMDP, *, discount: float, n_threads: int | None = None) -> Solution:
     """The optimal policy and its values, by policy iteration, at any scale of rewards.
 
     Below discount 1, ties go to the lowest action. At discount 1 they go to an action that does
     collect the value, and a loop that can pay for ever raises `UnboundedError`.
+
+    Parameters
+    ----------
+    model : TabularMDP
+        The decision process.
+    discount : float
+        From 0 to 1. A reward t steps ahead counts ``discount**t``.
+    n_threads : int, optional
+        By default, as `thread_count` says. The result is the same for any number.
+
+    Returns
+    -------
+    Solution
+        The policy and its values.
 
     Examples
     --------
@@ -134,8 +172,8 @@ def solve_mdp(model: TabularMDP, *, discount: float) -> Solution:
     Solution(policy=array([ 1, -1], dtype=int32), values=array([5., 0.]))
     """
     discount, model = real("discount", discount, 0, 1), _checked(model)
-    table = (as_table(model) if discount < 1 else None) or Table(model)
-    return Solution(*_policy_iteration.optimal_policy(table, discount))
+    table = (as_table(model, n_threads) if discount < 1 else None) or Table(model)
+    return Solution(*_policy_iteration.optimal_policy(table, discount, thread_count(n_threads)))
 
 
 def cross_fit(
@@ -145,13 +183,19 @@ def cross_fit(
 
     Parameters
     ----------
-    model : a model with a user for every step
-    folds : (splits, users)
+    model : TabularMDP
+        With a user for every step.
+    folds : (splits, users) array of int
         The fold of each user in each split. One policy is learned for each fold, on the others.
+    discount : float
+        From 0 to 1. A reward t steps ahead counts ``discount**t``.
+    n_threads : int, optional
+        By default, as `thread_count` says. The result is the same for any number.
 
     Returns
     -------
-    (steps,) the share of the splits in which the step follows its fold's policy
+    (steps,) array
+        The share of the splits in which the step follows its fold's policy.
     """
     discount = real("discount", discount, 0, 1)
     user = _users(_checked(model))
@@ -187,17 +231,29 @@ def sample_policy_values(
 
     Parameters
     ----------
-    policies : (S,) actions, (S, A) probabilities, or (P, S, A) for P policies in the same models
-    start : (S,), optional
+    model : TabularMDP
+        Its weights are the counts.
+    policies : (S,), (S, A) or (P, S, A) array
+        Actions, or their probabilities, or those of P policies to value in the same models.
+    draws : int
+        How many models to draw.
+    discount : float
+        From 0 to 1. A reward t steps ahead counts ``discount**t``.
+    start : (S,) array, optional
         Weights to sum the states' values with. Without it every state's value is returned.
     reweight_users : bool
         In each draw, first multiply the weights of each user's steps by an Exp(1) variate.
     pooled : bool
         Draw all of a state's actions as one row, and let a policy scale each action's part of it.
+    rng : int or Generator, optional
+        The seed.
+    n_threads : int, optional
+        By default, as `thread_count` says. The result is the same for any number.
 
     Returns
     -------
-    (draws,) with `start`, else (draws, S); with a leading axis for P policies
+    (draws,) array with `start`, else (draws, S)
+        The values in each drawn model, with a leading axis for P policies.
 
     Examples
     --------

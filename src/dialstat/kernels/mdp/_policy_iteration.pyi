@@ -4,7 +4,7 @@ from numpy.typing import NDArray
 from dialstat._core.arrays import Codes, Floats
 from dialstat.kernels.mdp._table import Table
 
-def optimal_policy(table: Table, discount: float) -> tuple[Codes, Floats]: ...
+def optimal_policy(table: Table, discount: float, n_threads: int) -> tuple[Codes, Floats]: ...
 def follows_held_out(
     table: Table,
     discount: float,

@@ -8,18 +8,20 @@ cimport cython
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcmp, memcpy, memset
 
-from dialstat.kernels.mdp._bellman cimport QValues
+from dialstat.kernels.mdp._bellman cimport Choice, QValues
 from dialstat.kernels.mdp._proper cimport ProperPolicy
+from dialstat.kernels.mdp._shape cimport CHAIN, guess_shape
 from dialstat.kernels.mdp._solver cimport Solver
 from dialstat.kernels.mdp._sweeps cimport ModifiedPolicyIteration, worth_sweeping
 from dialstat.kernels.mdp._table cimport Table, copied
 from dialstat.kernels.runtime.csrc cimport ds_pattern
 from dialstat.kernels.runtime.threads cimport Worker, run
 
-# Of value iteration between evaluations. Those for the fill-in make large grids three times faster.
-cdef Py_ssize_t FEWEST_SWEEPS = 4
-cdef Py_ssize_t SWEEPS_PER_FILL = 16  # with the fill-in counted in multiples of the table
+# Of value iteration between evaluations. The dearer those are, the more sweeps pay.
+cdef Py_ssize_t FEWEST_SWEEPS = 3
+cdef Py_ssize_t SWEEPS_PER_FILL = 8  # with the fill-in counted in multiples of the table
 cdef double FAR_SIGHTED = 0.999  # the discount past which a tie, taken at every step, could matter
+cdef double SHEET_DISCOUNT = 0.98  # above which a few exact evaluations of a grid beat rough ones
 cdef int MOST_SHAPINGS = 8
 
 
@@ -30,9 +32,11 @@ cdef class PolicyIteration(Worker):
     cdef Solver solver
     cdef ProperPolicy proper
     cdef ModifiedPolicyIteration modified
-    cdef Py_ssize_t n_states, n_active, n_evaluations, n_sweeps
+    cdef Py_ssize_t n_states, n_active, n_equations, n_evaluations, n_sweeps
     cdef double discount
     cdef bint has_ties, mixes_slowly
+    cdef bint shares_plan  # whether a plan for all the actions at once serves every policy well
+    cdef bint holds_shared_plan  # whether that is the one in the solver
     cdef double* chosen  # the policy as a matrix
     cdef double* potential  # of each state; potential[-1] is the end's
     cdef double* shaped_reward
@@ -41,30 +45,46 @@ cdef class PolicyIteration(Worker):
     cdef int32_t* earlier_action
     cdef int32_t* order
 
-    def __init__(self, Table table, double discount):
+    def __init__(self, Table table, double discount, int n_threads):
         cdef Py_ssize_t n = table.rows.n_states
         self.table, self.n_states, self.discount = table, n, discount
-        self.q, self.solver = QValues(table, discount), Solver(table, discount, 1, True, False)
+        self.q = QValues(table, discount, n_threads)
         self.proper = ProperPolicy(table) if discount == 1 else None
-        self.modified = ModifiedPolicyIteration(self.q) if worth_sweeping(table, discount) else None
-        self.chosen, self.order, self.n_active = self.doubles(table.n_rows), self.indices(n), -1
-        self.action, self.bounded_action = self.indices(n), self.indices(n)
-        self.earlier_action = self.indices(n)
-        if FAR_SIGHTED < discount < 1:
-            self.potential = self.zeros(n + 1) + 1
-            self.shaped_reward = self.doubles(table.n_outcomes)
+        if worth_sweeping(table, discount, SHEET_DISCOUNT):
+            self.modified = ModifiedPolicyIteration(self.q)
+        self.action = self.indices(n)
+
+    cdef int make_solver(self) noexcept:
+        """Made at first need: on a large model that sweeps solve, its memory would cost time."""
+        cdef Py_ssize_t n = self.n_states
+        try:
+            self.chosen, self.order = self.doubles(self.table.n_rows), self.indices(n)
+            self.bounded_action, self.earlier_action = self.indices(n), self.indices(n)
+            if FAR_SIGHTED < self.discount < 1:
+                self.potential = self.zeros(n + 1) + 1
+                self.shaped_reward = self.doubles(self.table.n_outcomes)
+            self.solver = Solver(self.table, self.discount, 1, True, False)
+        except MemoryError as error:
+            return self.fail(error)
+        return 0
 
     cdef int work(self, Py_ssize_t chunk) noexcept nogil:
         return self.solve(False, False)
 
     cdef int solve(self, bint warm, bint lenient) noexcept nogil:
         """With `warm`, start from the values. With `lenient`, stop short of a loop that pays."""
-        self.q.summarise(self.action)
+        if self.q.summarise(self) < 0:
+            return -1
+        memcpy(self.action, self.q.first_action, self.n_states * sizeof(int32_t))
         self.n_sweeps = FEWEST_SWEEPS
         if self.modified is not None and not self.mixes_slowly:
             self.mixes_slowly = not self.modified.solve(self.action, warm, self)
             self.has_ties = self.modified.has_ties
+            if self.stopped():
+                return -1
         if self.modified is None or self.mixes_slowly:
+            if self.survey() < 0:
+                return -1
             if self.discount == 1:
                 self.proper.find(self.q.weight, self.q.total, self.action)
             else:
@@ -102,14 +122,25 @@ cdef class PolicyIteration(Worker):
             return self.fail(ValueError("policy iteration did not settle: lower the discount"))
 
     cdef void plan(self) noexcept nogil:
-        cdef Py_ssize_t s
+        cdef Py_ssize_t s, n_acting = 0
+        for s in range(self.n_states):
+            n_acting += self.action[s] >= 0
+        # With a fold held out, a state may have become an end.
+        cdef bint shared = self.shares_plan and n_acting == self.n_equations
+        if shared and not self.holds_shared_plan:
+            self.lay_out_all()
+            self.solver.choose_method(self)
+        self.holds_shared_plan = shared
         memset(self.chosen, 0, self.table.n_rows * sizeof(double))
         for s in range(self.n_states):
             if self.action[s] >= 0:
                 self.chosen[s * self.q.rows.n_actions + self.action[s]] = 1
-        self.solver.plan(self.chosen, self.q.weight, self)
+        if not shared:
+            self.solver.plan(self.chosen, self.q.weight, self)
         cdef ds_pattern* p = self.solver.pattern
         cdef Py_ssize_t fill = p.upper_start[p.n] if self.solver.has_fill else 0
+        if self.solver.has_fronts:
+            fill = self.solver.fronts.n_factors // 2
         self.n_sweeps = FEWEST_SWEEPS + SWEEPS_PER_FILL * fill // (self.table.n_outcomes + 1)
 
     cdef int evaluate(self) noexcept nogil:
@@ -121,10 +152,8 @@ cdef class PolicyIteration(Worker):
 
     cdef bint improve(self) noexcept nogil:
         """Switch to clearly better actions, and return whether there were any."""
-        cdef Py_ssize_t i, s, best, sweep, n_changes
-        cdef const double* q = self.q.q
-        if self.n_active < 0:
-            self.order_states()
+        cdef Py_ssize_t i, s, a, sweep, n_changes
+        cdef Choice best
         for sweep in range(self.n_sweeps):
             self.q.rescale()
             n_changes, self.has_ties = 0, False
@@ -132,31 +161,58 @@ cdef class PolicyIteration(Worker):
                 s = self.order[self.n_active - 1 - i if sweep % 2 else i]
                 if self.action[s] < 0:
                     continue
-                best = self.q.best_action(s)
-                self.has_ties |= q[best] - self.q.runner_up <= self.q.widest_tie
-                if not self.q.ties(s, self.action[s], best):
+                self.q.back_up(s)
+                best = self.q.best(s)
+                self.has_ties |= best.gap <= self.q.widest_tie
+                a = self.action[s]
+                if a != best.action and not self.q.ties(s, a, best.action):
                     self.action[s], n_changes = self.q.first_tie(s, best), n_changes + 1
                 if n_changes or sweep:  # the last evaluation's values stay as they are
-                    self.q.value[s] = q[self.action[s]]
+                    self.q.value[s] = self.q.q[s * self.q.rows.n_actions + self.action[s]]
             if n_changes == 0 or self.stopped():
                 return n_changes > 0 or sweep > 0
         return True
 
-    cdef void order_states(self) noexcept nogil:
-        """Sweeps that meet successors first carry a distant reward back in one pass."""
+    cdef int survey(self) noexcept nogil:
+        """Order the states by all their actions, and plan for all if they share their successors.
+
+        Along a chain, sweeps that meet successors first carry a distant reward back in one pass.
+        Elsewhere the states' own order does better, and keeps to the cache.
+        """
+        if self.solver is not None:
+            return 0
+        with gil:
+            if self.make_solver() < 0:
+                return -1
+        cdef ds_pattern* p = self.solver.pattern
+        cdef Py_ssize_t i, n_per_action = self.table.n_outcomes // self.q.rows.n_actions
+        self.lay_out_all()
+        cdef bint is_chain = guess_shape(&self.q.rows, True) == CHAIN
+        self.n_equations, self.n_active = p.n, p.n if is_chain else self.n_states
+        for i in range(self.n_active):
+            self.order[i] = p.state[i] if is_chain else i
+        # At discount 1 each policy has closed loops of its own.
+        if self.discount < 1 and p.start[p.n] <= 1.5 * n_per_action:
+            self.solver.choose_method(self)
+            self.shares_plan = self.holds_shared_plan = self.solver.direct
+            self.solver.forget()
+        return 0
+
+    cdef void lay_out_all(self) noexcept nogil:
         cdef Py_ssize_t row
         for row in range(self.table.n_rows):
             self.chosen[row] = 1
+        self.solver.forget()
         self.solver.ordering.list_edges(self.chosen, self.table.weight)
         self.solver.ordering.order_components(False)
-        self.n_active = self.solver.pattern.n
-        memcpy(self.order, self.solver.pattern.state, self.n_active * sizeof(int32_t))
+        self.solver.ordering.lay_out()
 
     cdef void take_first_ties(self) noexcept nogil:
         cdef Py_ssize_t s
         for s in range(self.n_states):
             if self.action[s] > 0:
-                self.action[s] = self.q.first_tie(s, self.q.best_action(s))
+                self.q.back_up(s)
+                self.action[s] = self.q.first_tie(s, self.q.best(s))
 
     cdef int resolve_ties(self) noexcept nogil:
         """Near discount 1 values dwarf rewards, and their rounding hides gaps that add up.
@@ -164,13 +220,14 @@ cdef class PolicyIteration(Worker):
         Shaping the rewards with the values as potential keeps every gap and leaves values near 0.
         """
         cdef Py_ssize_t s, _, before
+        if self.survey() < 0:
+            return -1
         memset(self.potential, 0, self.n_states * sizeof(double))
         self.q.rows.reward, self.q.floor_share = self.shaped_reward, 1 - self.discount
         for _ in range(MOST_SHAPINGS):
             self.shape_rewards()
-            self.q.summarise(self.bounded_action)
             before = self.n_evaluations
-            if self.iterate(False) < 0:
+            if self.q.summarise(self) < 0 or self.iterate(False) < 0:
                 return -1
             if self.n_evaluations == before + 1:
                 break
@@ -210,7 +267,7 @@ cdef class CrossFit(PolicyIteration):
     cdef bint has_guess, guess_mixes_slowly
 
     def __init__(self, Table table, discount, user, folds, n_folds, follows):
-        super().__init__(table, discount)
+        super().__init__(table, discount, 1)
         self.user, self.folds, self.n_folds, self.follows = user, folds, n_folds, follows
         limit_cells("the folds", max(table.n_outcomes, table.rows.n_states) * n_folds)
         self.q.weight = self.weight = self.doubles(table.n_outcomes)
@@ -237,8 +294,8 @@ cdef class CrossFit(PolicyIteration):
                 return -1
             memcpy(self.guess, self.q.value, n * sizeof(double))
             self.has_guess, self.guess_mixes_slowly = True, self.mixes_slowly
-        # This worker's past must not matter.
-        self.solver.mixes_fast = self.solver.stalled = self.solver.too_wide = False
+        if self.solver is not None:  # this worker's past must not matter
+            self.solver.forget()
         self.mixes_slowly = self.guess_mixes_slowly
         memset(weights, 0, n_outcomes * self.n_folds * sizeof(double))
         for i in range(n_steps):
@@ -257,8 +314,8 @@ cdef class CrossFit(PolicyIteration):
         return 0
 
 
-def optimal_policy(Table table, discount):
-    cdef PolicyIteration worker = PolicyIteration(table, discount)
+def optimal_policy(Table table, discount, n_threads):
+    cdef PolicyIteration worker = PolicyIteration(table, discount, n_threads)
     cdef Py_ssize_t n = table.rows.n_states
     run(lambda: worker, 1, 0, None)
     return copied(worker.action, n, np.int32), copied(worker.q.value, n, np.float64)

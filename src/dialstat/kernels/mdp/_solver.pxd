@@ -1,4 +1,5 @@
 from dialstat.kernels.mdp._dissection cimport Dissection
+from dialstat.kernels.mdp._fronts cimport Fronts
 from dialstat.kernels.mdp._ordering cimport Ordering
 from dialstat.kernels.mdp._table cimport Table
 from dialstat.kernels.runtime.buffers cimport Buffers
@@ -19,9 +20,10 @@ cdef class Solver(Buffers):
     cdef const ds_simd* simd
     cdef Ordering ordering
     cdef Dissection dissection
+    cdef Fronts fronts
     cdef ds_pattern* pattern  # the ordering's
     cdef ds_system system
-    cdef bint direct, has_deflation, has_fill
+    cdef bint direct, has_deflation, has_fill, has_fronts
     cdef bint mixes_fast  # whether sweeps alone solved the last system
     cdef bint too_wide  # whether dissection has ever failed
     cdef bint stalled  # whether iteration has ever failed
@@ -35,6 +37,8 @@ cdef class Solver(Buffers):
 
     cdef int make_room(self, Py_ssize_t fill) except -1
     cdef void plan(self, const double* policy, const double* weight, Worker worker) noexcept nogil
+    cdef void forget(self) noexcept nogil
+    cdef void choose_method(self, Worker worker) noexcept nogil
     cdef bint dissect(self, Worker worker) noexcept nogil
     cdef bint plan_fill(self, Py_ssize_t most, Py_ssize_t budget, Worker worker) noexcept nogil
     cdef void assemble(

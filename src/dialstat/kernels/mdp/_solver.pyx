@@ -4,11 +4,13 @@ Elimination is used where it fills in little: in small models, along chains and 
 which it fills in much are mostly those that mix fast, so there iteration converges fast.
 """
 
-from libc.math cimport fabs, isfinite
+from libc.math cimport fabs, isfinite, sqrt
 from libc.stdint cimport int32_t
 from libc.stdlib cimport qsort
 from libc.string cimport memset
 
+from dialstat.kernels.mdp._fronts cimport plan_fronts
+from dialstat.kernels.mdp._shape cimport SHEET, guess_shape
 from dialstat.kernels.runtime.csrc cimport DS_LANES, DS_SLOT_FIRST
 from dialstat.kernels.runtime.simd cimport chosen_simd, single_simd
 
@@ -20,6 +22,7 @@ cdef Py_ssize_t MOST_ITERATIONS = 1500
 cdef double LONGEST_HORIZON = 1e6  # beyond it a small residual no longer proves a small error
 cdef double SURE_DISCOUNT = 0.98  # up to which MOST_ITERATIONS are enough for any model
 cdef double SLOWEST_RATE = 0.45  # of the residual in a sweep, past which BiCGSTAB gains more
+cdef double STEPS_PER_ENTRY = 16  # of dense elimination, in the time of one entry of an iteration
 cdef int MOST_CORRECTIONS = 30  # enough for the whole range of floating point
 
 # Errors, relative to the largest value. A draw's is far below any Monte Carlo error.
@@ -105,35 +108,49 @@ cdef class Solver(Buffers):
         A policy is taken to be like the last: to mix fast in any order, or to stall, if that did.
         """
         cdef bint keep_order = self.mixes_fast and self.pattern.discount <= SURE_DISCOUNT
-        self.pattern.policy, self.has_deflation, self.has_fill = policy, False, False
         if not (self.ordering.list_edges(policy, weight) and keep_order):
             self.ordering.order_components(self.pattern.discount == 1)
         self.ordering.lay_out()
-        cdef Py_ssize_t iteration = 12 * (self.pattern.start[self.pattern.n] + 6 * self.pattern.n)
-        self.direct = self.stalled or (
-            not keep_order
-            and (self.plan_fill(self.cheap_fill, iteration, worker) or self.dissect(worker))
-        )
+        self.choose_method(worker)
         if not self.direct and self.system.lanes > 1:  # one system would not repay the effort
             self.ordering.order_for_sweeps(weight)
             self.ordering.lay_out()
 
+    cdef void forget(self) noexcept nogil:
+        """Take the next policy to be like no other."""
+        self.mixes_fast = self.stalled = self.too_wide = False
+
+    cdef void choose_method(self, Worker worker) noexcept nogil:
+        """Decide whether to eliminate the equations that have been laid out, and plan it if so."""
+        cdef bint iterates = self.mixes_fast and self.pattern.discount <= SURE_DISCOUNT
+        cdef Py_ssize_t iteration = 12 * (self.pattern.start[self.pattern.n] + 6 * self.pattern.n)
+        self.has_deflation = self.has_fill = self.has_fronts = False
+        self.direct = self.stalled or (
+            not iterates
+            and (self.plan_fill(self.cheap_fill, iteration, worker) or self.dissect(worker))
+        )
+
     cdef bint dissect(self, Worker worker) noexcept nogil:
         """Whether nested dissection makes elimination the quicker way. If so, it is planned."""
-        if self.pattern.discount <= SURE_DISCOUNT or self.too_wide:
+        if self.too_wide or self.pattern.discount <= SURE_DISCOUNT and not (
+            self.system.lanes == 1 and guess_shape(&self.rows, False) == SHEET
+        ):
             return False
-        if self.dissection.reorder():
+        # Iteration works on its lanes together, and the fronts take them one by one.
+        if self.dissection.find_groups(STEPS_PER_ENTRY / sqrt(self.system.lanes)):
             with gil:
-                if self.make_most_room(worker) < 0:
-                    return False
-            self.has_fill = self.dissection.plan_fill(MOST_FILL)
-        self.too_wide = not self.has_fill
-        return self.has_fill
+                try:
+                    self.fronts = plan_fronts(self.dissection, MOST_FILL)
+                    self.has_fronts = self.fronts is not None
+                except MemoryError as error:
+                    worker.fail(error)
+        self.too_wide = not self.has_fronts
+        return self.has_fronts
 
     cdef bint plan_fill(self, Py_ssize_t most, Py_ssize_t budget, Worker worker) noexcept nogil:
         """Find where elimination fills in. Give up past `most` entries or `budget` steps."""
         cdef ds_pattern* p = self.pattern
-        cdef Py_ssize_t i, j, k, n_columns, n_lower = 0, n_upper = 0, reached
+        cdef Py_ssize_t i, j, k, n_columns, n_lower = 0, n_upper = 0, reached, steps = 0
         cdef int32_t* seen_in = self.ordering.scratch
         cdef const int32_t* columns
         memset(seen_in, -1, p.n * sizeof(int32_t))
@@ -155,8 +172,9 @@ cdef class Solver(Buffers):
                 reached += 1
                 columns = p.upper + p.upper_start[j]
                 n_columns = p.upper_start[j + 1] - p.upper_start[j]
-                budget -= n_columns + 2
-            if budget < 0 or max(n_lower, n_upper) > most:
+                steps += n_columns + 2
+            # Later rows seldom cost less than earlier ones.
+            if steps > budget * min(1, 0.1 + (i + 1.0) / p.n) or max(n_lower, n_upper) > most:
                 return False
             if i % 256 == 255 and worker.stopped():
                 return False
@@ -221,6 +239,8 @@ cdef class Solver(Buffers):
 
     cdef int eliminate(self, Worker worker) noexcept nogil:
         cdef Py_ssize_t first, n = self.pattern.n
+        if self.has_fronts:
+            return self.fronts.solve(&self.system, self.value, worker)
         if not self.has_fill:
             with gil:
                 if self.make_most_room(worker) < 0:

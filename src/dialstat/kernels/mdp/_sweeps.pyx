@@ -1,4 +1,4 @@
-"""The short way for large models that mix fast: Gauss-Seidel sweeps over the states as they come.
+"""The short way for large models that are quick to iterate: sweeps over the states as they come.
 
 There, analysing the graph would cost more than solving. Both classes give up within a few sweeps
 where that is not so, and leave their values as a start for `Solver`.
@@ -6,72 +6,98 @@ where that is not so, and leave their values as a start for `Solver`.
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
+from dialstat.kernels.mdp._bellman cimport Choice
+from dialstat.kernels.mdp._shape cimport SHEET, WEB, guess_shape
 from dialstat.kernels.mdp._solver cimport exact_residual, local_residuals
+from dialstat.kernels.mdp._spans cimport in_spans
 from dialstat.kernels.runtime.csrc cimport ds_prefetch, ds_table
 from dialstat.kernels.runtime.simd cimport single_simd
 
 cdef Py_ssize_t FEWEST_STATES = 64  # below which elimination is as quick, and exact
-cdef Py_ssize_t NARROW_BAND = 8  # within which it is too
 cdef double SLOWEST_RATE = 0.8  # of the residual in a sweep
 cdef double INEXACTNESS = 0.1  # the residual, as a share of the last improvement's largest gain
 cdef int MOST_ROUNDS = 30
+cdef int MOST_RESTARTS = 20
+cdef Py_ssize_t RESTART = 25  # iterations of BiCGSTAB
+
+cdef enum:
+    BATCH = 256  # states whose backups are made together, so that their waits for memory overlap
 
 
-cdef bint worth_sweeping(Table table, double discount) noexcept nogil:
-    """Not in a narrow band, nor so near discount 1 that a small residual proves no small error."""
-    cdef const ds_table* rows = &table.rows
-    cdef Py_ssize_t i, s, e
-    if rows.n_states < FEWEST_STATES or discount > 1 - 1e-6:
+cdef bint worth_sweeping(Table table, double discount, double sheet_discount) noexcept nogil:
+    """Not so near discount 1 that a small residual proves no small error.
+
+    Above `sheet_discount`, a sheet is quicker to eliminate.
+    """
+    if table.rows.n_states < FEWEST_STATES or discount > 1 - 1e-6:
         return False
-    for i in range(FEWEST_STATES):
-        s = i * rows.n_states // FEWEST_STATES
-        for e in range(rows.start[s * rows.n_actions], rows.start[(s + 1) * rows.n_actions]):
-            if rows.next[e] >= 0 and not -NARROW_BAND <= rows.next[e] - s <= NARROW_BAND:
-                return True
-    return False
+    cdef int shape = guess_shape(&table.rows, False)
+    return shape == WEB or shape == SHEET and discount <= sheet_discount
+
+
+cdef Tally write_states(void* sweeps, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
+    return Tally(0, (<Sweeps>sweeps).write_span(first, end))
 
 
 @cython.final
 cdef class Sweeps(Buffers):
     """The values of a policy that takes one action in each state."""
 
-    def __init__(self, Table table, double discount):
-        cdef Py_ssize_t n = table.rows.n_states
-        self.table, self.weight = table, table.weight
+    def __init__(self, Table table, double discount, int n_threads):
+        cdef Py_ssize_t n = table.rows.n_states, row, longest = 0
+        for row in range(table.n_rows):
+            longest = max(longest, table.rows.start[row + 1] - table.rows.start[row])
+        cdef Py_ssize_t most_entries = min(table.n_outcomes, n * longest)
+        self.table, self.weight, self.n_threads = table, table.weight, n_threads
         self.pattern.n, self.pattern.discount, self.system.lanes = n, discount, 1
         self.pattern.start = self.indices(n + 1)
-        self.pattern.column = self.indices(table.n_outcomes)
-        self.system.entry, self.system.reward = self.doubles(table.n_outcomes), self.doubles(n)
-        self.system.deflation, self.system.work = self.doubles(n), self.doubles(n)
+        self.pattern.column = self.indices(most_entries)
+        self.system.entry, self.system.reward = self.doubles(most_entries), self.doubles(n)
+        self.is_sheet = guess_shape(&table.rows, False) == SHEET
+        self.system.deflation = self.doubles(n)
+        self.system.work = self.doubles(4 * n if self.is_sheet else n)
+        self.pattern.skip = n // 4 if self.is_sheet else 0
 
-    cdef bint load(self, const int32_t* action, bint roomy) noexcept nogil:
+    cdef bint load(self, const int32_t* action, bint roomy, Worker worker) noexcept nogil:
         """Write all equations, with `roomy` leaving space for rows that are a little longer.
 
         Returns False if a state that is no end has been given an action that it lacks.
         """
-        cdef Py_ssize_t n_actions = self.table.rows.n_actions, s, a, e, length, room
+        cdef Py_ssize_t n_actions = self.table.rows.n_actions, s, a, length, room, n_entries = 0
         cdef const int32_t* start
-        self.pattern.start[0] = 0
+        self.action, self.pattern.start[0] = action, 0
         for s in range(self.pattern.n):
-            self.prefetch(min(s + 8, self.pattern.n - 1), action)
             start = self.table.rows.start + s * n_actions
             room = length = start[action[s] + 1] - start[action[s]] if action[s] >= 0 else 0
             for a in range(n_actions if roomy else 0):
                 room = max(room, min(start[a + 1] - start[a], length + length // 4 + 1))
-            self.pattern.start[s + 1] = self.pattern.start[s] + room
-            if not self.write(s, action[s]):
-                for e in range(start[0], start[n_actions]):
-                    if self.weight[e] > 0:
-                        return False
+            n_entries += room
+            self.pattern.start[s + 1] = n_entries
+        cdef Tally lacking = in_spans(
+            write_states, <void*>self, self.pattern.n, 3.0 * n_entries, self.n_threads, worker
+        )
+        if lacking.count or worker.stopped():
+            return False
         self.find_deflation()
         return True
 
-    cdef inline void prefetch(self, Py_ssize_t s, const int32_t* action) noexcept nogil:
+    cdef Py_ssize_t write_span(self, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
+        """Returns 0 unless some state lacks its action and has another."""
+        cdef Py_ssize_t n_actions = self.table.rows.n_actions, s, e, n_lacking = 0
+        cdef const int32_t* start = self.table.rows.start
+        for s in range(first, end):
+            self.prefetch(min(s + 8, end - 1), self.action[min(s + 8, end - 1)])
+            if not self.write(s, self.action[s]):
+                for e in range(start[s * n_actions], start[(s + 1) * n_actions]):
+                    n_lacking += self.weight[e] > 0
+        return n_lacking
+
+    cdef inline void prefetch(self, Py_ssize_t s, Py_ssize_t a) noexcept nogil:
         """The processor cannot foresee which rows a policy takes."""
         cdef const ds_table* rows = &self.table.rows
-        cdef Py_ssize_t e, row = s * rows.n_actions + max(action[s], 0)
+        cdef Py_ssize_t e, row = s * rows.n_actions + max(a, 0)
         for e in range(rows.start[row], min(rows.start[row + 1], rows.start[row] + 32) + 7, 8):
             ds_prefetch(self.weight, e * sizeof(double))
             ds_prefetch(rows.reward, e * sizeof(double))
@@ -106,15 +132,27 @@ cdef class Sweeps(Buffers):
         return total > 0
 
     cdef void find_deflation(self) noexcept nogil:
-        single_simd().find_deflation(&self.pattern, &self.system)
+        if not self.is_sheet:
+            single_simd().find_deflation(&self.pattern, &self.system)
 
     cdef bint approach(self, double* value, double residual, Worker worker) noexcept nogil:
         """Sweep until no value moves by more than `residual`, or than an exact solution's may."""
         cdef double relative = exact_residual(self.pattern.discount)
-        return not worker.stopped() and single_simd().gauss_seidel(
-            &self.pattern, &self.system, self.system.reward, &relative, residual, SLOWEST_RATE,
-            value,
-        )
+        cdef int _
+        if not self.is_sheet:
+            return not worker.stopped() and single_simd().gauss_seidel(
+                &self.pattern, &self.system, self.system.reward, &relative, residual, SLOWEST_RATE,
+                value,
+            )
+        for _ in range(MOST_RESTARTS):
+            if worker.stopped():
+                break
+            if single_simd().bicgstab(
+                &self.pattern, &self.system, self.system.reward, &relative, residual, RESTART, value
+            ):
+                return True
+        memset(value, 0, self.pattern.n * sizeof(double))  # they may have diverged
+        return False
 
     cdef bint solve(self, double* value, Worker worker) noexcept nogil:
         cdef double relative = exact_residual(self.pattern.discount)
@@ -123,38 +161,49 @@ cdef class Sweeps(Buffers):
         )
 
 
+cdef Tally improve_states(void* owner, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
+    cdef Tally changes = Tally(0, 0)
+    while first < end:
+        (<ModifiedPolicyIteration>owner).improve_batch(first, min(first + BATCH, end), &changes)
+        first += BATCH
+    return changes
+
+
 @cython.final
 cdef class ModifiedPolicyIteration(Buffers):
     """Evaluates each policy only as closely as the next improvement needs (Puterman and Shin)."""
 
     def __init__(self, QValues q):
-        self.q, self.sweeps = q, Sweeps(q.table, q.discount)
+        self.q, self.sweeps = q, Sweeps(q.table, q.discount, q.n_threads)
         self.last_value = self.doubles(q.rows.n_states)
         self.safe_drift = self.doubles(q.rows.n_states)
 
     cdef bint solve(self, int32_t* action, bint warm, Worker worker) noexcept nogil:
         """Whether `action` and the values are now optimal. With `warm`, those are a first guess."""
-        cdef Py_ssize_t n = self.q.rows.n_states, n_actions = self.q.rows.n_actions, s, a, _
+        cdef Py_ssize_t n = self.q.rows.n_states, n_actions = self.q.rows.n_actions, s, a, best, _
         cdef const double* reward
+        cdef double most
         cdef bint exact = False
-        self.sweeps.weight, self.drift, self.largest_gain = self.q.weight, 0, self.q.reward_size
+        self.action, self.sweeps.weight, self.is_loaded = action, self.q.weight, False
+        self.drift, self.largest_gain, self.n_open = 0, self.q.reward_size, n
         for s in range(n):
             self.safe_drift[s] = -1 if action[s] >= 0 else INFINITY
-            reward = self.q.mean_reward + s * n_actions
-            for a in range(n_actions if action[s] >= 0 else 0):
-                action[s] = a if reward[a] > reward[action[s]] else action[s]
+            reward, best, most = self.q.mean_reward + s * n_actions, action[s], -INFINITY
+            for a in range(n_actions):
+                best, most = a if reward[a] > most else best, max(most, reward[a])
+            action[s] = best
         memcpy(self.last_value, self.q.value, n * sizeof(double))
         if warm:
-            self.improve(action, False)
-        self.sweeps.load(action, True)
+            self.improve(worker)
         for _ in range(MOST_ROUNDS):
+            self.is_loaded = self.is_loaded or self.sweeps.load(action, True, worker)
             if not (
                 self.sweeps.solve(self.q.value, worker) if exact
                 else self.sweeps.approach(self.q.value, INEXACTNESS * self.largest_gain, worker)
             ):
                 return False
             self.add_drift()
-            if self.improve(action, True):
+            if self.improve(worker):
                 exact = False
             elif exact:
                 return True
@@ -164,36 +213,60 @@ cdef class ModifiedPolicyIteration(Buffers):
 
     cdef void add_drift(self) noexcept nogil:
         """A gap moves by no more than the span of the change in the values (MacQueen)."""
-        cdef Py_ssize_t s
+        cdef Py_ssize_t s, n = self.q.rows.n_states, n_open = 0
         cdef double change, least = 0 if self.q.can_end else INFINITY, most = -least
-        for s in range(self.q.rows.n_states):
+        for s in range(n):
             change, self.last_value[s] = self.q.value[s] - self.last_value[s], self.q.value[s]
             least, most = min(least, change), max(most, change)
         self.drift += most - least
+        for s in range(0, n, 16):
+            n_open += 16 * (self.safe_drift[s] <= self.drift)
+        self.n_open = n_open
 
-    cdef Py_ssize_t improve(self, int32_t* action, bint loaded) noexcept nogil:
-        """Switch to clearly better actions, in the states whose gap the drift may have closed."""
-        cdef Py_ssize_t s, best, n_changes = 0
-        cdef bint fits = loaded
+    cdef Py_ssize_t improve(self, Worker worker) noexcept nogil:
+        """Switch to clearly better actions, and return how many."""
+        cdef Py_ssize_t n = self.q.rows.n_states
+        cdef double cost = self.n_open * (10 + 1.5 * self.q.table.n_outcomes / n)
         self.q.rescale()
-        self.largest_gain, self.has_ties = 0, False
-        cdef double drift = self.drift * (1 + 1e-14) + self.q.widest_tie
-        for s in range(self.q.rows.n_states):
-            if self.safe_drift[s] > drift:
-                continue
-            best = self.q.best_action(s)
-            self.safe_drift[s] = self.drift + (self.q.q[best] - self.q.runner_up)
-            self.has_ties |= self.q.q[best] - self.q.runner_up <= self.q.widest_tie
-            if best == action[s]:
-                continue
-            if self.q.ties(s, action[s], best):
-                self.safe_drift[s] = -1
-            else:
-                self.largest_gain = max(self.largest_gain, self.q.q[best] - self.q.q[action[s]])
-                action[s], n_changes = best, n_changes + 1
-                fits = fits and self.sweeps.write(s, best)
-        if loaded and not fits:
-            self.sweeps.load(action, True)
-        elif loaded and n_changes > self.q.rows.n_states // 8:
+        self.has_ties = False
+        cdef Tally changes = in_spans(
+            improve_states, <void*>self, n, cost, self.q.n_threads, worker
+        )
+        self.largest_gain = changes.largest
+        if self.is_loaded and changes.count > n // 8:
             self.sweeps.find_deflation()
-        return n_changes
+        return changes.count
+
+    cdef void improve_batch(self, Py_ssize_t first, Py_ssize_t end, Tally* changes) noexcept nogil:
+        """Only states whose gap the drift may have closed are looked at."""
+        cdef Py_ssize_t i, s, n_open = 0, n_changed = 0
+        cdef int32_t[BATCH] states
+        cdef int32_t* action = self.action
+        cdef const double* q
+        cdef Choice best
+        cdef double drift = self.drift * (1 + 1e-14) + self.q.widest_tie
+        for s in range(first, end):
+            states[n_open] = s
+            n_open += self.safe_drift[s] <= drift
+        for i in range(n_open):
+            self.q.prefetch(states[min(i + 4, n_open - 1)], states[min(i + 8, n_open - 1)])
+            self.q.back_up(states[i])
+        for i in range(n_open):
+            s = states[n_changed] = states[i]
+            best = self.q.best(s)
+            self.safe_drift[s] = self.drift + best.gap
+            n_changed += best.action != action[s]
+            if best.gap <= self.q.widest_tie:
+                self.has_ties = True
+        for i in range(n_changed):
+            self.sweeps.prefetch(states[i], self.q.best(states[i]).action)
+        for i in range(n_changed):
+            s = states[i]
+            best, q = self.q.best(s), self.q.q + s * self.q.rows.n_actions
+            if self.q.ties(s, action[s], best.action):
+                self.safe_drift[s] = -1
+                continue
+            changes.largest = max(changes.largest, q[best.action] - q[action[s]])
+            action[s], changes.count = best.action, changes.count + 1
+            if self.is_loaded and not self.sweeps.write(s, best.action):
+                self.is_loaded = False

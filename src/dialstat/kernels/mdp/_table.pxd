@@ -14,7 +14,10 @@ cdef class Steps:
     cdef const int32_t[::1] state, action, next_state
     cdef const double[::1] reward, weight
     cdef Py_ssize_t n, n_states, n_actions
-    cdef bint in_order  # by state, then action
+
+    cdef int borrow(self, model) except -1
+    cdef bint in_range(self, Py_ssize_t first, Py_ssize_t end) noexcept nogil
+    cdef bint in_order(self, Py_ssize_t first, Py_ssize_t end) noexcept nogil
 
     cdef inline Py_ssize_t row(self, Py_ssize_t i) noexcept nogil:
         return self.state[i] * self.n_actions + self.action[i]

@@ -8,11 +8,13 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from dialstat.kernels.runtime.csrc cimport DS_TERMS, ds_prefetch, ds_terms
+from dialstat.kernels.runtime.threads cimport Worker, run
 
 
 cdef enum:
     BATCH = 128
     CACHED_BITS = 15
+    CACHED_STEPS = 16384  # which are checked and then indexed without a second trip to memory
 
 
 cdef void group_by(
@@ -51,31 +53,45 @@ cdef class Steps:
     """A model's arrays. They are the user's to change, so their indices are checked at each use."""
 
     def __init__(self, model):
-        cdef Py_ssize_t i
-        cdef uint32_t outside = 0, falls = 0, n_states = model.n_states, n_actions = model.n_actions
+        self.borrow(model)
+        if not self.in_range(0, self.n):
+            raise ValueError("model has a state or an action out of range")
+
+    cdef int borrow(self, model) except -1:
         if model.weight.ndim > 1:
             raise ValueError("model is a batch of models, which only evaluate_policy takes")
         self.state, self.action, self.next_state = model.state, model.action, model.next_state
         self.reward, self.weight, self.n = model.reward, model.weight, len(model.weight)
-        self.n_states, self.n_actions = n_states, n_actions
+        self.n_states, self.n_actions = model.n_states, model.n_actions
         if not (
             self.n == len(self.state) == len(self.action) == len(self.next_state)
             == len(self.reward)
         ):
             raise ValueError("model has arrays of unlike lengths")
+        return 0
+
+    cdef bint in_range(self, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
         cdef const int32_t* state = &self.state[0]
         cdef const int32_t* action = &self.action[0]
         cdef const int32_t* next_state = &self.next_state[0]
-        for i in range(self.n):
+        cdef Py_ssize_t i
+        cdef uint32_t outside = 0, n_states = self.n_states, n_actions = self.n_actions
+        for i in range(first, end):
             outside |= (
                 (<uint32_t>state[i] >= n_states) | (<uint32_t>action[i] >= n_actions)
                 | (<uint32_t>next_state[i] + 1 > n_states)
             )
-        for i in range(1, self.n):
+        return not outside
+
+    cdef bint in_order(self, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
+        """By state, then action."""
+        cdef const int32_t* state = &self.state[0]
+        cdef const int32_t* action = &self.action[0]
+        cdef Py_ssize_t i
+        cdef int32_t falls = 0
+        for i in range(first + 1, end):
             falls |= state[i] - (action[i] < action[i - 1]) < state[i - 1]
-        self.in_order = not falls
-        if outside:
-            raise ValueError("model has a state or an action out of range")
+        return not falls
 
 
 def row_totals(model):
@@ -264,26 +280,55 @@ cdef class Table(Buffers):
         return ds_counts(start, terms)
 
 
-def as_table(model):
+@cython.internal
+cdef class RowStarts(Worker):
+    """Finds where each row begins. It stops the call at steps that are out of range or order."""
+
+    cdef Steps steps
+    cdef int32_t* start
+
+    cdef int work(self, Py_ssize_t chunk) noexcept nogil:
+        cdef Py_ssize_t i = chunk * CACHED_STEPS, end = min(i + CACHED_STEPS, self.steps.n)
+        cdef Py_ssize_t before = max(i - 1, 0), row, length = 0
+        if not (self.steps.in_range(before, end) and self.steps.in_order(before, end)):
+            self.chunks.stopped = True
+            return -1
+        for row in range(self.steps.row(before) + 1 if i else 0, self.steps.row(end - 1) + 1):
+            before = i
+            if 0 < length <= end - i and self.steps.row(i + length - 1) < row:
+                i += length  # most rows are as long as the last
+            while length > 32 and i + 16 < end and self.steps.row(i + 16) < row:
+                i += 16
+            while self.steps.row(i) < row:
+                i += 1
+            self.start[row], length = i, i - before
+        return 0
+
+
+def as_table(model, n_threads):
     """A table over the model's own arrays, if its steps are in order of rows, or else None.
 
     Nothing is merged or copied, and the table has no `row` or `outcome`.
     """
-    cdef Steps steps = Steps(model)
-    if not steps.in_order:
-        return None
+    cdef Steps steps = Steps.__new__(Steps)
+    steps.borrow(model)
     cdef Table table = Table.__new__(Table)
     table.steps, table.n_rows = steps, steps.n_states * steps.n_actions
-    cdef Py_ssize_t row, i = 0, length = 0
     cdef int32_t* start = table.indices(table.n_rows + 1)
-    start[0] = 0
-    with nogil:
-        for row in range(table.n_rows):
-            if 0 < i + length <= steps.n and steps.row(i + length - 1) <= row:
-                i += length  # most rows are as long as the last
-            while i < steps.n and steps.row(i) <= row:
-                i += 1
-            start[row + 1], length = i, i - start[row]
+    cdef RowStarts worker = None
+    cdef Py_ssize_t row
+
+    def make_worker():
+        nonlocal worker
+        worker = RowStarts()
+        worker.steps, worker.start = steps, start
+        return worker
+
+    run(make_worker, (steps.n + CACHED_STEPS - 1) // CACHED_STEPS, 0.5 * steps.n, n_threads)
+    if steps.n == 0 or worker.chunks.stopped:
+        return None
+    for row in range(steps.row(steps.n - 1) + 1, table.n_rows + 1):
+        start[row] = steps.n
     table.n_outcomes, table.weight = steps.n, <double*>&steps.weight[0]
     table.rows = ds_table(
         steps.n_states, steps.n_actions, start, &steps.next_state[0], &steps.reward[0]

@@ -24,6 +24,19 @@ class TabularMDP:
     steps add up. An action with no weight in a state does not exist there. A state with no
     action is an end, worth 0, as is the next state `END` (-1). States times actions may be up to
     `MAX_ROWS`.
+
+    Attributes
+    ----------
+    n_states, n_actions : int
+        States and actions are numbered from 0.
+    state, action, next_state : (steps,) arrays of int
+        Where each step starts, what is done, and where it leads.
+    reward : (steps,) array
+        What each step pays.
+    weight : (steps,) or (models, steps) array
+        Each step's count or probability.
+    user : (steps,) array of int, or None
+        Whose step it is.
     """
 
     END: ClassVar[int] = END
@@ -55,10 +68,21 @@ class TabularMDP:
 
         Parameters
         ----------
-        weight : (steps,) or (models, steps), optional
-            1 by default. With two axes it is a batch of models, for `evaluate_policy`.
-        user : (steps,), optional
+        state, action, next_state : (steps,) arrays of int
+            Codes from 0. A next state of -1 is the end.
+        reward : (steps,) array
+            What each step pays.
+        n_states, n_actions : int
+            How many there are.
+        weight : (steps,) or (models, steps) array, optional
+            By default 1. With two axes it is a batch of models, for `evaluate_policy`.
+        user : (steps,) array of int, optional
             Codes from 0 for whose step it is, or -1 for nobody's, such as a pseudo-count.
+
+        Returns
+        -------
+        TabularMDP
+            The checked model.
         """
         n_states, n_actions = count("n_states", n_states), count("n_actions", n_actions)
         if n_states * n_actions > MAX_ROWS:
@@ -87,10 +111,18 @@ class TabularMDP:
 
         Parameters
         ----------
-        transitions : (A, S, S), a list of A sparse matrices, or a batch (models, A, S, S)
-        rewards : (S, A), or one for each transition, laid out as one model's `transitions`; or None
-            A reward of -inf forbids its action in that state.
-        name : what errors call `transitions`
+        transitions : (A, S, S) array, list of A sparse matrices, or (models, A, S, S) array
+            For each action, the weight of going from each state to each other.
+        rewards : (S, A) array, matrices like one model's `transitions`, or None
+            For each state and action, or for each transition. A reward of -inf forbids its action
+            in that state.
+        name : str
+            What errors call `transitions`.
+
+        Returns
+        -------
+        TabularMDP
+            The checked model, with its steps in order of state and action.
         """
         transitions, rewards = _unboxed(transitions), _unboxed(rewards)
         if _holds_sparse(transitions):
@@ -127,20 +159,41 @@ class TabularMDP:
         return self.state * np.int32(self.n_actions) + self.action
 
     def totals(self) -> Floats:
-        """The weight of each (state, action) pair."""
+        """Add up the weights of each (state, action) pair.
+
+        Returns
+        -------
+        (S, A) array
+            The sums.
+        """
         return row_totals(self)
 
     def merged(self) -> "TabularMDP":
-        """The same model with repeated steps added up, and no users. It is quicker to work on."""
+        """Add up repeated steps, which makes the model quicker to work on.
+
+        Returns
+        -------
+        TabularMDP
+            The same model, with no users.
+        """
         row, next_state, reward, weight = Table(self).outcomes()
         state, action = np.divmod(row, np.int32(self.n_actions))
         return TabularMDP(self.n_states, self.n_actions, state, action, next_state, reward, weight)
 
     def policy_matrix(self, policy: ArrayLike, *, pooled: bool = False) -> Floats:
-        """Check a policy, (S,) actions or (S, A) probabilities, and return it as the latter.
+        """Check a policy. What it says of an end is ignored.
 
-        What it says of an end is ignored. With `pooled`, its rows need not sum to 1, and it may
-        weigh actions that do not exist.
+        Parameters
+        ----------
+        policy : (S,) or (S, A) array
+            An action for each state, or the probability of each action in it.
+        pooled : bool
+            Let its rows sum to other than 1, and weigh actions that do not exist.
+
+        Returns
+        -------
+        (S, A) array
+            The probabilities of the actions that exist.
         """
         totals = self.totals()
         if np.ndim(policy) == 1:

@@ -6,6 +6,7 @@ cdef extern from "dialstat.h" nogil:
     enum:
         DS_LANES, DS_TERMS, DS_PANEL, DS_BATCH
         DS_SLOT_END, DS_SLOT_SELF, DS_SLOT_FIRST
+        DS_FRONT_REWARD, DS_FRONT_LEAK, DS_FRONT_FIRST
         DS_SCALED, DS_LOG, DS_BEST
 
     void ds_prefetch(const void*, size_t)
@@ -46,6 +47,7 @@ cdef extern from "dialstat.h" nogil:
         int32_t* lower
         int32_t* upper_start
         int32_t* upper
+        Py_ssize_t skip
 
     ctypedef struct ds_system:
         Py_ssize_t lanes
@@ -122,6 +124,7 @@ cdef extern from "dialstat.h" nogil:
             ds_system*,
         ) nogil
         void eliminate(const ds_pattern*, ds_system*, Py_ssize_t, Py_ssize_t, double*) nogil
+        Py_ssize_t eliminate_panel(double*, Py_ssize_t, Py_ssize_t, Py_ssize_t) nogil
         void find_deflation(const ds_pattern*, ds_system*) nogil
         int gauss_seidel(
             const ds_pattern*, const ds_system*, const double*, const double*, double, double,

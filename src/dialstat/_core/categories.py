@@ -21,6 +21,7 @@ from pandas.api.types import infer_dtype
 
 from dialstat._core.arrays import Codes
 from dialstat._core.columns import FLAGS, NUMBER, is_missing
+from dialstat._core.parts import in_a_part
 
 UNSEEN = -1
 _NUMBER = re.compile(NUMBER)
@@ -79,7 +80,7 @@ class Categories:
         such as a new bot's name, is no sign of another coding.
         """
         unseen = codes == UNSEEN
-        if usual > 0.5 or np.count_nonzero(unseen) < _ROWS_TO_JUDGE:
+        if usual > 0.5 or in_a_part() or np.count_nonzero(unseen) < _ROWS_TO_JUDGE:
             return
         filled = values.notna().to_numpy()
         new = values[unseen & filled]

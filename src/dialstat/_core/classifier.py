@@ -1,5 +1,7 @@
 """What classifiers of sequences share: accuracy over the labelled rows, and the decoders."""
 
+from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,8 @@ from dialstat._core.arrays import Floats
 from dialstat._core.categories import Categories
 from dialstat._core.checks import choice, real
 from dialstat._core.labels import decide, encode_labels
-from dialstat._core.tables import aligned
+from dialstat._core.partitions import Partitions
+from dialstat._core.tables import aligned, is_dask
 
 
 class SequenceClassifierMixin(ClassifierMixin):
@@ -19,7 +22,7 @@ class SequenceClassifierMixin(ClassifierMixin):
         self, X: Any, y: Any, sample_weight: Any = None, *, lengths: ArrayLike | None = None
     ) -> float:
         """The share of the labelled rows that are predicted rightly."""
-        predicted = self.predict(X, lengths=lengths)
+        predicted = np.asarray(self.predict(X, lengths=lengths))
         y, sample_weight = aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")
         codes, classes = encode_labels(y, len(predicted))
         weights = (codes >= 0) * (1 if sample_weight is None else np.asarray(sample_weight))
@@ -28,8 +31,9 @@ class SequenceClassifierMixin(ClassifierMixin):
 
 
 class ChainClassifierMixin(SequenceClassifierMixin):
-    """A classifier whose labels follow a Markov chain. It supplies `_decode`."""
+    """A classifier whose labels follow a Markov chain. It supplies `_decode` and `_partitions`."""
 
+    _partitions: Callable[..., Partitions]
     decoder: str
     balance: float
     classes_: NDArray[Any]
@@ -37,10 +41,14 @@ class ChainClassifierMixin(SequenceClassifierMixin):
 
     def predict_proba(self, X: Any, lengths: ArrayLike | None = None) -> Floats:
         """The probability of each of `classes_` at each row."""
+        if is_dask(X):
+            return self._partitions(X, lengths).array(copy(self).predict_proba)
         return self._decode("filter" if self._decoder() == "filter" else "smooth", X, lengths)
 
     def predict(self, X: Any, lengths: ArrayLike | None = None) -> NDArray[Any]:
         """Each row's label, by `decoder` and `balance`."""
+        if is_dask(X):
+            return self._partitions(X, lengths).array(copy(self).predict)
         found = self._decode(self._decoder(), X, lengths)
         if self.decoder != "viterbi":
             found = decide(found, self.class_prior_, self.balance)

@@ -66,6 +66,11 @@ class Sequences:
         return np.arange(self.lengths.sum()) - np.repeat(self.starts, self.lengths)
 
     @property
+    def owners(self) -> NDArray[np.intp]:
+        """The sequence of each row of the table."""
+        return self.scatter(np.repeat(np.arange(len(self.lengths)), self.lengths))
+
+    @property
     def index(self) -> pd.Index:
         """Each sequence's name, or else its number."""
         if self.names is None:

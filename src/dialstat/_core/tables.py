@@ -18,8 +18,14 @@ _TO_CONVERT = (pd.ArrowDtype, pd.SparseDtype, pd.Float32Dtype, pd.Float64Dtype)
 
 
 def is_table(table: Any) -> bool:
-    """Whether `as_frame` takes it. An array is no table: its columns go by place."""
-    return isinstance(table, pd.DataFrame) or _foreign(table) is not None
+    """Whether it is for `as_frame`. An array is no table: its columns go by place."""
+    return isinstance(table, pd.DataFrame) or _foreign(table) is not None or is_dask(table)
+
+
+def is_dask(table: Any) -> bool:
+    """Whether it is a Dask DataFrame."""
+    dask = sys.modules.get("dask.dataframe")
+    return dask is not None and isinstance(table, dask.DataFrame)
 
 
 def as_frame(table: Any, argument: str = "frame", *, keep: bool = False) -> pd.DataFrame:
@@ -34,6 +40,11 @@ def as_frame(table: Any, argument: str = "frame", *, keep: bool = False) -> pd.D
                 frame = frame.copy(deep=False) if frame is table else frame
                 frame.isetitem(at, as_series(frame.iloc[:, at]))
         return frame
+    if is_dask(table):
+        raise TypeError(
+            f"{argument} is a Dask DataFrame, but this call needs all its rows in memory: "
+            f"pass {argument}.compute(), or a sample of its dialogues"
+        )
     try:
         found = _foreign(table)
     except nw.exceptions.DuplicateError as error:
@@ -95,6 +106,10 @@ def aligned(values: Any, table: Any, argument: str) -> Any:
     Two pandas objects with the same labels are matched by label, and all else by position.
     Another library's column or table becomes a pandas one. The caller checks the length.
     """
+    if hasattr(values, "__dask_graph__"):
+        values = values.compute()
+    if is_dask(table) and isinstance(values, pd.Series | pd.DataFrame):
+        table = pd.DataFrame(index=table.index.compute())
     labelled = all(isinstance(x, pd.Series | pd.DataFrame) for x in (values, table))
     values = as_frame(values, argument) if is_table(values) else as_series(values)
     if not labelled or len(values) != len(table) or values.index.equals(table.index):

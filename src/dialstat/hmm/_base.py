@@ -16,11 +16,13 @@ from sklearn.utils import Tags, check_array
 
 from dialstat._core.arrays import Codes, Floats, Indices
 from dialstat._core.checks import count, generator, limit_cells, numbers, real
+from dialstat._core.partitions import Partitions
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import as_frame, is_table
 from dialstat.hmm._columns import Columns, Table
 from dialstat.hmm._discriminative import Decoder
 from dialstat.hmm._em import Observations, Run
+from dialstat.hmm._partitions import fit_columns
 from dialstat.hmm._search import Search, Structure
 from dialstat.hmm._stream import Stream
 from dialstat.hmm.emissions import FAMILIES, Family, Settings
@@ -170,8 +172,6 @@ class BaseHMM(BaseEstimator):
         if isinstance(table, pd.DataFrame) and self.sequence is not None:
             table = table.drop(columns=[self.sequence], errors="ignore")
         if fitting and not self._resumes:
-            if table.shape[1] == 0:
-                raise ValueError("X has no features: at least one column is needed")
             least = count("min_sequences", self.min_sequences)
             self._set_columns(Columns.fit(table, self.emissions, sequences, least))
         columns = self._fitted_columns()
@@ -182,6 +182,21 @@ class BaseHMM(BaseEstimator):
                 f"{self.n_features_in_} features as input"
             )
         return sequences.gather(columns.encode(table)), sequences
+
+    def _partitions(self, X: Any, lengths: ArrayLike | None) -> Partitions:
+        """Of a Dask DataFrame, for a model that knows its columns."""
+        self._model()
+        table = Partitions(X, self.sequence, lengths)
+        self._rows(table.sample, None)  # it stands for all, if a column is to be refused
+        return table
+
+    def _training_partitions(self, X: Any, lengths: ArrayLike | None) -> Partitions:
+        self.needs_lengths_ = True
+        if self._resumes:
+            return self._partitions(X, lengths)
+        table = Partitions(X, self.sequence, lengths)
+        self._set_columns(fit_columns(self, table, count("min_sequences", self.min_sequences)))
+        return table
 
     def _observations(
         self, rows: Floats, sequences: Sequences, labels: Codes | None, weights: Any
@@ -264,6 +279,7 @@ class BaseHMM(BaseEstimator):
         if not self._resumes:
             data.refuse_bad_values()
         held = self._held(data, structure.n_states)
+        data = held if len(held) == len(data) else data
         family.prepare(held.X, structure.n_states, not self._resumes)
         if self._resumes:
             run = resumed(family.resume(vars(self)))
@@ -286,7 +302,7 @@ class BaseHMM(BaseEstimator):
         """The rows that a fit looks at one by one. A warm start needs only their spread."""
         most = max(MOST_HELD_CELLS // (n_states + self.n_features_in_), 200 * n_states)
         if len(data) <= most:
-            return data
+            return data.in_memory()
         return data.sample(most // 16 if self._resumes else most, np.random.default_rng(0))
 
     def _check_params(self) -> None:

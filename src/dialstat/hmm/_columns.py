@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,14 @@ from dialstat.hmm.emissions import FAMILIES, Family, Product, Settings
 
 MOST_CODES = 10_000  # whole numbers below this are taken as codes, which reveal nothing
 Table: TypeAlias = pd.DataFrame | NDArray[Any]
+
+
+class Tally(NamedTuple):
+    """A column's distinct values, and the numbers of rows and of sequences that hold each."""
+
+    values: pd.Index
+    rows: NDArray[Any]
+    holders: NDArray[Any]
 
 
 @dataclass(frozen=True)
@@ -42,19 +50,28 @@ class Columns:
         """`table` has only the features. Rare categories are left out, and so count as missing."""
         names = table.columns.tolist() if isinstance(table, pd.DataFrame) else None
         frame = pd.DataFrame(table, copy=False).infer_objects()
-        owners = sequences.scatter(np.repeat(np.arange(len(sequences.lengths)), sequences.lengths))
-        chosen = _chosen(frame, emissions)
-        families, categories, unseen, holders = [], [], [], []
-        for name in frame.columns:
-            values = column(frame, name, "X")
-            families.append(_family_of(values, chosen.get(name, "auto"), owners))
-            kept, share = None, 0.0
-            if FAMILIES[families[-1]].values == "categories":
-                least = min(min_sequences, -(-len(sequences.lengths) // 4))
-                kept, share, rarest = _common_categories(values, owners, least, names is None)
-                holders += rarest
-            categories.append(kept)
-            unseen.append(share)
+        owners = sequences.owners
+        families = families_of(frame, emissions, owners)
+        tallies = tallies_of(frame, families, owners)
+        return cls.of(names, families, tallies, len(sequences.lengths), min_sequences)
+
+    @classmethod
+    def of(
+        cls,
+        names: list[Hashable] | None,
+        families: list[str],
+        tallies: dict[int, Tally],
+        n_sequences: int,
+        min_sequences: int,
+    ) -> Self:
+        """`tallies` has each categorical column's, by its place."""
+        least, holders = min(min_sequences, -(-n_sequences // 4)), []
+        categories: list[list[Any] | None] = [None] * len(families)
+        unseen = [0.0] * len(families)
+        for d, tally in tallies.items():
+            label = d if names is None else names[d]
+            categories[d], unseen[d], rarest = _common(tally, label, least, names is None)
+            holders += rarest
         return cls(names, families, categories, unseen, min(holders, default=None))
 
     @cached_property
@@ -164,6 +181,29 @@ class Columns:
         return found
 
 
+def families_of(frame: pd.DataFrame, emissions: Any, owners: NDArray[Any]) -> list[str]:
+    """Of each column. `owners` has each row's sequence."""
+    if frame.shape[1] == 0:
+        raise ValueError("X has no features: at least one column is needed")
+    chosen = _chosen(frame, emissions)
+    return [
+        _family_of(column(frame, name, "X"), chosen.get(name, "auto"), owners) for name in frame
+    ]
+
+
+def tallies_of(frame: pd.DataFrame, families: list[str], owners: NDArray[Any]) -> dict[int, Tally]:
+    """Of each categorical column, by its place."""
+    tallies = {}
+    for d, family in enumerate(families):
+        if FAMILIES[family].values == "categories":
+            codes, distinct = factorize(frame.iloc[:, d])
+            seen, size = codes >= 0, len(distinct)
+            pairs = pd.unique(owners[seen] * size + codes[seen])
+            rows, holders = (np.bincount(x, minlength=size) for x in (codes[seen], pairs % size))
+            tallies[d] = Tally(distinct, rows, holders)
+    return tallies
+
+
 def _chosen(frame: pd.DataFrame, emissions: Any) -> dict[Hashable, str]:
     if not isinstance(emissions, Mapping):
         return dict.fromkeys(frame.columns, choice("emissions", emissions, "auto", *FAMILIES))
@@ -201,22 +241,23 @@ def _family_of(values: pd.Series, chosen: str, owners: NDArray[Any]) -> str:
     return "gaussian"
 
 
-def _common_categories(
-    values: pd.Series, owners: NDArray[Any], least: int, unnamed: bool
+def _common(
+    tally: Tally, name: Hashable, least: int, unnamed: bool
 ) -> tuple[list[Any], float, list[int]]:
-    """Those in `least` sequences, the share of rows left out, and how many hold the rarest."""
-    codes, distinct = factorize(values)
-    seen = codes >= 0
+    """The values in `least` sequences, the share of rows left out, and the rarest's holders."""
+    distinct, rows, holders = tally
     if len(distinct) and distinct.dtype.kind in "iufb":
         found = distinct.to_numpy(np.float64)
         if found.min() >= 0 and found.max() < MOST_CODES and not (found % 1).any():
             every = unnamed and distinct.dtype.kind != "b"
             return list(range(int(found.max()) + 1)) if every else distinct.tolist(), 0.0, []
-    pairs = pd.unique(owners[seen] * len(distinct) + codes[seen])
-    holders = np.bincount(pairs % max(len(distinct), 1), minlength=len(distinct))
     if not (kept := holders >= least).any():
         raise ValueError(
-            f"X: no value of column {values.name!r} occurs in {least} or more sequences. "
+            f"X: no value of column {name!r} occurs in {least} or more sequences. "
             "Drop it, or lower min_sequences"
         )
-    return distinct[kept].tolist(), float(1 - kept[codes[seen]].mean()), [int(holders[kept].min())]
+    return (
+        distinct[kept].tolist(),
+        float(rows[~kept].sum() / rows.sum()),
+        [int(holders[kept].min())],
+    )

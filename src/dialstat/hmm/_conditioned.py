@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax
 
@@ -12,11 +13,13 @@ from dialstat._core.arrays import Floats, Indices
 from dialstat._core.checks import choice, count, generator, limit_cells, real, sequence_lengths
 from dialstat._core.classifier import ChainClassifierMixin
 from dialstat._core.labels import count_label_chain, encode_labels, label_shares
-from dialstat._core.tables import aligned
+from dialstat._core.partitions import split
+from dialstat._core.tables import aligned, is_dask
 from dialstat.hmm._base import EVERYTHING, MAX_STATES, BaseHMM
 from dialstat.hmm._discriminative import Decoder
 from dialstat.hmm._em import Observations, Run
 from dialstat.hmm._labelled import LabelledChain
+from dialstat.hmm._partitions import observations
 from dialstat.hmm._sampling import sample_path
 from dialstat.hmm.emissions import Settings
 from dialstat.kernels import Chain, Emissions, distributions
@@ -182,13 +185,19 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
     def _fit(self, X: Any, y: Any, lengths: ArrayLike | None, weights: Any) -> None:
         self._decoder()
         choice("objective", self.objective, "conditional", "joint")
-        rows, sequences = self._rows(X, lengths, fitting=True)
-        known = self.classes_ if self._resumes else None
-        codes, self.classes_ = encode_labels(aligned(y, X, "y"), len(rows), known)
+        known, y = self.classes_ if self._resumes else None, aligned(y, X, "y")
+        if is_dask(X):
+            table = self._training_partitions(X, lengths)
+            codes, self.classes_ = encode_labels(y, sum(table.sizes), known)
+            data = observations(self, table, codes, weights)
+        else:
+            rows, sequences = self._rows(X, lengths, fitting=True)
+            codes, self.classes_ = encode_labels(y, len(rows), known)
+            data = self._observations(rows, sequences, sequences.gather(codes), weights)
         if not self._resumes or self.covariance_type != "auto":
             kind = self.covariance_type
             self.covariance_type_ = "shared" if kind == "auto" else kind
-        self._fit_rows(self._observations(rows, sequences, sequences.gather(codes), weights))
+        self._fit_rows(data)
 
     def _fit_rows(self, data: Observations) -> None:
         assert data.labels is not None
@@ -255,6 +264,12 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
 
     def log_likelihood(self, X: Any, y: Any = None, lengths: ArrayLike | None = None) -> float:
         """log p(X | y) over all the sequences, or without y, log p(X)."""
+        if is_dask(X):
+            table = self._partitions(X, lengths)
+            if y is not None:
+                codes = encode_labels(aligned(y, X, "y"), sum(table.sizes), self.classes_)[0]
+                y = pd.Categorical.from_codes(codes, self.classes_)
+            return sum(table.results(self.log_likelihood, split(y, table.sizes)))
         if y is None:
             return float(self._run(kernels.log_likelihood, X, lengths)[0].sum())
         (chain, emissions, *_), (rows, sequences) = self._model(), self._rows(X, lengths)
@@ -269,6 +284,8 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
 
     def sequence_proba(self, X: Any, lengths: ArrayLike | None = None) -> Floats:
         """(sequences, L) probabilities of the labels, if each sequence keeps one throughout."""
+        if is_dask(X):
+            return np.vstack(self._partitions(X, lengths).results(self.sequence_proba))
         (chain, emissions, *_), (rows, sequences) = self._model(), self._rows(X, lengths)
         options = Observations(rows, sequences.lengths, None, self.n_threads).options()
         scores = np.column_stack([

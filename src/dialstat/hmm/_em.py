@@ -46,6 +46,10 @@ class Observations:
             n_threads=self.n_threads,
         )
 
+    def in_memory(self) -> "Observations":
+        """All the rows, wherever they are kept."""
+        return self
+
     def refuse_bad_values(self) -> None:
         """The kernels would too, but a search shows them only a sample of the rows."""
         low, high = np.fmin.reduce(self.X, axis=None), np.fmax.reduce(self.X, axis=None)

@@ -1,7 +1,9 @@
 """The ordinary hidden Markov model, with a family of emissions for each column."""
 
 from collections.abc import Hashable, Mapping
+from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,8 +14,10 @@ from dialstat import kernels
 from dialstat._core.arrays import Floats, Indices
 from dialstat._core.checks import choice, count, finite, generator, limit_cells, shaped
 from dialstat._core.sequences import Sequences
+from dialstat._core.tables import is_dask
 from dialstat.hmm._base import EVERYTHING, MAX_STATES, BaseHMM
 from dialstat.hmm._em import ChainPrior, Observations, Run
+from dialstat.hmm._partitions import observations
 from dialstat.hmm._sampling import sample_path
 from dialstat.hmm._topology import Topology
 
@@ -187,7 +191,11 @@ class HMM(BaseHMM):
         return self._all_or_nothing(self._fit, X, lengths, sequence_weight)
 
     def _fit(self, X: Any, lengths: ArrayLike | None, weights: Any) -> None:
-        self._fit_rows(self._observations(*self._rows(X, lengths, fitting=True), None, weights))
+        if is_dask(X):
+            data = observations(self, self._training_partitions(X, lengths), None, weights)
+        else:
+            data = self._observations(*self._rows(X, lengths, fitting=True), None, weights)
+        self._fit_rows(data)
 
     def _fit_rows(self, data: Observations) -> None:
         n = count("n_components", self.n_components, 1, MAX_STATES)
@@ -208,15 +216,21 @@ class HMM(BaseHMM):
 
     def score(self, X: Any, lengths: ArrayLike | None = None) -> float:
         """The log-likelihood of all the sequences."""
+        if is_dask(X):
+            return sum(self._partitions(X, lengths).results(self.score))
         return float(self._run(kernels.log_likelihood, X, lengths)[0].sum())
 
     def score_samples(self, X: Any, lengths: ArrayLike | None = None) -> tuple[float, Floats]:
         """The log-likelihood, and `predict_proba`."""
+        if is_dask(X):
+            return self.score(X, lengths), self.predict_proba(X, lengths)
         found, sequences = self._run(kernels.forward_backward, X, lengths)
         return float(found.log_likelihood.sum()), sequences.scatter(found.states)
 
     def predict_proba(self, X: Any, lengths: ArrayLike | None = None) -> Floats:
         """The probability of each state at each row, given the row's whole sequence."""
+        if is_dask(X):
+            return self._partitions(X, lengths).array(copy(self).predict_proba)
         return self.score_samples(X, lengths)[1]
 
     def decode(
@@ -226,6 +240,10 @@ class HMM(BaseHMM):
 
         With `algorithm="map"`, each row's likeliest state and the sum of their probabilities.
         """
+        if is_dask(X):
+            table = self._partitions(X, lengths)
+            decode = partial(copy(self).decode, algorithm=algorithm)
+            return sum(table.results(lambda x: decode(x)[0])), table.array(lambda x: decode(x)[1])
         if choice("algorithm", algorithm, "viterbi", "map") == "map":
             beliefs = self.predict_proba(X, lengths)
             return float(beliefs.max(axis=1).sum()), beliefs.argmax(axis=1)
@@ -234,6 +252,8 @@ class HMM(BaseHMM):
 
     def predict(self, X: Any, lengths: ArrayLike | None = None) -> Indices:
         """The states of the likeliest path."""
+        if is_dask(X):
+            return self._partitions(X, lengths).array(copy(self).predict)
         return self.decode(X, lengths)[1]
 
     def forecast(self, X: Any, horizon: int = 1, lengths: ArrayLike | None = None) -> Forecast:
@@ -323,10 +343,8 @@ class HMM(BaseHMM):
 
     def bic(self, X: Any, lengths: ArrayLike | None = None) -> float:
         """The Bayesian information criterion, with rows as the sample size."""
-        return float(
-            np.log(len(self._rows(X, lengths)[0])) * self._n_parameters()
-            - 2 * self.score(X, lengths)
-        )
+        n_rows = len(X if is_dask(X) else self._rows(X, lengths)[0])
+        return float(np.log(n_rows) * self._n_parameters() - 2 * self.score(X, lengths))
 
     def _n_parameters(self) -> int:
         chain, emissions, family, _ = self._model()

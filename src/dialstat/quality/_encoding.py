@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from dialstat._core.arrays import Floats, Indices
+from dialstat._core.parts import in_a_part
 from dialstat._core.sequences import Sequences
 from dialstat.kernels import SparseRows, Vocabulary
 from dialstat.quality._columns import Cells
@@ -81,7 +82,8 @@ class Encoding:
 
     def encode(self, cells: Cells, turns: Indices) -> Design:
         raw, categories, terms = self._read(cells, turns)
-        for i, usual in enumerate(self.known_terms if len(turns) >= _TEXTS_TO_JUDGE else ()):
+        judged = len(turns) >= _TEXTS_TO_JUDGE and not in_a_part()
+        for i, usual in enumerate(self.known_terms if judged else ()):
             if _terms_a_word(terms[i], cells.texts.lengths[i]) < usual / 10:
                 raise ValueError(
                     f"text such as {cells.texts.example(i)!r:.80} has almost no "

@@ -2,6 +2,8 @@
 
 import zlib
 from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,8 +17,9 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from dialstat._core.arrays import Floats, Indices
 from dialstat._core.checks import choice, count, generator
 from dialstat._core.classifier import SequenceClassifierMixin
+from dialstat._core.partitions import Partitions, joined
 from dialstat._core.ratings import mean_rating, one_rating
-from dialstat._core.tables import aligned
+from dialstat._core.tables import aligned, is_dask
 from dialstat.kernels import History
 from dialstat.quality._columns import Cells, Columns, exchanges, note_columns
 from dialstat.quality._encoding import Encoding
@@ -169,12 +172,16 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any, *, lengths: ArrayLike | None = None) -> Floats:
         """Calibrated probabilities of each of `classes_`, given the dialogue up to each row."""
+        if is_dask(X):
+            return self._partitions(X, lengths).array(copy(self).predict_proba)
         frame, sequences = exchanges(self, X, lengths, fitting=False)
         cells = self.columns_.read(frame, sequences)
         return sequences.scatter(self._run(cells, sequences.turns, Past())[0])
 
     def predict(self, X: Any, *, lengths: ArrayLike | None = None) -> NDArray[Any]:
         """The rating of each row, by `decision`. For a continuous score, the expected one."""
+        if is_dask(X):
+            return self._partitions(X, lengths).array(copy(self).predict)
         return self.decide(self.predict_proba(X, lengths=lengths))
 
     def decide(self, probabilities: Floats) -> Any:
@@ -183,6 +190,8 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
 
     def expected_rating(self, X: Any, *, lengths: ArrayLike | None = None) -> Floats:
         """The mean rating under `predict_proba`: the figure to use as a reward, or to add up."""
+        if is_dask(X):
+            return self._partitions(X, lengths).array(copy(self).expected_rating)
         return self.predict_proba(X, lengths=lengths) @ self._turn_head.scale.line
 
     def score(
@@ -194,7 +203,7 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
             return super().score(X, y, weights, lengths=lengths)
         truth = mean_rating(y).to_numpy()
         weights = ~np.isnan(truth) * (1 if weights is None else np.asarray(weights))
-        predicted = self.predict(X, lengths=lengths)
+        predicted = np.asarray(self.predict(X, lengths=lengths))
         return float(r2_score(np.nan_to_num(truth), predicted, sample_weight=weights))
 
     def rate_turns(self, X: Any, *, lengths: ArrayLike | None = None) -> pd.DataFrame:
@@ -211,6 +220,8 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
             With the index of `X`: the rating `predicted`; `expected`, if ratings have an order;
             the probability ``p_<rating>`` of each; and whether the row was `held_out`.
         """
+        if is_dask(X):
+            return self._partitions(X, lengths).frame(copy(self).rate_turns)
         return self._review(X, lengths).turns(self._turn_head, balanced=self._balanced())
 
     def rate_dialogues(self, X: Any, *, lengths: ArrayLike | None = None) -> pd.DataFrame:
@@ -229,6 +240,9 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
             is where it went wrong: the turn that falls furthest below the mean of those before
             it. With `dialogue_ratings`, `predicted` and ``p_<rating>`` are as in `rate_turns`.
         """
+        if is_dask(X):
+            ranked = joined(self._partitions(X, lengths).results(self.rate_dialogues))
+            return ranked.sort_values("expected", kind="stable")
         return self._review(X, lengths).dialogues(balanced=self._balanced())
 
     def explain(self, X: Any, *, top: int = 5, lengths: ArrayLike | None = None) -> pd.DataFrame:
@@ -250,6 +264,8 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
             A row a reason, under its exchange's index label, largest first: `dialogue`, `turn`
             (from 1), `column`, `feature`, and its `effect` in points of the rating scale.
         """
+        if is_dask(X):
+            return self._partitions(X, lengths).frame(partial(copy(self).explain, top=top))
         return self._review(X, lengths).reasons(count("top", top))
 
     def stream(self, state: Mapping[str, Any] | None = None) -> "QualityStream":
@@ -298,6 +314,12 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
         signals = self.scorer_.signals(self.encoding_.encode(cells, turns))
         history = History(signals, turns, self.windows_, past.recent, past.total)
         return self._turn_head.probabilities(history, np.arange(len(turns)), None), history
+
+    def _partitions(self, X: Any, lengths: ArrayLike | None) -> Partitions:
+        check_is_fitted(self)
+        table = Partitions(X, self.sequence, lengths)
+        self._review(table.sample, None)  # it stands for all, if a column is to be refused
+        return table
 
     def _review(self, X: Any, lengths: ArrayLike | None) -> Review:
         frame, sequences = exchanges(self, X, lengths, fitting=False)

@@ -21,6 +21,7 @@ from dialstat._core.checks import real
 from dialstat._core.classifier import ChainClassifierMixin
 from dialstat._core.columns import is_missing
 from dialstat._core.labels import count_label_chain, encode_labels, label_shares
+from dialstat._core.partitions import Partitions
 from dialstat._core.ratings import one_rating
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import aligned, as_frame, is_table, select
@@ -144,6 +145,11 @@ class HybridHMM(ChainClassifierMixin, BaseEstimator):
         chain = kernels.Chain(self.startprob_, self.transmat_)
         found = _DECODERS[decoder](chain, evidence, lengths=sequences.lengths)
         return sequences.scatter(found.states)
+
+    def _partitions(self, X: Any, lengths: ArrayLike | None) -> Partitions:
+        table = Partitions(X, self.sequence, lengths)
+        self.predict_proba(table.sample)  # it stands for all, if a column is to be refused
+        return table
 
     def _rows(self, X: Any, lengths: ArrayLike | None, *, reset: bool) -> tuple[Any, Sequences]:
         if not is_table(X):

@@ -10,7 +10,7 @@ from dialstat import kernels
 from dialstat._core.arrays import Codes, Floats, Indices
 from dialstat._core.checks import LARGEST
 from dialstat._core.sequences import Sequences
-from dialstat.hmm.emissions import Family
+from dialstat.hmm.emissions import Family, onward
 from dialstat.kernels import Chain, Emissions, Expectations, distributions
 
 LONGEST_PIECE = 250  # of a sequence, in a sample
@@ -137,6 +137,8 @@ class Run:
     prior: ChainPrior
     history: list[float] = field(default_factory=list)
     counts: Expectations | None = None
+    before: tuple[Floats, Emissions] | None = None  # the parameters of a step ago
+    n_leaps: int = 0
 
     def step(self, data: Observations, family: Family[Any]) -> None:
         self.counts = counts = data.expectations(self.chain, self.emissions)
@@ -146,6 +148,22 @@ class Run:
         self.history.append(float(score + log_prior))
         self.chain = self.prior.m_step(self.chain, counts, family.settings.params)
         self.emissions = family.m_step(self.emissions, counts.moments)
+
+    def leap(self, data: Observations, family: Family[Any]) -> None:
+        """A step with Nesterov's momentum. One that would lose is undone, and ends the momentum."""
+        chain, emissions, counts = self.chain, self.emissions, self.counts
+        share = (self.n_leaps - 1) / (self.n_leaps + 0.5)
+        if share > 0 and self.before is not None:
+            steps = distributions(
+                onward(self.before[0], chain.transitions, share), chain.transitions
+            )
+            self.chain = Chain(chain.start, steps, chain.label_start, chain.label_transitions)
+            self.emissions = family.extrapolated(self.before[1], emissions, share)
+        self.step(data, family)
+        self.before, self.n_leaps = (chain.transitions, emissions), self.n_leaps + 1
+        if share > 0 and self.gain < 0:
+            self.history.pop()
+            self.chain, self.emissions, self.counts, self.n_leaps = chain, emissions, counts, 1
 
     def finish(
         self, data: Observations, family: Family[Any], n_iter: int, tol: float | None

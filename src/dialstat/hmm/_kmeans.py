@@ -39,8 +39,8 @@ def kmeans(points: Floats, k: int, rng: np.random.Generator) -> Indices:
         before, cluster = cluster, nearest(sample, centres)
         if before is not None and np.count_nonzero(before != cluster) <= len(sample) // 100:
             break
-        members = one_hot(cluster, k)
-        centres = (members.T @ sample + 1e-9 * centres) / (members.sum(axis=0) + 1e-9)[:, None]
+        members, sizes = one_hot(cluster, k), np.bincount(cluster, minlength=k)
+        centres = (members.T @ sample + 1e-9 * centres) / (sizes + 1e-9)[:, None]
     return nearest(points, centres)
 
 

@@ -26,7 +26,7 @@ class LabelledChain(Structure):
     learned: Floats | None
     plain: bool  # whether each label is one state
 
-    n_heats, budget = 1, 5  # a likelier fit seldom labels better, so the search is short
+    most_repairs = 4  # a likelier fit seldom labels better, so the search is short
 
     def __post_init__(self) -> None:
         n_labels = len(self.shares)

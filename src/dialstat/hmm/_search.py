@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -10,24 +11,19 @@ import numpy as np
 from dialstat._core.arrays import Flags, Floats, Indices
 from dialstat.hmm._em import Observations, Run
 from dialstat.hmm._kmeans import one_hot
-from dialstat.hmm._repairs import Repairs
+from dialstat.hmm._repairs import MIXTURE_WAYS, RARE_WAYS, WAYS, Repairs, Way
 from dialstat.hmm._starts import STARTS, Guesser
 from dialstat.hmm.emissions import Family
 from dialstat.kernels import Chain, Emissions, distributions
 
-# bench/starts.py --ablate shows what the parts of the search buy.
-HEATS = [
-    ("kmeans", "windows", "dynamics"),
-    ("quantiles", "random", "slices"),
-    *[("random", "dynamics", "random")] * 3,
-]
-AGREEING = 3  # starts that must reach one optimum to end the race early
-FIRST_STEPS = 3
-HORIZON = 20  # a run is dropped if so many steps like its last would leave it behind
-PATIENCE = (5, 2, 1)  # repairs a state that may fail in a row, if 1, 2 or more starts agreed
-MORE_PATIENCE = 4  # after each success
-
+# bench/starts.py --ablate shows what each of these buys.
+HEATS = [("kmeans", "windows", "dynamics"), ("quantiles", "random", "slices")]
+HORIZON = 4  # a run of t steps is dropped if HORIZON × t more like its last would leave it behind
+PATIENCE = (5, 2.5, 1)  # repairs a component that may fail in a row, if 1, 2 or more starts agreed
+LONGER_WAIT = 1  # further repairs that may fail, for each up to the last success
 SAMPLE_ROWS = 4000  # the search uses about this many, or 200 a state, before it turns to all
+
+ALIKE = 1.0  # log-likelihoods this close count as one optimum
 UNSEEN_ROWS = 0.05  # pseudo-rows for what training never saw, and so their cost in log-likelihood
 
 
@@ -35,8 +31,7 @@ class Structure(ABC):
     """What the search needs to know of a model's chain."""
 
     n_states: int
-    n_heats = len(HEATS)
-    budget = 200  # steps a state, for all repairs
+    most_repairs = 200
     leading: tuple[str, ...] = ()  # starts of its own, which join the first heat
 
     @abstractmethod
@@ -63,18 +58,18 @@ class Search:
     n_iter: int
     tol: float | None
     rng: np.random.Generator
-    n_steps: int = 0
 
     def best(self, whole: Observations, init: Any, effort: int) -> Run:
         """The search's winner, finished on the `whole` of the rows, which may be more."""
         names, sample = self.structure.named(init), self.sample()
         if names is None and self.n_iter:
             run, agreeing = sample.race(effort)
-            patience = self.structure.n_states * PATIENCE[min(agreeing, len(PATIENCE)) - 1]
-            run = sample.repair(run, patience, effort)
+            n_mix = self.family.settings.n_mix
+            patience = self.structure.n_states * n_mix * PATIENCE[min(agreeing, len(PATIENCE)) - 1]
+            run = sample.repair(run, WAYS if n_mix == 1 else MIXTURE_WAYS, patience, effort)
             if sample is not self:
                 run = self.advance(Run(run.chain, run.emissions, run.prior))
-                run = self.repair(run, 2, effort, rare=True)
+                run = self.repair(run, RARE_WAYS, len(RARE_WAYS), effort)
             if whole is not self.data:
                 run = Run(run.chain, run.emissions, run.prior)
         else:
@@ -107,20 +102,15 @@ class Search:
             emissions = self.family.start(self.data.X, beliefs, self.rng)
         else:
             emissions = self.family.restart(*parent, self.data.X, beliefs, self.rng)
-        self.n_steps += 2
         return self.structure.run(self.data, beliefs, emissions)
 
     def advance(self, run: Run, rival: float = -np.inf, n_iter: int | None = None) -> Run:
         """Step until the run converges, or has no hope of passing the rival's score."""
-        n_iter = min(n_iter or self.n_iter, self.n_iter)
-        while len(run.history) < n_iter and not run.converged(self.tol or 1e-2):
-            if (
-                len(run.history) >= FIRST_STEPS
-                and run.history[-1] + HORIZON * run.gain < rival + 0.1
-            ):
+        history, n_iter = run.history, min(n_iter or self.n_iter, self.n_iter)
+        while len(history) < n_iter and not run.converged(self.tol or 1e-2):
+            if history and history[-1] + HORIZON * len(history) * run.gain < rival + ALIKE:
                 break
-            run.step(self.data, self.family)
-            self.n_steps += 1
+            run.leap(self.data, self.family)
         return run
 
     def score(self, run: Run) -> float:
@@ -133,36 +123,31 @@ class Search:
         return runs[(scores >= scores.max() - 1e-3).argmax()]
 
     def race(self, effort: int) -> tuple[Run, int]:
-        """The winner, and how many starts reached its optimum. Heats go on until enough do."""
+        """The winner, and how many starts reached its optimum. Heats go on until three do."""
         ended: list[Run] = []
-        for names in [
-            self.structure.leading + HEATS[0],
-            *HEATS[1 : self.structure.n_heats],
-        ] * effort:
-            runs = [self.advance(self.start(name), n_iter=FIRST_STEPS) for name in names]
+        for names in [self.structure.leading + HEATS[0], *HEATS[1:]] * effort:
+            runs = [self.advance(self.start(name), n_iter=2) for name in names]
             for run in sorted(runs, key=lambda run: -round(run.history[-1], 3)):
                 rival = max(map(self.score, ended), default=-np.inf)
                 ended.append(self.advance(run, rival))
             best = self.leader(ended)
-            agreeing = sum(self.score(run) > self.score(best) - 1 for run in ended)
-            if agreeing >= effort * AGREEING:
+            agreeing = sum(self.score(run) > self.score(best) - ALIKE for run in ended)
+            if agreeing >= effort * len(PATIENCE):
                 break
         return best, agreeing
 
-    def repair(self, best: Run, patience: float, effort: int, rare: bool = False) -> Run:
-        """Each success shows that optima are many, and so adds to the patience.
-
-        With `rare`, look only for states that a sample of the rows may have missed.
-        """
-        k = self.structure.n_states
-        end, failures, repairs = self.n_steps + effort * self.structure.budget * k, 0, None
-        while k > 1 and failures < effort * patience and self.n_steps < end:
+    def repair(self, best: Run, ways: list[Way], patience: float, effort: int) -> Run:
+        """Try the ways in turn. The later a success comes, the longer the next is waited for."""
+        repairs, last_success = None, 0
+        most = effort * self.structure.most_repairs * (self.structure.n_states > 1)
+        for number, way in zip(range(most), cycle(ways)):
+            if number - last_success >= effort * patience + LONGER_WAIT * last_success:
+                break
             repairs = repairs or Repairs(self.data, best, self.guesser)
-            beliefs, changed = repairs.propose(failures, rare=rare)
-            run = self.advance(self.run_from(beliefs, (best.emissions, changed)), self.score(best))
-            failures += 1
-            if self.score(run) > self.score(best) + 1:
-                failures, patience = 0, patience + MORE_PATIENCE * k * (not rare)
+            beliefs = way(repairs)
+            run = self.run_from(beliefs, (best.emissions, repairs.changed(beliefs)))
+            if self.score(self.advance(run, self.score(best))) > self.score(best) + ALIKE:
+                last_success = number + 1
             if self.leader([best, run]) is run:
                 best, repairs = run, None
         return best

@@ -9,6 +9,7 @@ from scipy.ndimage import uniform_filter1d
 from dialstat._core.arrays import Floats, Indices
 from dialstat._core.sequences import Sequences
 from dialstat.hmm._kmeans import kmeans, nearest, one_hot
+from dialstat.kernels import distributions
 
 
 class Guesser:
@@ -43,15 +44,20 @@ class Guesser:
         return ranks * k // len(ranks)
 
     def by_random(self, k: int) -> Indices:
-        points = self.points if self.rng.random() < 0.5 else self.windows
+        points = self.either_points()
         return nearest(points, points[self.rng.integers(len(points), size=k)])
 
     def by_dynamics(self, k: int) -> Indices:
         """Small clusters, grouped by what comes before and after them, wherever they lie."""
-        small = kmeans(self.points, 3 * k, self.rng)
-        steps = transition_counts(one_hot(small, 3 * k), self.lengths) + 0.01
-        profiles = np.hstack([each / each.sum(axis=1, keepdims=True) for each in (steps, steps.T)])
-        return kmeans(np.sqrt(profiles)[small], k, self.rng)
+        small = nearest(self.points, self.points[self.rng.integers(len(self.points), size=4 * k)])
+        steps = np.bincount(4 * k * small[:-1] + small[1:], minlength=16 * k**2).reshape(4 * k, -1)
+        profiles = np.sqrt(np.hstack([distributions(steps + 0.01), distributions(steps.T + 0.01)]))
+        drawn = small[self.rng.integers(len(small), size=16 * k)]  # large ones count for more
+        groups = kmeans(profiles[drawn], k, self.rng)
+        return nearest(profiles, distributions(one_hot(groups, k).T) @ profiles[drawn])[small]
+
+    def either_points(self) -> Floats:
+        return self.points if self.rng.random() < 0.5 else self.windows
 
 
 STARTS: dict[str, Callable[[Guesser, int], Indices]] = {

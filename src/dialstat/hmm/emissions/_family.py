@@ -90,6 +90,10 @@ class Family(ABC, Generic[E]):
     def m_step(self, emissions: E, statistics: Any) -> E:
         """The best parameters, given the statistics that were expected under these."""
 
+    def extrapolated(self, before: E, after: E, share: float) -> E:
+        """Go on past `after`, by a share of the way from `before`. This only saves steps."""
+        return after
+
     def smoothed(self, emissions: E, statistics: Any, rows: float) -> E:
         """Leave no value next to impossible for being unseen, with `rows` pseudo-rows in all."""
         return emissions
@@ -111,3 +115,8 @@ class Family(ABC, Generic[E]):
     @abstractmethod
     def n_parameters(self, emissions: E) -> int:
         """Those that are learned."""
+
+
+def onward(before: Floats, after: Floats, share: float) -> Floats:
+    """Extrapolate values that must stay positive."""
+    return np.maximum(after + share * (after - before), after / 4)

@@ -1,6 +1,6 @@
 """Several families side by side, independent given the state."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,12 @@ class Product(Family[kernels.Product]):
         parts = self._parts(emissions, statistics)
         return kernels.Product(family.m_step(part, own) for family, part, own in parts)
 
+    def extrapolated(
+        self, before: kernels.Product, after: kernels.Product, share: float
+    ) -> kernels.Product:
+        parts = self._parts(before, after.parts)
+        return kernels.Product(family.extrapolated(*pair, share) for family, *pair in parts)
+
     def smoothed(
         self, emissions: kernels.Product, statistics: list[Any], rows: float
     ) -> kernels.Product:
@@ -79,7 +85,7 @@ class Product(Family[kernels.Product]):
     def n_parameters(self, emissions: kernels.Product) -> int:
         return sum(family.n_parameters(part) for family, part in self._parts(emissions))
 
-    def _parts(self, emissions: kernels.Product, *others: list[Any]) -> Iterator[Any]:
+    def _parts(self, emissions: kernels.Product, *others: Iterable[Any]) -> Iterator[Any]:
         return zip(self.families, emissions.parts, *others, strict=True)
 
     def _columns(self, X: Floats) -> Iterator[tuple[Family[Any], Floats]]:

@@ -7,10 +7,10 @@ import numpy as np
 
 from dialstat._core.arrays import Flags, Floats, Indices
 from dialstat._core.checks import count, limit_cells, numbers, real
-from dialstat.hmm._kmeans import kmeans, standard_units, standardised
+from dialstat.hmm._kmeans import kmeans, nearest, standard_units, standardised
 from dialstat.hmm._sampling import sample_rows
 from dialstat.hmm.emissions._covariances import covariance_type, variance_floors
-from dialstat.hmm.emissions._family import Family, Settings
+from dialstat.hmm.emissions._family import Family, Settings, onward
 from dialstat.kernels import Mixtures, Moments, distributions
 
 MAX_COMPONENTS = 10_000
@@ -43,25 +43,22 @@ class Gaussian(Family[Mixtures]):
         real("covariance_prior", self.prior_rows)
         share = real("min_covar", self.settings.min_covar, 1e-12, 1e6)
         self.floor = variance_floors(X, share, self.settings.grids)
-        self.units: tuple[Floats, Floats] | None = None
+        self.broad: dict[int, Mixtures] = {}
 
     def start(self, X: Floats, beliefs: Floats, rng: np.random.Generator) -> Mixtures:
         """One M-step, with a row of pooled data in each component so that none starts collapsed."""
         n_states = beliefs.shape[1]
-        origin, scale = self.units = self.units or standard_units(X)
         if self.n_mix > 1:
             beliefs = self._by_component(X, beliefs, rng)
-        centred = X - origin
-        centred[np.isnan(centred)] = 0
-        means = origin + beliefs.T @ centred / np.maximum(beliefs.sum(axis=0), 1e-9)[:, None]
-        spread = np.diag(scale**2) if self.type.full else scale**2
-        apart = Mixtures(np.ones((len(means), 1)), means[:, None], [[spread]] * len(means))
-        sums = apart.statistics(X, beliefs, n_threads=1)
-        pooled = (sums.second.sum(axis=(0, 1)) + spread) / (sums.count.sum() + 1)
-        self.pooled = pooled if self.pooled is None else self.pooled
+        broad = self._broad(X, beliefs.shape[1])
+        sums = broad.statistics(X, beliefs, n_threads=1)
+        if self.pooled is None:
+            _, own, rows = broad.estimates(sums)
+            scatter = np.tensordot(rows, own, 2)
+            self.pooled = (scatter + broad.covariances[0, 0]) / (rows.sum() + 1)
         means, covariances, rows = (
             part.reshape(n_states, self.n_mix, *part.shape[2:])
-            for part in apart.estimates(sums, pooled, 1)
+            for part in broad.estimates(sums, self.pooled, 1)
         )
         covariances = self.type.estimate(covariances, rows, self.floor)
         return self.kernel(distributions(rows), means, covariances)
@@ -77,6 +74,8 @@ class Gaussian(Family[Mixtures]):
         """The other states keep their components, which a start would cluster anew."""
         if self.n_mix == 1 or 0 in self.type.tied_axes:
             return self.start(X, beliefs, rng)
+        if not changed.any():
+            return emissions
         new = self.start(X, beliefs[:, changed], rng)
         parts = emissions.weights.copy(), emissions.means.copy(), emissions.covariances.copy()
         for part, values in zip(parts, (new.weights, new.means, new.covariances), strict=True):
@@ -107,6 +106,17 @@ class Gaussian(Family[Mixtures]):
         if "c" not in learned:
             return self.kernel(weights, means, emissions.covariances)
         return self.kernel(weights, means, self.covariances(covariances, rows, statistics))
+
+    def extrapolated(self, before: Mixtures, after: Mixtures, share: float) -> Mixtures:
+        weights, covariances = after.weights, after.covariances
+        if self.n_mix > 1:
+            weights = distributions(onward(before.weights, weights, share))
+        if after.full:
+            covariances = covariances + share * (covariances - before.covariances)
+        else:
+            covariances = onward(before.covariances, covariances, share)
+        means = after.means + share * (after.means - before.means)
+        return self.kernel(weights, means, self.type.floored(covariances, self.floor))
 
     def spurious(self, emissions: Mixtures, statistics: Moments) -> float:
         """What a mixture's components of a few rows gain by being narrower than its main one."""
@@ -166,10 +176,23 @@ class Gaussian(Family[Mixtures]):
         """The M-step's, from each component's own and the weight behind it."""
         return self.type.estimate(own, rows, self.floor)
 
+    def _broad(self, X: Floats, n: int) -> Mixtures:
+        """Copies of one Gaussian over all the rows, about which a start sums its moments."""
+        if n not in self.broad:
+            origin, scale = standard_units(X)
+            spread = np.diag(scale**2) if self.type.full else scale**2
+            self.broad[n] = Mixtures(np.ones((n, 1)), [[origin]] * n, [[spread]] * n)
+        return self.broad[n]
+
     def _by_component(self, X: Floats, beliefs: Floats, rng: np.random.Generator) -> Floats:
-        """Share out each state's beliefs by clustering its rows."""
+        """Share out each state's beliefs by clustering its rows, in ways that a search varies."""
         shared = np.zeros((*beliefs.shape, self.n_mix))
         for k, belief in enumerate(beliefs.T):
             if len(rows := np.flatnonzero(belief > 0.1)):
-                shared[rows, k, kmeans(standardised(X[rows]), self.n_mix, rng)] = belief[rows]
+                points = standardised(X[rows])
+                if self.pooled is None or rng.random() < 0.5:
+                    parts = kmeans(points, self.n_mix, rng)
+                else:
+                    parts = nearest(points, points[rng.integers(len(rows), size=self.n_mix)])
+                shared[rows, k, parts] = belief[rows]
         return shared.reshape(len(X), -1)

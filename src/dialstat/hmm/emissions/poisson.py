@@ -9,7 +9,7 @@ from scipy.special import xlogy
 from dialstat._core.arrays import Floats, Indices
 from dialstat._core.checks import real
 from dialstat.hmm._kmeans import standardised
-from dialstat.hmm.emissions._family import Family
+from dialstat.hmm.emissions._family import Family, onward
 from dialstat.kernels import CountSums, Poissons
 
 INERTIA = 1e-12  # the weight of a state's last parameters, which thus stand if it gets no data
@@ -45,6 +45,9 @@ class Poisson(Family[Poissons]):
         if "l" not in self.settings.params:
             return emissions
         return Poissons(self._rates(emissions, statistics.total, statistics.seen, self.prior_rows))
+
+    def extrapolated(self, before: Poissons, after: Poissons, share: float) -> Poissons:
+        return Poissons(onward(before.rates, after.rates, share), after.zero_inflation)
 
     def smoothed(self, emissions: Poissons, statistics: CountSums, rows: float) -> Poissons:
         seen = statistics.seen

@@ -53,10 +53,10 @@ def process_value(_):
     )
 
 
-@row("datasets.World.value", "datasets.World.best_value", **ONCE)
+@row("datasets.World.value", **ONCE)
 def world_value(_):
     world = datasets.world("reminders")
-    return lambda: (world.value(), world.best_value()), solving(len(world.process.states))
+    return world.value, solving(len(world.process.states))
 
 
 @row("datasets.World.of_rules", sizes=(20, 500), unit="states", baseline=True)

@@ -10,6 +10,7 @@ from statistics import median_high
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
 from dialstat._core.columns import NUMBER, folded
@@ -40,14 +41,12 @@ def read_delimited(text: str, wanted: Collection[str], delimiter: str | None, qu
     _, mark, names, start, title = max(layouts, key=lambda layout: layout[0])
     quote = quote if quote in text else ""
     if quote and f"{mark} {quote}" in text:
-        text = text[:start] + re.sub(
-            f"(?<!{_inside(mark)}) *({_field(mark, quote)})", r"\1", text[start:]
-        )
-    if quote and (end := _well_quoted(text, start, mark, quote)) < len(text):
-        line = text.count("\n", 0, end) + 1
-        raise OptionError(f"line {line} has a stray quote: mend it, or give ", Option("quote", ""))
+        text = text[:start] + _unpadded(text[start:], mark, quote)
     first, ragged = text.count("\n", 0, start) + 1, []
     body = pa.py_buffer(text.encode())[len(text[:start].encode()) :]
+    if quote and (rest := _from_stray_quote(body, mark, quote)):
+        line = text.count("\n") - rest.count("\n") + 1
+        raise OptionError(f"line {line} has a stray quote: mend it, or give ", Option("quote", ""))
     places = list(map(str, range(len(names))))
 
     def unfit(row: arrow_csv.InvalidRow) -> str:
@@ -112,19 +111,17 @@ def _layout(sample: str, wanted: Collection[str], mark: str, quote: str) -> tupl
     return merit, mark, names, start, sum(any(map(str.strip, row)) for row, _ in rows[:at])
 
 
-def _well_quoted(text: str, start: int, mark: str, quote: str) -> int:
-    """Where the first field that is not closed properly begins. Arrow would let it swallow rows."""
-    q = re.escape(quote)
-    pattern = f"(?:[^{q}]++|(?<={_inside(mark)}){q}|{_field(mark, quote)})*+"
-    return found.end() if (found := re.compile(pattern).match(text, start)) else start
+def _unpadded(text: str, mark: str, quote: str) -> str:
+    """Without the spaces before quoted fields, which Arrow would take for unquoted ones."""
+    q, inside = re.escape(quote), f"[^{re.escape(mark)}\n]"
+    return re.sub(f"(?<!{inside}) *({q}[^{q}]*(?:{q}{q}[^{q}]*)*{q} *(?!{inside}))", r"\1", text)
 
 
-def _field(mark: str, quote: str) -> str:
-    """The pattern of a quoted field."""
-    q = re.escape(quote)
-    return f"{q}(?:[^{q}]++|{q}{q})*+{q} *(?!{_inside(mark)})"
-
-
-def _inside(mark: str) -> str:
-    """The pattern of a character that does not end a field."""
-    return f"[^{re.escape(mark)}\n]"
+def _from_stray_quote(body: pa.Buffer, mark: str, quote: str) -> str:
+    """The text from the first field that is not closed properly, which would swallow rows."""
+    q, m = (f"\\x{{{ord(sign):x}}}" for sign in (quote, mark))
+    field = f"{q}(?:[^{q}]|{q}{q})*{q} *|[^{q}{m}\\n][^{m}\\n]*|"
+    ends = pa.array([0, len(body)], pa.int64()).buffers()[1]
+    whole = pa.Array.from_buffers(pa.large_string(), 1, [None, ends, body])
+    rest = compute.replace_substring_regex(whole, f"^(?:(?:{field})(?:[{m}\\n]|$))*", "")
+    return str(rest[0].as_py())

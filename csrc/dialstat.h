@@ -127,7 +127,7 @@ typedef struct {
 typedef struct {
     ptrdiff_t n_steps, stride;
     double *emission, *alpha; /* tiles */
-    double *carried, *work;   /* (states, DS_LANES) */
+    double *carried, *work;   /* (states, DS_LANES), and three times that */
     /* The rest hold a value for each frame. */
     double *begins; /* 1 where a sequence begins, else 0; also for the step after */
     double *weight;

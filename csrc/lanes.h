@@ -1,5 +1,6 @@
 /* Forward, backward and Viterbi steps for a chain of one label, with a stretch of rows in each
  * lane. No lane is padding, and a step is a matrix product. */
+#include "log_lanes.h"
 #include "products.h"
 
 /* With few states a step is a few dozen instructions, so those get loops of constant length, and
@@ -11,10 +12,6 @@ enum { FEW = 4 };
      : chain->n_states == 3 ? function(__VA_ARGS__, 1, 3)                                          \
      : chain->n_states == 4 ? function(__VA_ARGS__, 1, 4)                                          \
                             : function(__VA_ARGS__, 0, chain->n_states))
-
-INLINE bits begins_at(const ds_lanes *lanes, ptrdiff_t frame) {
-    return below(splat(0), load(lanes->begins + frame));
-}
 
 INLINE int forward_lanes_of(const ds_chain *shared, const ds_lanes *shared_lanes, const int mode,
                             const int few, const ptrdiff_t n) {
@@ -81,11 +78,16 @@ INLINE int forward_lanes_of(const ds_chain *shared, const ds_lanes *shared_lanes
 static int forward_lanes(const ds_chain *chain, const ds_lanes *lanes) {
     if (chain->mode == DS_SCALED)
         return BY_STATES(forward_lanes_of, chain, lanes, DS_SCALED);
-    return BY_STATES(forward_lanes_of, chain, lanes, DS_BEST);
+    if (chain->mode == DS_BEST)
+        return BY_STATES(forward_lanes_of, chain, lanes, DS_BEST);
+    forward_log_lanes(chain, lanes);
+    return 1;
 }
 
+/* Emission times beta is carried. That of the next step, weighted, replaces each frame's emissions:
+ * alpha times it counts the transitions. */
 INLINE void backward_lanes_of(const ds_chain *shared, const ds_lanes *shared_lanes, double *beliefs,
-                              double *starts, const int few, const ptrdiff_t n) {
+                              const int few, const ptrdiff_t n) {
     const ds_chain chain = *shared;
     const ds_lanes lanes = *shared_lanes;
     double own[2][FEW * DS_LANES];
@@ -97,8 +99,7 @@ INLINE void backward_lanes_of(const ds_chain *shared, const ds_lanes *shared_lan
         UNROLL
         for (int v = 0; v < VECTORS; v++) {
             const ptrdiff_t frame = step * DS_LANES + v * W;
-            const bits begins = begins_at(&lanes, frame),
-                       ends = begins_at(&lanes, frame + DS_LANES);
+            const bits ends = begins_at(&lanes, frame + DS_LANES);
             const vec weight = load(lanes.weight + frame), scale = load(lanes.scale + frame);
             const vec onward = pick(ends, splat(0), weight);
             for (ptrdiff_t j = 0; j < n; j++) {
@@ -110,21 +111,29 @@ INLINE void backward_lanes_of(const ds_chain *shared, const ds_lanes *shared_lan
                 store(lanes.emission + cell, load(after + at) * onward);
                 store(after + at, emission * beta);
             }
-            for (ptrdiff_t j = 0; starts && flags(begins) && j < n; j++)
-                starts[j] += first_lane(
-                    sum_across(pick(begins, load(beliefs + j * lanes.stride + frame), splat(0))));
         }
     }
     if (few)
         memcpy(lanes.carried, after, n * sizeof(double[DS_LANES]));
 }
 
-/* Fill a tile of weighted beliefs, and add those in first steps to `starts`, if given. `carried`
- * is emission times beta, of the step after and then of the first. Each frame's emissions are
- * replaced by the next one's `carried`, weighted: alpha times that counts the transitions. */
+/* Fill a tile of weighted beliefs, and add to `counts`: a row of starts, and then the transitions.
+ * Scaled counts of transitions have yet to be multiplied by their probabilities. */
 static void backward_lanes(const ds_chain *chain, const ds_lanes *lanes, double *beliefs,
-                           double *starts) {
-    BY_STATES(backward_lanes_of, chain, lanes, beliefs, starts);
+                           double *counts) {
+    const ptrdiff_t n = chain->n_states, n_frames = lanes->n_steps * DS_LANES;
+    if (chain->mode == DS_SCALED) {
+        BY_STATES(backward_lanes_of, chain, lanes, beliefs);
+        add_dots(&(ds_tile){lanes->alpha, n, n_frames, lanes->stride},
+                 &(ds_tile){lanes->emission, n, n_frames, lanes->stride}, counts + chain->width,
+                 chain->width);
+    } else
+        backward_log_lanes(chain, lanes, beliefs, counts + chain->width);
+    for (ptrdiff_t frame = 0; frame < n_frames; frame += W) {
+        const vec begins = load(lanes->begins + frame);
+        for (ptrdiff_t j = 0; flags(begins_at(lanes, frame)) && j < n; j++)
+            counts[j] += first_lane(sum_across(begins * load(beliefs + j * lanes->stride + frame)));
+    }
 }
 
 /* The logarithm of the step from state i to each lane's own state. */

@@ -232,9 +232,9 @@ static void check_student(void) {
 static void check_lanes(int mode, int n) {
     enum { MOST = 13, T = 3 * DS_LANES };
     double a[MOST][MOST], b[DS_LANES][3 * MOST], first[MOST], start[MOST], step[2][MOST][MOST];
-    double emission[MOST][T], alpha[MOST][T], beliefs[MOST][T], carried[2][MOST * DS_LANES] = {{0}};
+    double emission[MOST][T], alpha[MOST][T], beliefs[MOST][T], carried[4][MOST * DS_LANES] = {{0}};
     double begins[T + DS_LANES], weight[T], total[DS_LANES + T] = {0}, scale[T];
-    double unreachable[MOST] = {0}, starts[MOST] = {0}, moves[MOST][MOST] = {{0}};
+    double unreachable[MOST] = {0}, counts[1 + MOST][MOST] = {{0}};
     const double *stretches[DS_LANES];
     for (int i = 0; i < MOST * MOST; i++) {
         double chance = a[i / MOST][i % MOST] = first[i % MOST] = uniform() / n;
@@ -249,7 +249,7 @@ static void check_lanes(int mode, int n) {
         begins[frame] =
             frame % T < DS_LANES || (frame / DS_LANES == 2 && frame % DS_LANES % 3 == 0);
     interleave(stretches, &(ds_tile){emission[0], n, T, T});
-    for (int i = 0; mode == DS_BEST && i < n * T; i++)
+    for (int i = 0; mode != DS_SCALED && i < n * T; i++)
         emission[i / T][i % T] = log(emission[i / T][i % T]);
     ds_chain chain = {mode, 1, n, MOST, 1, start, step[0][0], step[1][0], NULL, NULL, unreachable};
     ds_lanes lanes = {3,          T,      emission[0], alpha[0],         carried[0],
@@ -259,8 +259,7 @@ static void check_lanes(int mode, int n) {
         memset(carried[0], 0, sizeof carried[0]);
         backtrack_lanes(&chain, &lanes);
     } else {
-        backward_lanes(&chain, &lanes, beliefs[0], starts);
-        add_dots(&(ds_tile){alpha[0], n, T, T}, &(ds_tile){emission[0], n, T, T}, moves[0], MOST);
+        backward_lanes(&chain, &lanes, beliefs[0], counts[0]);
     }
     double all_starts = 0, all_moves = 0;
     for (int lane = 0; lane < DS_LANES; lane++) {
@@ -285,9 +284,9 @@ static void check_lanes(int mode, int n) {
             expect("lane's belief", beliefs[n - 1][middle], 2 * through / sum, 1e-13);
         all_starts += 2 * started / sum, all_moves += 2 * moved / sum;
     }
-    if (mode == DS_SCALED) {
-        expect("starts", starts[1], all_starts, 1e-13);
-        expect("transitions", moves[1][0] * a[1][0], all_moves, 1e-13);
+    if (mode != DS_BEST) {
+        expect("starts", counts[0][1], all_starts, 1e-13);
+        expect("transitions", counts[2][0] * (mode == DS_SCALED ? a[1][0] : 1), all_moves, 1e-13);
     }
 }
 
@@ -315,11 +314,12 @@ int main(void) {
     check_gaussians();
     check_discrete();
     check_student();
-    for (int n = 2; n <= 13; n++)
-        check_lanes(DS_SCALED, n), check_lanes(DS_BEST, n);
     check_sparse();
-    for (int mode = DS_SCALED; mode <= DS_BEST; mode++)
+    for (int mode = DS_SCALED; mode <= DS_BEST; mode++) {
         check_recursions(mode);
+        for (int n = 2; n <= 13; n++)
+            check_lanes(mode, n);
+    }
     printf("width %d, %d checks hold and %d do not\n", W, n_passed, n_failed);
     return n_failed != 0;
 }

@@ -44,6 +44,16 @@ def test_any_lengths(shape, n_states):
     check(chain, mixtures.log_density(X), lengths=lengths)
 
 
+@pytest.mark.parametrize("shape", ["equal", "uneven"])
+def test_chains_with_zeros(shape):
+    rng, lengths = np.random.default_rng(0), LENGTHS[shape]
+    onward = np.eye(6) + np.eye(6, k=1)
+    left_to_right = kernels.Chain(np.eye(6)[0], onward / onward.sum(axis=1, keepdims=True))
+    X, mixtures = rng.normal(size=(sum(lengths), 3)), make.mixtures(rng, 6, 2, 3, spread=12)
+    for chain in [left_to_right, make.chain(rng, 1, 6, zeros=0.7)]:
+        check(chain, X, lengths=lengths, mixtures=mixtures)
+
+
 @pytest.mark.parametrize("leaving", [0.3, 0.05, 1e-4, 0])
 def test_a_chain_that_forgets_slowly_or_never(leaving):
     rng = np.random.default_rng(0)

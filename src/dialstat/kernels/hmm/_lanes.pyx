@@ -12,9 +12,19 @@ from libc.string cimport memset
 
 from dialstat.kernels.hmm._arguments cimport DECODE, FILTER, MESSAGES, SMOOTH
 from dialstat.kernels.hmm._emissions cimport Tiles
+from dialstat.kernels.hmm._layout cimport Layout
 from dialstat.kernels.hmm._stretches cimport Bundle, Stretch, Stretches
 from dialstat.kernels.runtime.buffers cimport Buffers
-from dialstat.kernels.runtime.csrc cimport DS_BEST, DS_LANES, ds_chain, ds_lanes, ds_simd, ds_tile
+from dialstat.kernels.runtime.csrc cimport (
+    DS_BEST,
+    DS_LANES,
+    DS_LOG,
+    DS_SCALED,
+    ds_chain,
+    ds_lanes,
+    ds_simd,
+    ds_tile,
+)
 from dialstat.kernels.runtime.threads cimport Worker, chunk_count, run
 
 cdef Py_ssize_t FIRST_OVERLAP = 128
@@ -33,7 +43,7 @@ cdef bint try_lanes(Arguments call, double usual_cost) except -1:
     cdef Py_ssize_t n = call.chain.n_states, overlap = FIRST_OVERLAP
     if call.chain.n_labels > 1 or call.layout.chain.label_step or call.task == MESSAGES:
         return False
-    cdef double cost = 1 + 0.5 * n + 0.013 * n * n
+    cdef double cost = 1 + 0.5 * n + 0.013 * n * n  # of a frame
     cost += 0 if call.emissions is None else call.emissions.cost
     cost *= 2 if call.slot_size else 1
     cdef Py_ssize_t n_wanted = chunk_count(cost * call.n_rows / 2, 16)
@@ -42,34 +52,31 @@ cdef bint try_lanes(Arguments call, double usual_cost) except -1:
     cdef Py_ssize_t held = 4 + n * ((call.task >= DECODE) + (call.task == SMOOTH))  # for a frame
     held += call.emissions.n_kept if call.statistics_at else 0
     cdef Stretches plan
-    cdef Attempt attempt
     while cost * call.n_rows < usual_cost:
         plan = Stretches(call, overlap, n_wanted, CACHED_CELLS // (DS_LANES * held))
         if cost * plan.n_frames > usual_cost or DS_LANES * plan.most_steps * held > MOST_CELLS:
             break
-        call.share_out(cost * plan.n_frames, plan.n_bundles)
-        attempt = Attempt(plan)
-        run(lambda: Lanes(attempt), call.n_chunks, cost * plan.n_frames, call.n_threads)
-        if attempt.join():
+        if Attempt(plan, call.layout).succeeds(cost):
             return True
         if plan.n_seams == 0:
-            break
+            return call.task != DECODE and Attempt(plan, Layout(call.chain, DS_LOG)).succeeds(cost)
         overlap *= 4
     return False
 
 
 @cython.internal
 cdef class Attempt(Buffers):
-    """What the lanes leave at the seams."""
+    """One run through a plan, and what the lanes leave at its seams."""
 
     cdef Stretches plan
+    cdef Layout layout
     cdef const ds_chain* chain
     cdef double* messages  # (seams, the side, forward or backward, states)
     cdef double* rest  # the score from each seam to the end of its stretch or sequence
     cdef bint dropped
 
-    def __init__(self, Stretches plan):
-        self.plan, self.chain = plan, &plan.call.layout.chain
+    def __init__(self, Stretches plan, Layout layout):
+        self.plan, self.layout, self.chain = plan, layout, &layout.chain
         self.messages = self.zeros(4 * plan.n_seams * self.chain.n_states)
         self.rest = self.doubles(plan.n_seams)
 
@@ -87,17 +94,21 @@ cdef class Attempt(Buffers):
                 return False
         return True
 
-    cdef bint join(self) noexcept:
-        """Whether every seam holds. Adds up the scores of the sequences that were cut."""
+    cdef bint succeeds(self, double frame_cost) except -1:
+        """Run the lanes, check every seam, and add up the scores of the sequences that were cut."""
+        cdef Arguments call = self.plan.call
+        cdef double cost = frame_cost * self.plan.n_frames
         cdef Py_ssize_t i, seam
         cdef const Stretch* stretch
+        call.share_out(cost, self.plan.n_bundles)
+        run(lambda: Lanes(self), call.n_chunks, cost, call.n_threads)
         for i in range(0 if self.dropped else self.plan.n_bundles * DS_LANES):
             stretch = &self.plan.bundles[i // DS_LANES].stretches[i % DS_LANES]
             seam = stretch.seam[0]
             if seam >= 0:
                 if not (self.agree(seam, FORWARD) and self.agree(seam, BACKWARD)):
                     return False
-                self.plan.call.log_likelihood[stretch.sequence] += self.rest[seam]
+                call.log_likelihood[stretch.sequence] += self.rest[seam]
         return not self.dropped
 
 
@@ -130,7 +141,7 @@ cdef class Lanes(Worker):
             n_steps=0, stride=stride, emission=self.doubles(n_tiles * n * stride), alpha=NULL,
             begins=self.doubles(n_frames + DS_LANES), weight=self.doubles(n_frames),
             total=self.doubles(n_frames + DS_LANES) + DS_LANES, scale=self.doubles(n_frames),
-            carried=self.doubles(n * DS_LANES), work=self.doubles(n * DS_LANES),
+            carried=self.doubles(n * DS_LANES), work=self.doubles(3 * n * DS_LANES),
         )
         memset(self.whole.total - DS_LANES, 0, DS_LANES * sizeof(double))
         if call.task == FILTER or call.task == SMOOTH:
@@ -149,8 +160,9 @@ cdef class Lanes(Worker):
             if not (self.forward() and self.report_scores() and self.backward()):
                 self.attempt.dropped = self.chunks.stopped = True
                 return -1
-        for i in range(self.chain.n_states * self.chain.width if self.slot else 0):
-            self.slot[self.call.transitions_at + i] *= self.chain.step[i]
+        if self.slot and self.chain.mode == DS_SCALED:
+            for i in range(self.chain.n_states * self.chain.width):
+                self.slot[self.call.transitions_at + i] *= self.chain.step[i]
         return 0
 
     cdef void mark_sequences(self) noexcept nogil:
@@ -257,14 +269,10 @@ cdef class Lanes(Worker):
 
     cdef void gather(self, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
         """Hand on a tile's smoothed beliefs, to the outputs and to the sums."""
-        cdef ds_lanes tile = self.steps(start, end)
-        cdef ds_tile before = ds_tile(
-            tile.alpha, self.chain.n_states, tile.n_steps * DS_LANES, tile.stride
+        cdef ds_tile beliefs = ds_tile(
+            self.beliefs, self.chain.n_states, (end - start) * DS_LANES, self.whole.stride
         )
-        cdef ds_tile after = before, beliefs = before
-        after.value, beliefs.value = tile.emission, self.beliefs
         self.report_beliefs(self.beliefs, start, end)
-        self.simd.add_dots(&before, &after, self.slot + self.call.transitions_at, self.chain.width)
         if self.call.statistics_at:
             self.load(start, end)
             self.call.emissions.add_statistics(

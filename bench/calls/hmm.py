@@ -91,7 +91,7 @@ def select(n):
     }
 
 
-@row("hmm.HMM.sample", **ROWS)
+@row("hmm.HMM.sample", sizes=(500, 50_000))
 def sample(n):
     from sequence_peers import dynamax_model, jax
 
@@ -129,7 +129,7 @@ def forecast(n):
     return lambda: model.forecast(X, 5, lengths).to_frame(), {"hmmlearn and NumPy": by_hand}
 
 
-@row("hmm.HMM.stream", "hmm.Stream.update", sizes=(50, 20_000))
+@row("hmm.HMM.stream", "hmm.Stream.update", sizes=(50, 5_000))
 def stream(n):
     from sequence_peers import dynamax_model, jax
 
@@ -232,7 +232,7 @@ def conditioned_labels(n):
         return (
             model.predict(X, lengths),
             model.predict_proba(X, lengths),
-            model.score(X, y, lengths),
+            model.score(X, y, lengths=lengths),
         )
 
     return ours, {

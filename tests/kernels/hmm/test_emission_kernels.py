@@ -64,9 +64,15 @@ def test_weights_on_sequences(label_chain, zeros):
     assert_same(kernels.expectations(chain, X, **options), expected, 1e-8)
 
 
-def test_sampled_paths_follow_the_posterior():
+def test_a_path_is_sampled_through_a_state_that_underflows():
+    chain, densities = kernels.Chain([0.5, 0.5], np.eye(2)), [[0, -1000], [0, 0], [-np.inf, 0]]
+    assert kernels.sample_paths(chain, densities, 2, rng=0).tolist() == [[1, 1, 1]] * 2
+
+
+@pytest.mark.parametrize("zeros", [0, 0.3])
+def test_sampled_paths_follow_the_posterior(zeros):
     rng = np.random.default_rng(0)
-    chain, densities = make.chain(rng, 1, 3, zeros=0.3), rng.normal(size=(7, 3))
+    chain, densities = make.chain(rng, 1, 3, zeros=zeros), rng.normal(size=(7, 3))
     paths = kernels.sample_paths(chain, densities, 20_000, lengths=[5, 2], rng=0)
     assert (paths == reference.sample_paths(chain, densities, 20_000, lengths=[5, 2], rng=0)).all()
     exact, visits = kernels.forward_backward(chain, densities, lengths=[5, 2]), np.eye(3)[paths]
@@ -84,6 +90,14 @@ def test_a_value_outside_a_familys_support_is_named(column, rule, value):
     X[290, column] = value * (1e9 if value == 2**31 and column == 0 else 1)
     with pytest.raises(ValueError, match=f"in row 290, column {column}: .*{rule}"):
         emissions.log_density(X)
+
+
+def test_many_categorical_features_do_not_underflow():
+    rng = np.random.default_rng(0)
+    emissions = kernels.Categoricals([make.distributions(rng, (3, 40)) for _ in range(300)])
+    chain, X = make.chain(rng, 1, 3), rng.integers(40, size=(9, 300))
+    expected = reference.forward_backward(chain, X, mixtures=emissions)
+    assert_same(kernels.forward_backward(chain, X, mixtures=emissions), expected)
 
 
 def test_what_cannot_happen_has_no_probability():

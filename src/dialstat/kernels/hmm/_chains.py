@@ -4,6 +4,7 @@ from collections.abc import Callable
 from inspect import cleandoc
 from typing import Any, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from dialstat._core.arrays import Codes, Floats, Seed
@@ -279,9 +280,12 @@ def sample_paths(
     ndarray of shape (draws, T)
         The states.
     """
-    log_alpha = log_messages(
-        chain, X, lengths=lengths, mixtures=mixtures, n_threads=n_threads
-    ).log_alpha
+    call = Inference(chain, X, lengths, None, mixtures, n_threads)
+    if chain.label_transitions is None and chain.transitions.min() > 1e-100:
+        with np.errstate(divide="ignore"):  # a belief that underflows can then never matter
+            log_alpha = np.log(call.filter_states()[1])
+    else:
+        log_alpha = call.messages()[0]
     limit_cells("the paths", count("draws", draws) * len(log_alpha))
     return sample_backward(
         chain, log_alpha, lengths, generator(rng).random((draws, len(log_alpha)))

@@ -22,6 +22,7 @@ NOTHING = {"nothing": (robust, {"CLEAR": robust.CLEAR})}
 CROSSFIT = NOTHING | {
     "the unseen outcome": (crossfit, {"unseen_outcome": lambda *_: 0}),
     "the pseudo-count (0.8 to 0.05)": (crossfit, {"PSEUDO_COUNT": 0.05}),
+    "the way out of thin loops": (crossfit, {"FEW_WAYS_OUT": 0}),
     "the variance of choosing": (_folds, {"TOSS_UP": -2, "SURE": -1}),
     "its end at sure choices": (_folds, {"TOSS_UP": 1e8, "SURE": 1e9}),
     "its extra half in pairs": (crossfit, {"PAIRED_LUCK": 1}),
@@ -48,6 +49,7 @@ ROBUST = NOTHING | {
     "their error as a series": (robust, {"SERIES_ERROR": 0}),
     "a second order alone": (robust, {"CLEAR": 1e9}),
     "finer states": (_refinement, {"MOST_PARTS": 0}),
+    "their count of costly choices": (_refinement, {"COST_ALARM": -1}),
     "their second part": (_refinement, {"MOST_PARTS": 1}),
     "their ready alarm (0.1 to 0.001)": (_refinement, {"ALARM": 0.001}),
     "their trend test's bend (4 to 1,000)": (_history, {"TREND_BEND": 1000}),
@@ -56,18 +58,21 @@ ROBUST = NOTHING | {
     "their last band's ends (6 to 1)": (_refinement, {"ENDS": 1}),
     "the plainer model beside them": (robust, {"hull": lambda found: found[-1]}),
     "the optimism": (_correction.Corrected, {"optimism": lambda *_: 0}),
-    "the luck of improving": (_correction, {"LUCK": 0}),
     "Student's correction": (_correction, {"student_factor": lambda _: 1}),
 }
 WORLDS = [
     ("markov", 100),
-    ("habit", 100),
+    ("variety", 100),
+    ("novelty", 100),
+    ("mismatch", 1500),
     ("rare sale", 500),
     ("fixed horizon", 500),
-    ("teaching", 2000),
-    ("reminders", 2000),
-    ("trust", 2000),
-    ("imbalance", 2000),
+    ("scattered", 300),
+    ("teaching", 1000),
+    ("last straw", 1000),
+    ("escalation", 1000),
+    ("imbalance", 1000),
+    ("wrong move", 500),
 ]
 LOGGING = NOTHING | {
     "the tree": (_logging_model, {"SPLIT_EVIDENCE": 1e9}),
@@ -84,6 +89,7 @@ def each(ablations, call, *arguments):
 
 
 def judged(model, method, value, gain, seed):
+    model._data.cache.clear()
     options = {"method": method, "draws": 300, "rng": seed}
     found = {"Gain": (model.gain(**options), gain)}
     if value is not None:
@@ -100,7 +106,8 @@ def summary(rows, targets):
         for target in targets:
             row[target] = percent(own[target])
             row[f"{target}, worst"] = by_setting[target].agg(percent).min()
-        yield row | {"Width of the gain": round(own.width.median(), 2)}
+        width = np.exp(np.log(own.width).mean())
+        yield row | {"Width of the gain": round(width, 2)}
 
 
 def of_crossfit(n_logs):
@@ -122,11 +129,24 @@ def imbalance():
     return datasets.World.of_rules([(1, {"s": 0, "lean": 0})], ("a", "b"), turn, ["s"], noise=0.3)
 
 
+def scattered():
+    """An action's hidden cost differs among 24 states, so `improve` has much noise to follow."""
+
+    def turn(s, action):
+        debt = int(np.clip(s.debt + (action == "a") * (1 if s.topic % 2 else -1), -6, 6))
+        onward = [(0.75 / 24, 0, {"topic": topic, "debt": debt}) for topic in range(24)]
+        return [*onward, (0.25, 0.8 * (action == "a") - 0.5 * s.debt, None)]
+
+    starts = [(1 / 24, {"topic": topic, "debt": 0}) for topic in range(24)]
+    return datasets.World.of_rules(starts, ("a", "b"), turn, ["topic"], noise=0.3)
+
+
 def of_robust(n_logs):
+    own = {"imbalance": imbalance, "scattered": scattered}
     for name, n_dialogues in WORLDS:
-        world = imbalance() if name == "imbalance" else datasets.world(name)
+        world = own[name]() if name in own else datasets.world(name)
         for seed in range(n_logs):
-            log = mdp.Log(world.simulate(n_dialogues, rng=seed))
+            log = mdp.Log(world.simulate(n_dialogues, rng=seed), context=list(world.context))
             learn = mdp.improve if seed % 2 else mdp.fit
             model = learn(log, world.features, discount=world.discount)
             gain = world.value(model) - world.value()

@@ -41,6 +41,7 @@ def arguments(rng):
         "turns": np.arange(a * s * s) % 3,
         "ratios": rng.integers(3, size=a * s * s) / 2,
         "row_ratios": rng.integers(3, size=(s, a)) / 2,
+        "flags": rng.integers(2, size=(2, s, a)),
         "groups": rng.integers(2, size=a),
         "values": rng.integers(1, 9, size=s) * 1.0,
     }
@@ -62,7 +63,7 @@ def call(name, a):
         "expected_visits": [a["policy"], a["values"]],
         "correction_terms": [a["turns"], a["values"], a["ratios"], a["row_ratios"]],
         "td_errors": [a["values"]],
-        "history_counts": [a["turns"], a["policy"]],
+        "history_counts": [a["turns"], a["flags"]],
         "level_moments": [a["ratios"], a["turns"], a["groups"]],
     }
     if name in after_model:

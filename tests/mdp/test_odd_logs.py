@@ -57,3 +57,12 @@ def test_odd_logs(seed):
         diagnosis = model.diagnose(draws=50, rng=0)
         assert np.isfinite(diagnosis.choices[["margin", "standard_error"]]).all(axis=None)
         assert "nan" not in repr(diagnosis)
+
+
+def test_a_rare_loop_that_pays_does_not_swamp_an_undiscounted_interval():
+    """In a state that one dialogue in 2,000 reaches, the action was seen once, and stayed put."""
+    stay = [[4000, 1, 2000], [0, 1, 0], [0, 0, 0]]
+    leave = [[0, 0, 0], [0, 0, 8], [0, 0, 0]]
+    model = mdp.from_counts([stay, leave], start=0, rewards=[[1, 0], [-1, 0], [0, 0]], discount=1)
+    interval = model.interval(policy=0, rng=0)
+    assert 1 < interval.low < 3 < interval.high < 6

@@ -1,6 +1,7 @@
 """Choose actions by what followed them in the log, as far as that differs from the Markov model."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +66,7 @@ class Advantages:
 
     def choose(self, eligible: Flags) -> tuple[Codes, Floats]:
         """Each state's action, and its gap in standard errors."""
-        return self._choose(eligible, *(Moments(*x[:, 0]) for x in self._by_fold(0, 1)))
+        return self._choose(eligible, *self._whole)
 
     def choose_without(self, eligible: Flags, fold: Codes, n_folds: int) -> Codes:
         """(folds, S) the actions chosen with each fold of the steps left out."""
@@ -79,8 +80,18 @@ class Advantages:
 
     def observed(self) -> tuple[Floats, Floats]:
         """(S, A) advantages in the returns alone, and their variances."""
-        logged, excess, noise = self._observed(*(Moments(*x[:, 0]) for x in self._by_fold(0, 1)))
+        logged, excess, noise = self._observed(*self._whole)
         return logged + excess, noise
+
+    def hidden_effects(self) -> Floats:
+        """(S, A) in standard errors, what the returns show and the Markov model does not."""
+        _, excess, noise = self._observed(*self._whole)
+        shares = self._data.logged
+        return excess / np.sqrt(noise * (1 - shares) + 1e-300) * ((shares > 0) & (shares < 1))
+
+    @cached_property
+    def _whole(self) -> list[Moments]:
+        return [Moments(*x[:, 0]) for x in self._by_fold(0, 1)]
 
     def _by_fold(self, fold: Codes | int, n_folds: int) -> tuple[Floats, Floats]:
         """(4, folds, ...) moments of the TD errors by move, and of the returns by row."""

@@ -198,8 +198,9 @@ def learning_curve(
 def _point(
     growth: _Growth, method: str, evaluate_on: str, level: float, draws: int, size: int
 ) -> list[tuple[object, ...]]:
-    rivals, rows = growth.rivals(size), []
+    rivals = growth.rivals(size)
+    rows: list[tuple[object, ...]] = []
     for name, model in rivals.models.items():
         found = rivals.interval(name, method, evaluate_on, level, draws)
         rows.append((size, name, model.in_sample_ecr, found.estimate, found.low, found.high))
-    return list(rows)
+    return rows

@@ -1,8 +1,9 @@
 """Finer states, which also hold the parts of history that predict the Markov model's errors.
 
-The parts are the turn, the last action and its run, and how often an action has been used. All are
-known to a policy's future as well as to the log, so the model can simply have them. It then follows
-effects that do not add up, such as a tip that palls or a last straw, as the correction cannot.
+The parts are the turn, the last action and its run, and how often an action, or any choice with a
+hidden cost, has been taken. All are known to a policy's future as well as to the log, so the model
+can simply have them. It then follows effects that do not add up, such as a tip that palls or a last
+straw, as the correction cannot.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,9 +12,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import chdtrc
 
 from dialstat import kernels
-from dialstat._core.arrays import Floats, Indices
+from dialstat._core.arrays import Flags, Floats, Indices
+from dialstat.mdp._advantages import Advantages
 from dialstat.mdp._chains import at_steps, occupancy, row_sums
 from dialstat.mdp._experience import Experience
 from dialstat.mdp._history import commonest, logged_errors, predicts
@@ -27,8 +30,9 @@ MOST_PARTS, MOST_COUNTED = 2, 4
 # A policy's path through the finer states must rest on about so many dialogues, times the square
 # root of the log's. So the bands narrow as the log grows, and the noise falls too.
 SUPPORT = 0.15
+COST_ALARM, COSTLY = 0.02, 2  # the latter in standard errors
 ENDS = 6  # for each action
-TURN, RUN, LAST_ACTION = 0, 1, -1  # places among the parts; the uses of actions lie between
+TURN, RUN, LAST_ACTION = 0, 1, -1  # places among the parts; the other counts lie between
 
 Levels = NDArray[np.uint8]
 
@@ -100,10 +104,11 @@ class Refinement:
         return n_steps * len(data.start_state) / len(data.turns)
 
 
-def refinements(data: Transitions, policies: Sequence[Floats], discount: float) -> list[Refinement]:
+def refinements(log: Experience, policies: Sequence[Floats], discount: float) -> list[Refinement]:
     """The models to judge (S, A) policies by: one with no part that builds up, and any with."""
+    data = log.data
     plain = finest = steady = Refinement(data, np.arange(data.steps.n_states))
-    if not policies or not _predictive(data, discount)[1]:
+    if not policies or not _predictive(log, data, discount)[1]:
         return [plain]
     least = min(
         SUPPORT * np.sqrt(len(data.start_state)),
@@ -118,7 +123,7 @@ def refinements(data: Transitions, policies: Sequence[Floats], discount: float) 
 
     tried: list[int] = []
     for _ in range(MOST_PARTS):
-        parts = [p for p in _predictive(finest.data, discount)[1] if p.place not in tried]
+        parts = [p for p in _predictive(log, finest.data, discount)[1] if p.place not in tried]
         if not parts:
             break
         tried.append(parts[0].place)
@@ -128,20 +133,19 @@ def refinements(data: Transitions, policies: Sequence[Floats], discount: float) 
     return [steady] if finest is steady else [steady, finest]
 
 
-def history_p_value(data: Transitions, discount: float) -> float:
+def history_p_value(log: Experience, discount: float) -> float:
     """Of no part predicting the errors."""
-    return _predictive(data, discount)[0]
+    return _predictive(log, log.data, discount)[0]
 
 
-def _predictive(data: Transitions, discount: float) -> tuple[float, list[Part]]:
+def _predictive(log: Experience, data: Transitions, discount: float) -> tuple[float, list[Part]]:
     """The p-value of history's not mattering, and the parts that do, the most telling first."""
     if data.longest == 1:
         return 1, []
     if ("parts", discount) not in data.cache:
         steps, turn = data.steps, data.turns
-        counted = np.argsort(-data.counts.sum(axis=0), kind="stable")[:MOST_COUNTED]
-        last = np.roll(commonest(steps.action) + 1, 1) * (turn > 0)
-        levels = np.vstack([kernels.history_counts(steps, turn, counted), last])
+        counts = kernels.history_counts(log.data.steps, turn, _counted(log, discount))
+        levels = np.vstack([counts, np.roll(commonest(steps.action) + 1, 1) * (turn > 0)])
         # Where the logged rewards average 0, a fixed horizon shows only in when dialogues end.
         errors, ends = (
             predicts(data, values, levels)
@@ -153,6 +157,20 @@ def _predictive(data: Transitions, discount: float) -> tuple[float, list[Part]]:
         parts = [Part(places[k], levels[k]) for k in order if p_values[k] < ALARM]
         data.cache["parts", discount] = min(p_values.min(), 1), parts
     return data.cache["parts", discount]
+
+
+def _counted(log: Experience, discount: float) -> Flags:
+    """(K, S, A) the uses of each common action; and the choices that have a hidden cost, if any."""
+    counts = log.data.counts
+    common = np.argsort(-counts.sum(axis=0), kind="stable")[:MOST_COUNTED, None, None]
+    uses = np.broadcast_to(common == np.arange(counts.shape[1]), (len(common), *counts.shape))
+    # Some choices always look costly, so they count only if all together differ beyond chance.
+    effects = Advantages(log, discount).hidden_effects()
+    freedom = np.maximum((counts > 0).sum(axis=1) - 1, 0).sum()
+    costly = effects < -COSTLY
+    if chdtrc(max(freedom, 1), (effects**2 * (1 - log.data.logged)).sum()) > COST_ALARM:
+        return uses
+    return np.concatenate([uses, costly[None]])
 
 
 def _bandings(data: Transitions, part: Part) -> Iterator[tuple[Indices, Indices]]:

@@ -72,8 +72,8 @@ def history_counts(model: TabularMDP, turn: ArrayLike, counted: ArrayLike) -> ND
         return np.maximum.accumulate(places * flags)
 
     counts = [turns, places - since((turns == 0) | (model.action != np.roll(model.action, 1)))]
-    for action in np.asarray(counted):
-        running = np.cumsum(model.action == action) - (model.action == action)
+    for adds in (np.asarray(counted) != 0)[:, model.state, model.action]:
+        running = np.cumsum(adds) - adds
         counts.append(running - running[since(turns == 0)])
     table = np.array(counts)
     doublings = np.maximum(np.frexp(table)[1] - 5, 0)

@@ -45,8 +45,9 @@ def test_kernels_match_their_twins(seed, discount):
 def test_history_kernels_match_their_twins(seed):
     model, turn, rng = random_log(seed, 200)
     turn = turn if seed % 2 else np.arange(len(turn))
-    levels = kernels.history_counts(model, turn, [1, 0])
-    np.testing.assert_array_equal(levels, reference.history_counts(model, turn, [1, 0]))
+    counted = rng.integers(2, size=(2, 3, 2))
+    levels = kernels.history_counts(model, turn, counted)
+    np.testing.assert_array_equal(levels, reference.history_counts(model, turn, counted))
     arguments = model, 1e6 + model.reward, levels, rng.integers(2, size=2)
     np.testing.assert_allclose(
         kernels.level_moments(*arguments), reference.level_moments(*arguments), atol=1e-5
@@ -57,7 +58,7 @@ def test_counts_are_exact_at_first_and_never_fall():
     n = 600_000
     zeros = np.zeros(n, dtype=int)
     model = TabularMDP.from_steps(zeros, zeros, zeros, zeros, n_states=1, n_actions=1)
-    for levels in kernels.history_counts(model, np.arange(n), [0]).astype(int):
+    for levels in kernels.history_counts(model, np.arange(n), [[[1]]]).astype(int):
         assert levels[:33].tolist() == list(range(33))
         assert (levels[64], levels[128], levels[-1]) == (48, 64, 255)
         assert set(np.diff(levels)) == {0, 1}

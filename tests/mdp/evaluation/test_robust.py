@@ -59,8 +59,8 @@ def test_effects_that_do_not_add_up_need_the_count_of_uses(name, monkeypatch):
 
 
 def test_history_seldom_raises_a_false_alarm():
-    logs = (fitted("markov", 200, seed=seed)[0]._data for seed in range(60))
-    assert np.mean([_refinement.history_p_value(data, 0.95) < 0.05 for data in logs]) <= 0.05
+    logs = (fitted("markov", 200, seed=seed)[0]._experience for seed in range(60))
+    assert np.mean([_refinement.history_p_value(log, 0.95) < 0.05 for log in logs]) <= 0.05
 
 
 def test_a_small_part_of_the_study_of_worlds():

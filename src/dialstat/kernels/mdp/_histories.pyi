@@ -4,7 +4,7 @@ from numpy.typing import NDArray
 from dialstat._core.arrays import Codes, Floats
 from dialstat.kernels.mdp._tabular import TabularMDP
 
-def counts(action: Codes, turn: Codes, counted: Codes) -> NDArray[np.uint8]: ...
+def counts(model: TabularMDP, turn: Codes, counted: NDArray[np.uint8]) -> NDArray[np.uint8]: ...
 def moments(
     model: TabularMDP,
     values: Floats,

@@ -15,8 +15,10 @@ cdef inline uint8_t level_of(Py_ssize_t count) noexcept nogil:
     return min(count + 16 * doublings, 255)
 
 
-def counts(const int32_t[::1] action, const int32_t[::1] turn, const int32_t[::1] counted):
-    cdef Py_ssize_t i, k, so_far, n = action.shape[0]
+def counts(model, const int32_t[::1] turn, const uint8_t[:, ::1] counted):
+    cdef Steps steps = Steps(model)
+    cdef const int32_t[::1] action = steps.action
+    cdef Py_ssize_t i, k, so_far, n = steps.n
     result = np.empty((2 + counted.shape[0], n), np.uint8)
     cdef uint8_t[:, ::1] out = result
     with nogil:
@@ -29,7 +31,7 @@ def counts(const int32_t[::1] action, const int32_t[::1] turn, const int32_t[::1
             for i in range(n):
                 so_far *= turn[i] > 0
                 out[2 + k, i] = level_of(so_far)
-                so_far += action[i] == counted[k]
+                so_far += counted[k, steps.row(i)]
     return result
 
 

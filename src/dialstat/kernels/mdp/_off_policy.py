@@ -162,25 +162,27 @@ def history_counts(model: TabularMDP, turn: ArrayLike, counted: ArrayLike) -> ND
         A log's steps, one dialogue after another.
     turn : (steps,) array_like
         Each step's place in its dialogue. A dialogue begins wherever this is 0.
-    counted : (K,) array_like
-        The actions whose earlier uses to count.
+    counted : (K, S, A) array_like
+        For each count, 1 for the (state, action) pairs that add to it, and 0 for the others.
 
     Returns
     -------
     (2 + K, steps) ndarray of uint8
-        The earlier turns; those just before that took this step's action; and the earlier uses of
-        each counted action. Counts are exact below 32, and then have 16 levels for each doubling.
+        The earlier turns; those just before that took this step's action; and the K counts.
+        All are exact below 32, and then have 16 levels for each doubling.
 
     Examples
     --------
     >>> model = TabularMDP.from_steps([0] * 4, [1, 1, 0, 1], [0, 0, 0, -1], [0] * 4,
     ...                               n_states=1, n_actions=2)
-    >>> history_counts(model, [0, 1, 2, 3], [1]).tolist()
+    >>> history_counts(model, [0, 1, 2, 3], [[[0, 1]]]).tolist()
     [[0, 1, 2, 3], [0, 1, 0, 0], [0, 1, 2, 2]]
     """
-    n, actions = len(model.state), codes("counted", counted, 0, model.n_actions)
-    limit_cells("the counts", n * len(actions))
-    return _histories.counts(model.action, codes("turn", turn, 0, n, n), actions)
+    n, table = len(model.state), finite("counted", counted, 3)
+    shaped("counted", table, (len(table), model.n_states, model.n_actions))
+    limit_cells("the counts", n * len(table))
+    flags = (table != 0).reshape(len(table), model.n_states * model.n_actions).view(np.uint8)
+    return _histories.counts(model, codes("turn", turn, 0, n, n), flags)
 
 
 def level_moments(

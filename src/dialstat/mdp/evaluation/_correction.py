@@ -23,8 +23,6 @@ from dialstat.mdp.evaluation._folds import N_FOLDS
 from dialstat.mdp.evaluation._ratios import Ratios, mixture, ratios
 from dialstat.mdp.evaluation._users import by_user, influence, mean_by_state, student_factor
 
-LUCK = 0.5
-
 
 @dataclass(frozen=True)
 class Correction:
@@ -143,7 +141,7 @@ class Corrected:
         self.learned = candidate.learned is not None
         self.ratios = found = ratios(evaluator, candidate, account)
         self.estimate = _Estimate(evaluator, found)
-        self.drawn, self.luck, self._folds = self.estimate.chain, 0.0, []
+        self.drawn, self._folds = self.estimate.chain, []
         if support.held_out is not None and candidate.chose_by_returns:
             mixed = mixture(evaluator, candidate, support.held_out)
             self._folds = [
@@ -151,7 +149,6 @@ class Corrected:
                 for held_out in (None, support.held_out)
             ]
             self.drawn = _Chain.of(evaluator, support.step_weight)
-            self.luck = LUCK * np.average(support.action_uncertainty, weights=data.visits)
         elif found.weight is not None:
             self.drawn = _Chain.of_ratios(evaluator, at_steps(data.steps, found.by_row))
 
@@ -188,7 +185,7 @@ def overall(data: Transitions, *policies: Corrected) -> Correction:
             whole = whole + sign * chain.influence(policy.visits())
             drawn = drawn + sign * policy.drawn.influence(policy.visits())
     added, change = max((whole**2).sum() - (drawn**2).sum(), 0), whole - drawn
-    variance = added * student_factor(change) ** 2 * (1 + max(policy.luck for policy in policies))
+    variance = added * student_factor(change) ** 2
     variance += sum(policy.unsupported_variance() for policy in policies)
     z = (shift + terms[0]) / max(np.sqrt((change**2).sum()), 1e-300)
     values = [data.expected(policy.estimate.chain.values) for policy in policies]
@@ -213,5 +210,5 @@ def by_state(data: Transitions, policy: Corrected) -> Correction:
             discount=chain.discount,
         )
         variance = variance + mean_by_state(data, later)[1]
-    variance = variance * (1 + policy.luck) + policy.unsupported_variance()
+    variance = variance + policy.unsupported_variance()
     return Correction(shift, terms, variances, np.sqrt(variance))

@@ -39,6 +39,7 @@ PAIRED_LUCK = 1.5
 NOBODY, PRIOR, FIRST_USER = -1, 0, 1
 MOST_CLUSTERS = 512  # groups of users, which show the spread to within 3%, as 1,000 draws do
 NO_EXTRA = 0.01  # the Dirichlet draw cannot be switched off, only made slight
+FEW_WAYS_OUT = 4
 # A state's steps come in parts: what every policy keeps, what only the first or the second of a
 # pair does, and a way to stop with nothing.
 COMMON, REST, N_PARTS = 0, 3, 4
@@ -111,6 +112,7 @@ def _policies(data: Transitions, supports: Sequence[Support], discount: float) -
     if discount < 1:
         return taken
     idle = np.array([_idle(data.steps, s.step_weight) for s in supports])
+    taken[:, :-1, REST] = ~idle * _ways_out(data, supports)
     if not idle.any():
         return taken
     resting = taken.copy()
@@ -127,6 +129,33 @@ def _idle(steps: TabularMDP, weight: Floats) -> Flags:
     return known[:-1] & (chain_values(chain, 1) < 1e-9)
 
 
+def _ways_out(data: Transitions, supports: Sequence[Support]) -> Floats:
+    """(policies, S) weights of ending, for states that loop and that few steps leave.
+
+    Those few are often drawn as none, and then one rare state would swamp the draw. So there the
+    pseudo-count also ends the dialogue, as often as the log's steps do.
+    """
+    steps, stays = data.steps, data.steps.next_state == data.steps.state
+    staying, leaving = (
+        np.array([state_sums(steps, s.step_weight * steps.weight * own) for s in supports])
+        for own in (stays, ~stays)
+    )
+    ends = ~np.append(data.visits > 0, False).take(steps.next_state)
+    weight = PSEUDO_COUNT * np.average(ends, weights=steps.weight) / _extra(data, supports)[:-1]
+    return weight * ((staying > 0) & (leaving < FEW_WAYS_OUT))
+
+
+def _extra(data: Transitions, supports: Sequence[Support]) -> Floats:
+    """The variance that the Dirichlet draw adds in each state, as a share of the ordinary one.
+
+    Reweighting users gives the variance once. Where the choice of action is luck, the folds'
+    policies share their data, which doubles it. Bare counts have no users, so the draw gives both.
+    """
+    luck = np.maximum.reduce([support.action_uncertainty for support in supports])
+    extra = luck * (PAIRED_LUCK if len(supports) == 2 else 1) + (data.start_user is None)
+    return np.maximum(np.append(extra, 0), NO_EXTRA)
+
+
 def _pooled_model(
     data: Transitions, supports: Sequence[Support], discount: float, rng: np.random.Generator
 ) -> TabularMDP:
@@ -139,14 +168,7 @@ def _pooled_model(
     users = NOBODY if bare or steps.user is None else _clusters(steps.user)
     parts = [_part(data.outcomes, COMMON, _prior(data, sizes, discount, rng), PRIOR)]
     parts += [_part(steps, part, weight, users) for part, weight in enumerate(weights)]
-
-    # Reweighting users gives the variance once. Where the choice of action is luck, the folds'
-    # policies share their data, which doubles it: the Dirichlet draw adds that. Bare counts have
-    # no users, so there the draw gives both.
-    luck = np.maximum.reduce([support.action_uncertainty for support in supports])
-    extra = np.append(
-        np.maximum(luck * (PAIRED_LUCK if len(supports) == 2 else 1) + bare, NO_EXTRA), NO_EXTRA
-    )
+    extra = _extra(data, supports)
     if data.start_user is not None:
         openings = _unpaid(np.full_like(data.start_state, n), data.start_state)
         parts.append(_part(openings, COMMON, data.start_weight, _clusters(data.start_user)))

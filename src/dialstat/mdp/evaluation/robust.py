@@ -39,7 +39,7 @@ def sample(
     pooled = crossfit.pooled_draws(evaluator, candidates, draws, by_state)
     markov = pooled + unseen_outcome(evaluator, candidates, draws, by_state)
     policies = [c.matrix for c in candidates if c.matrix is not None]
-    for states in refinements(evaluator.experience.data, policies, evaluator.discount):
+    for states in refinements(evaluator.experience, policies, evaluator.discount):
         if states.data is evaluator.experience.data:
             found.append(_corrected(evaluator, candidates, pooled))
         else:
@@ -51,7 +51,7 @@ def sample(
         np.clip(whole.samples, low, high),
         whole.estimate,
         np.clip(markov, low, high),
-        min(whole.markov_p_value or 0, history_p_value(data, evaluator.discount)),
+        min(whole.markov_p_value or 0, history_p_value(evaluator.experience, evaluator.discount)),
         (_NO_SPREAD,) * bool(np.ptp(data.outcomes.reward) == 0) + whole.notes,
     )
 

@@ -11,6 +11,7 @@ from dialstat.kernels import TabularMDP
 
 STEPS, STATES = {"sizes": (5_000, 1_000_000), "unit": "steps"}, {"unit": "states"}
 DISCOUNT = {"discount": 0.95}
+EACH_ACTION = np.tile(np.eye(4)[:, None], (1, 12, 1))
 
 
 @cache
@@ -144,11 +145,11 @@ def correction_terms(n):
 
 @row("kernels.history_counts", **STEPS)
 def history_counts(n):
-    return beside_its_twin("history_counts", log(n), steps(n)[1], range(4))
+    return beside_its_twin("history_counts", log(n), steps(n)[1], EACH_ACTION)
 
 
 @row("kernels.level_moments", **STEPS)
 def level_moments(n):
     model = log(n)
-    levels = kernels.history_counts(model, steps(n)[1], range(4))
+    levels = kernels.history_counts(model, steps(n)[1], EACH_ACTION)
     return beside_its_twin("level_moments", model, model.reward, levels, range(4))

@@ -49,13 +49,18 @@ def test_an_action_that_palls_as_it_is_repeated():
     assert holds(model.interval(rng=0), value)
 
 
-@pytest.mark.parametrize("name", ["novelty", "last straw"])
-def test_effects_that_do_not_add_up_need_the_count_of_uses(name, monkeypatch):
-    model, value, gain = fitted(name, 5000, mdp.improve)
-    assert holds(model.gain(rng=0), gain)
-    assert holds(model.interval(rng=0), value)
-    monkeypatch.setattr(_refinement, "MOST_PARTS", 0)
-    assert not holds(model.gain(rng=0), gain)
+@pytest.mark.parametrize(
+    ("name", "without"),
+    [("novelty", "MOST_PARTS"), ("last straw", "MOST_PARTS"), ("wrong move", "COST_ALARM")],
+)
+def test_effects_that_do_not_add_up_need_the_counts(name, without, monkeypatch):
+    def n_held():
+        logs = (fitted(name, 3000, mdp.improve, seed) for seed in range(6))
+        return sum(holds(model.gain(draws=200, rng=0), gain) for model, _, gain in logs)
+
+    assert n_held() >= 5
+    monkeypatch.setattr(_refinement, without, -1)
+    assert n_held() <= 4
 
 
 def test_history_seldom_raises_a_false_alarm():

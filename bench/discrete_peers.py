@@ -1,24 +1,28 @@
-"""Time categorical and Poisson HMMs beside the peers, and check that they agree.
+"""Categorical and Poisson HMMs beside the peers, for `bench/peers.py discrete`."""
 
-python bench/discrete_peers.py [categorical] [poisson]
-"""
-
-import logging
-import sys
-import time
 from functools import partial
 
 import numpy as np
+import sequence_peers
 from pomegranate.distributions import Categorical, Poisson
-from scipy import stats
-from sequence_peers import DenseHMM, dynamax, dynamax_calls_of, hmmlearn, jax, torch
-from tables import show
-from workloads import best_time
+from sequence_peers import (
+    DenseHMM,
+    dynamax,
+    dynamax_calls_of,
+    estimator_calls,
+    hmmlearn,
+    jax,
+    torch,
+)
 
 from dialstat import hmm
 
-# Sequences, steps, states, and either symbols or columns of counts.
-LOADS = [(200, 25, 9, 12), (1, 50_000, 4, 4), (100, 200, 32, 20)]
+# The family, sequences, steps, states, and either symbols or columns of counts.
+LOADS = [
+    (family, *shape)
+    for family in ["categorical", "poisson"]
+    for shape in [(200, 25, 9, 12), (1, 50_000, 4, 4), (100, 200, 32, 20)]
+]
 
 
 def peer_model(family, n_states, size, **options):
@@ -32,21 +36,6 @@ def peer_model(family, n_states, size, **options):
     else:
         model.emissionprob_ = rng.dirichlet(np.ones(size), n_states)
     return model
-
-
-def estimator_calls(make, X, lengths):
-    fixed, learner = make(), make()
-    given = vars(learner).copy()
-
-    def em_step():
-        vars(learner).update(given)
-        return learner.fit(X, lengths)
-
-    return {
-        "EM step": em_step,
-        "score": lambda: fixed.score(X, lengths),
-        "Viterbi": lambda: fixed.predict(X, lengths),
-    }
 
 
 def dynamax_calls(family, given, X):
@@ -84,35 +73,14 @@ def pomegranate_calls(family, given, X):
 
 def lines(family, n_sequences, length, n_states, size):
     make = partial(peer_model, family, n_states, size)
-    convert = partial(hmm.from_hmmlearn, make(), n_iter=1, tol=None)
+    convert = partial(hmm.from_hmmlearn, make(), tol=None)
     X, lengths = convert().sample(n_sequences * length, 0)[0], np.full(n_sequences, length)
     X, batch = np.ascontiguousarray(X), X.reshape(n_sequences, length, -1)
     peers = {
-        "hmmlearn": estimator_calls(partial(make, implementation="scaling"), X, lengths),
+        "hmmlearn scaling": estimator_calls(partial(make, implementation="scaling"), X, lengths),
         "dynamax": dynamax_calls(family, make(), batch),
     }
     if length <= 5000:  # it loops over the steps in Python
         peers["pomegranate"] = pomegranate_calls(family, make(), batch)
-    for call, function in estimator_calls(convert, X, lengths).items():
-        time.sleep(0.1)  # the last library's idle threads spin for a while
-        (expected, seconds), times = best_time(function, 0.1), {}
-        for name, calls in peers.items():
-            time.sleep(0.1)
-            found, times[name] = best_time(calls[call], 0.1)
-            if call != "EM step":
-                assert np.isclose(np.ravel(found), expected, 1e-6).mean() > 0.99, (name, call)
-        fastest = min(times, key=times.get)
-        yield {
-            "Workload": f"{n_sequences} × {length:,}, {n_states} states, {size}",
-            "Call": call,
-            "dialstat, ms": 1e3 * seconds,
-            "Fastest peer": fastest,
-            "Ratio": times[fastest] / seconds,
-        }
-
-
-if __name__ == "__main__":
-    logging.disable(logging.WARNING)
-    for family in sys.argv[1:] or ["categorical", "poisson"]:
-        show(family, rows := [row for load in LOADS for row in lines(family, *load)])
-        print(f"\nGeometric mean {stats.gmean([row['Ratio'] for row in rows]):.1f}.")
+    name = f"{family}, {n_sequences} × {length:,}, {size}, {n_states}"
+    return sequence_peers.lines(name, estimator_calls(convert, X, lengths), peers)

@@ -1,13 +1,12 @@
 """Time dialstat's public classes beside the peers, check that they agree, and print the tables.
 
-python bench/peers.py [sequences] [policies] [crossfit] [wide] [others]
+python bench/peers.py [a name in SECTIONS ...]
 """
 
 import logging
 import os
 import platform
 import sys
-import time
 import warnings
 from functools import partial
 from importlib.metadata import version
@@ -17,6 +16,7 @@ from pathlib import Path
 for name in ["OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"]:
     os.environ.pop(name, None)
 
+import discrete_peers
 import numpy as np
 import policy_peers
 import sequence_peers
@@ -25,52 +25,15 @@ import workloads
 from scipy import stats
 from sklearn.mixture import GaussianMixture
 from tables import show
+from workloads import line, timed
 
 import dialstat
 from dialstat import datasets, hmm, kernels, mdp, reference
 
 
-def timed(call):
-    time.sleep(0.2)  # the last library's idle threads spin for a while
-    return workloads.best_time(call, budget=0.4)
-
-
-def line(workload, call, ours, peers):
-    fastest = min(peers, key=peers.get)
-    return {
-        "Workload": workload,
-        "Call": call,
-        "dialstat, ms": 1e3 * ours,
-        "Fastest peer": fastest,
-        "Peer, ms": 1e3 * peers[fastest],
-        "Ratio": peers[fastest] / ours,
-    }
-
-
 def sequence_lines(load):
-    X, lengths, fixed = load.X, load.lengths, load.model()
-    learner = load.model(n_iter=1, tol=None)
-    given = vars(learner).copy()
-
-    def em_step():
-        vars(learner).update(given)
-        return learner.fit(X, lengths).means_
-
-    ours = {
-        "EM step": em_step,
-        "score": lambda: fixed.score(X, lengths),
-        "Viterbi": lambda: fixed.predict(X, lengths),
-    }
-    peers = sequence_peers.peers(load)
-    for call, function in ours.items():
-        (expected, seconds), times = timed(function), {}
-        for name, calls in peers.items():
-            found, times[name] = timed(calls[call])
-            # dynamax's M-step has a prior, which moves the means of states with few rows.
-            tolerance = 0.05 if (name, call) == ("dynamax", "EM step") else 1e-5
-            agree = np.isclose(np.ravel(found), np.ravel(expected), rtol=1e-7, atol=tolerance)
-            assert agree.mean() > (0.9 if tolerance > 0.01 else 0.999), (load, call, name)
-        yield line(load, call, seconds, times)
+    ours = sequence_peers.estimator_calls(partial(load.model, tol=None), load.X, load.lengths)
+    return sequence_peers.lines(load, ours, sequence_peers.peers(load))
 
 
 def agree(ours, theirs, *context):
@@ -194,23 +157,6 @@ def conditioned_lines():
         yield line("160 × 25, 29, 5 labels × 9 states", f"conditioned {call}", seconds, times)
 
 
-def whole_fit_line(load):
-    options = {"covariance_type": load.covariance, "n_iter": 20, "random_state": 0}
-    ours = hmm.GMMHMM(load.n_states, init="kmeans", tol=None, **options)
-    peer = sequence_peers.hmmlearn.GaussianHMM
-    times = {
-        f"hmmlearn {kind}": timed(
-            lambda kind=kind: peer(load.n_states, tol=-np.inf, implementation=kind, **options).fit(
-                load.X, load.lengths
-            )
-        )[1]
-        for kind in ["log", "scaling"]
-    }
-    return line(
-        load, "k-means and 20 steps", timed(lambda: ours.fit(load.X, load.lengths))[1], times
-    )
-
-
 SECTIONS = {
     "sequences": lambda: [row for load in workloads.SEQUENCES for row in sequence_lines(load)],
     "policies": lambda: [
@@ -218,15 +164,12 @@ SECTIONS = {
     ],
     "crossfit": lambda: list(crossfit_lines()),
     "robust": lambda: list(robust_lines()),
-    "wide": lambda: (
-        [row for load in workloads.WIDE_SEQUENCES for row in sequence_lines(load)]
-        + [dirichlet_line(load) for load in workloads.WIDE_POLICIES]
-    ),
-    "others": lambda: [
-        *map(density_line, workloads.SEQUENCES[:2]),
-        *conditioned_lines(),
-        *map(whole_fit_line, [workloads.WIDE_SEQUENCES[1], *workloads.SEQUENCES[2:4]]),
+    "wide": lambda: [row for load in workloads.WIDE_SEQUENCES for row in sequence_lines(load)],
+    "wide_policies": lambda: [dirichlet_line(load) for load in workloads.WIDE_POLICIES],
+    "discrete": lambda: [
+        row for load in discrete_peers.LOADS for row in discrete_peers.lines(*load)
     ],
+    "others": lambda: [*map(density_line, workloads.SEQUENCES[:2]), *conditioned_lines()],
 }
 
 

@@ -1,7 +1,9 @@
 """Each peer as {call: function} on one workload, in float64 and set up outside the timing.
 
-"score" returns the log-likelihood, "Viterbi" the states, and "EM step" the means after one step.
+"score" returns the log-likelihood, "Viterbi" the states, and "EM step" any means after one step.
 """
+
+from timeit import default_timer, timeit
 
 import jax
 import numpy as np
@@ -11,9 +13,26 @@ from hmmlearn import hmm as hmmlearn
 from pomegranate.distributions import Normal
 from pomegranate.gmm import GeneralMixtureModel
 from pomegranate.hmm import DenseHMM
+from workloads import line, timed
 
 jax.config.update("jax_enable_x64", True)
 torch.set_default_dtype(torch.float64)
+
+
+def estimator_calls(make, X, lengths):
+    """For a model with hmmlearn's methods."""
+    fixed, learner = make(), make().set_params(n_iter=1)
+    given = vars(learner).copy()
+
+    def em_step():
+        vars(learner).update(given)
+        return getattr(learner.fit(X, lengths), "means_", None)
+
+    return {
+        "EM step": em_step,
+        "score": lambda: fixed.score(X, lengths),
+        "Viterbi": lambda: fixed.predict(X, lengths),
+    }
 
 
 def hmmlearn_calls(load, implementation):
@@ -48,10 +67,12 @@ def pomegranate_calls(load):
 
     def state(k):
         parts = [
-            Normal(m.clone(), c.clone(), load.covariance)
+            Normal(m.clone(), c.clone(), load.covariance, check_data=False)
             for m, c in zip(means[k], covars[k], strict=True)
         ]
-        return parts[0] if load.n_mix == 1 else GeneralMixtureModel(parts, weights[k].clone())
+        if load.n_mix == 1:
+            return parts[0]
+        return GeneralMixtureModel(parts, weights[k].clone(), check_data=False)
 
     def model():
         states = [state(k) for k in range(load.n_states)]
@@ -124,3 +145,23 @@ def peers(load):
     if load.length <= 5000:  # it loops over the steps in Python
         found["pomegranate"] = pomegranate_calls(load)
     return found | {"dynamax": dynamax_calls(load)}
+
+
+def lines(workload, ours, peers):
+    """Every peer's answer is checked. Those that come near the fastest are timed with care."""
+    for call, function in ours.items():
+        (expected, seconds), rough = timed(function), {}
+        for name, calls in peers.items():
+            began = default_timer()
+            found, rough[name] = calls[call](), default_timer() - began
+            if name == "dynamax" or rough[name] < 0.5:  # the first run compiles, or warms up
+                rough[name] = timeit(calls[call], number=1)
+            if expected is not None:
+                # dynamax's M-step has a prior, which moves the means of states with few rows.
+                room, share = (
+                    (0.05, 0.9) if (name, call) == ("dynamax", "EM step") else (1e-5, 0.999)
+                )
+                agree = np.isclose(np.ravel(found), np.ravel(expected), rtol=1e-7, atol=room)
+                assert agree.mean() > share, (workload, call, name, agree.mean())
+        near = [name for name in peers if rough[name] < 3 * min(rough.values())]
+        yield line(workload, call, seconds, {name: timed(peers[name][call])[1] for name in near})

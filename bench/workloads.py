@@ -25,6 +25,23 @@ def best_time(call, budget=1.0):
     return result, min(times)
 
 
+def timed(call):
+    time.sleep(0.2)  # the last library's idle threads spin for a while
+    return best_time(call, budget=0.3)
+
+
+def line(workload, call, ours, peers):
+    fastest = min(peers, key=peers.get)
+    return {
+        "Workload": workload,
+        "Call": call,
+        "dialstat, ms": 1e3 * ours,
+        "Fastest peer": fastest,
+        "Peer, ms": 1e3 * peers[fastest],
+        "Ratio": peers[fastest] / ours,
+    }
+
+
 @dataclass(frozen=True)
 class SequenceLoad:
     """Sequences drawn from a sticky GMM-HMM whose states overlap."""

@@ -27,7 +27,7 @@ from dialstat.kernels.runtime.csrc cimport (
 )
 from dialstat.kernels.runtime.threads cimport Worker, chunk_count, run
 
-cdef Py_ssize_t FIRST_OVERLAP = 128
+cdef Py_ssize_t FIRST_OVERLAP = 128  # at 64, a few seams in a thousand fail on ordinary chains
 # The numbers that a thread holds for a bundle: what its cache takes, and the limit.
 cdef Py_ssize_t CACHED_CELLS = 1 << 15, MOST_CELLS = 1 << 24
 # What two sides of a seam may differ by: a share of each probability, and in a path's score.
@@ -53,11 +53,13 @@ cdef bint try_lanes(Arguments call, double usual_cost) except -1:
     held += call.emissions.n_kept if call.statistics_at else 0
     cdef Stretches plan
     while cost * call.n_rows < usual_cost:
-        plan = Stretches(call, overlap, n_wanted, CACHED_CELLS // (DS_LANES * held))
+        plan = Stretches(call, overlap, n_wanted, max(CACHED_CELLS // (DS_LANES * held), 16))
         if cost * plan.n_frames > usual_cost or DS_LANES * plan.most_steps * held > MOST_CELLS:
             break
-        if Attempt(plan, call.layout).succeeds(cost):
-            return True
+        # Trouble shows only after a whole bundle, so a long shot must not stake too much.
+        if overlap <= 4 * FIRST_OVERLAP or plan.n_seams == 0 or plan.n_bundles >= 16:
+            if Attempt(plan, call.layout).succeeds(cost):
+                return True
         if plan.n_seams == 0:
             return call.task != DECODE and Attempt(plan, Layout(call.chain, DS_LOG)).succeeds(cost)
         overlap *= 4

@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 
 # A longer stretch wastes a smaller share of its steps, but its bundle may leave the cache.
 cdef Py_ssize_t LEAST_SEQUENCES = 4  # unless all have one length
-cdef Py_ssize_t LEAST_OVERLAPS = 8
+cdef Py_ssize_t LEAST_OVERLAPS = 12
 
 
 cdef class Stretches(Buffers):

@@ -216,7 +216,8 @@ class _Analysis:
             f"{'Gain over ' + rival:27}  {self.gain}",
         ]
         if self.in_sample_ecr is not None:
-            parts.append(f"In-sample ECR (optimistic)   {self.in_sample_ecr:.4g}")
+            whose = "" if self.learner == "fit" else "  (of the policy of --learner fit)"
+            parts.append(f"In-sample ECR (optimistic)   {self.in_sample_ecr:.4g}{whose}")
         remarks = self.gain.interval.remarks
         parts += dict.fromkeys([*remarks, *self._notes()])
         if self.diagnosis:

@@ -17,7 +17,7 @@ from dialstat._core.columns import NUMBER, folded
 from dialstat._core.errors import Option, OptionError
 
 HEADER_WITHIN = 100  # rows
-_SAMPLE = 1 << 20  # characters
+_SAMPLE = 1 << 20  # bytes
 _LONGEST_ROW = 1 << 30  # bytes
 
 
@@ -32,20 +32,26 @@ class Cells(NamedTuple):
     source: str = "the file"  # what messages call it
 
 
-def read_delimited(text: str, wanted: Collection[str], delimiter: str | None, quote: str) -> Cells:
-    """Every cell is text."""
-    marks = [delimiter.replace("\\t", "\t")] if delimiter else ",\t;|"
+def read_delimited(
+    data: bytes, wanted: Collection[str], delimiter: str | None, quote: str
+) -> Cells:
+    """From UTF-8. Every cell is text."""
+    marks = [delimiter.replace("\\t", "\t")] if delimiter else list(",\t;|")
     if len(marks[0]) != 1 or len(quote) > 1:
         raise OptionError(Option("delimiter"), " and ", Option("quote"), " take one character")
-    layouts = (_layout(text[:_SAMPLE], wanted, mark, quote) for mark in marks)
-    _, mark, names, start, title = max(layouts, key=lambda layout: layout[0])
-    quote = quote if quote in text else ""
-    if quote and f"{mark} {quote}" in text:
-        text = text[:start] + _unpadded(text[start:], mark, quote)
-    first, ragged = text.count("\n", 0, start) + 1, []
-    body = pa.py_buffer(text.encode())[len(text[:start].encode()) :]
+    quote = quote if quote.encode() in data else ""
+    if quote and b"\r" in data:  # within quotes, Arrow would keep them
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    sample = data[:_SAMPLE].decode(errors="ignore")
+    marks = [mark for mark in marks if mark in sample or mark == marks[0]]
+    layouts = (_layout(sample, wanted, mark, quote) for mark in marks)
+    _, mark, names, above, title = max(layouts, key=lambda layout: layout[0])
+    first, ragged = len(above.splitlines()) + 1, []
+    body = pa.py_buffer(data)[len(above) :]
+    if quote and f"{mark} {quote}".encode() in data:
+        body = pa.py_buffer(_unpadded(str(body, "utf-8"), mark, quote).encode())
     if quote and (rest := _from_stray_quote(body, mark, quote)):
-        line = text.count("\n") - rest.count("\n") + 1
+        line = data.count(b"\n") - rest.count("\n") + 1
         raise OptionError(f"line {line} has a stray quote: mend it, or give ", Option("quote", ""))
     places = list(map(str, range(len(names))))
 
@@ -94,13 +100,14 @@ def header_row(rows: list[list[str]], wanted: Collection[str]) -> tuple[int, int
         named = len(names.intersection(map(folded, rows[at])))
         return named, filled[at] + index >= least and not data, at >= top
 
-    at = max(range(len(rows)), key=merit)
+    perfect = next((at for at in range(len(rows)) if merit(at) == (len(names), True, True)), None)
+    at = max(range(len(rows)), key=merit) if perfect is None else perfect
     return at, merit(at)[0]
 
 
 def _layout(sample: str, wanted: Collection[str], mark: str, quote: str) -> tuple[Any, ...]:
-    """How well `mark` splits the sample; then it, the names, the first row's place, the title."""
-    lines, rows = io.StringIO(sample), [([""], 0)]
+    """How well `mark` splits the sample; then it, the names, all above the data, the title."""
+    lines, rows = io.StringIO(sample, newline=""), [([""], 0)]
     reader = csv.reader(lines, delimiter=mark, quotechar=quote or None, skipinitialspace=True)
     with suppress(csv.Error):  # a field too long for this module ends the sample
         rows.extend((row, lines.tell()) for row in islice(reader, HEADER_WITHIN))
@@ -108,7 +115,8 @@ def _layout(sample: str, wanted: Collection[str], mark: str, quote: str) -> tupl
     names, start = rows[at]
     fits = [len(row) == len(names) for row, _ in rows[at + 1 :] if row]
     merit = named, len(names) > 1 and 2 * sum(fits) > len(fits), len(names) > 1, -at, len(names)
-    return merit, mark, names, start, sum(any(map(str.strip, row)) for row, _ in rows[:at])
+    title = sum(any(map(str.strip, row)) for row, _ in rows[:at])
+    return merit, mark, names, sample[:start].encode(), title
 
 
 def _unpadded(text: str, mark: str, quote: str) -> str:

@@ -12,6 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -52,10 +53,11 @@ def read_cells(
         from dialstat.io._workbook import read_workbook
 
         return read_workbook(data, wanted, sheet)
-    text = decoded(data, encoding)
-    if form in ("json", "jsonl") or re.match(r'\s*(\[\s*)?\{\s*"', text):
-        return (json_reader or of_json)(text)
-    return read_delimited(text, wanted, delimiter, quote)
+    if encoding or not _is_plain_ascii(data):
+        data = decoded(data, encoding).encode()
+    if form in ("json", "jsonl") or re.match(rb'\s*(\[\s*)?\{\s*"', data):
+        return (json_reader or of_json)(data.decode())
+    return read_delimited(data, wanted, delimiter, quote)
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
@@ -86,26 +88,41 @@ def decoded(data: bytes, encoding: str | None) -> str:
     return text
 
 
+def _is_plain_ascii(data: bytes) -> bool:
+    """Such a file is UTF-8 as it stands, and is spared two copies."""
+    return data.isascii() and b"\0" not in data[:4] and bool(data) and not data.isspace()
+
+
 def _of_arrow(table: pa.Table) -> Cells:
     return Cells(table.column_names, table.columns, typed=True)
 
 
 def of_json(text: str) -> Cells:
     """One array of objects, or one object after another."""
-    records: list[Any] = []
-    at, scan = 0, json.JSONDecoder().raw_decode
-    while found := _NOT_SPACE.search(text, at):
-        try:
-            record, at = scan(text, found.start())
-        except json.JSONDecodeError as error:
-            raise ValueError(f"it is not valid JSON. {error}") from None
-        records += record if isinstance(record, list) else [record]
-    if not all(isinstance(record, dict) for record in records):
+    records = [
+        record
+        for found in _json_values(text)
+        for record in (found if type(found) is list else [found])
+    ]
+    if set(map(type, records)) - {dict}:
         raise ValueError("each row must be a JSON object")
     if len(records) == 1 and all(isinstance(part, list | dict) for part in records[0].values()):
         raise ValueError('it holds one object, but needs one for each row (orient="records")')
-    names = list(dict.fromkeys(name for record in records for name in record))
+    names = list(dict.fromkeys(chain.from_iterable(records)))
     return Cells(names, [[record.get(name) for record in records] for name in names], typed=True)
+
+
+def _json_values(text: str) -> list[Any]:
+    with suppress(json.JSONDecodeError):  # lines of objects are read much faster as one array
+        return list(json.loads("[" + re.sub(r"\}\r?\n\{", "},{", text) + "]"))
+    values, at, scan = [], 0, json.JSONDecoder().raw_decode
+    while found := _NOT_SPACE.search(text, at):
+        try:
+            value, at = scan(text, found.start())
+        except json.JSONDecodeError as error:
+            raise ValueError(f"it is not valid JSON. {error}") from None
+        values.append(value)
+    return values
 
 
 def _parquet_parts(folder: Path) -> pa.Table:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from dialstat.io._delimited import Cells
 from dialstat.io._sources import read_cells
 from dialstat.io._values import Column
 
+_MANY_ROWS = 20_000
 _TOTAL = r"(?i)((grand |sub)?totals?|sum|average|mean):?"
 
 
@@ -142,6 +144,8 @@ class TextTable(dict[str, Column]):
         places = dict(sorted(_places(cells.names, wanted, others).items()))
         for at, name in places.items():
             self[name] = Column(name, cells.columns[at], cells, decimal, date_format)
+        if not cells.typed:
+            _encode_on_threads(list(self.values()))
         filled = np.array(False)
         for column in self.values():
             if (filled := filled | (column.codes >= 0)).all():
@@ -162,6 +166,13 @@ class TextTable(dict[str, Column]):
 def cells_of(frame: pd.DataFrame) -> Cells:
     lists = [x.astype(object).where(x.notna(), None).tolist() for _, x in frame.items()]
     return Cells(list(map(str, frame.columns)), lists, typed=True)
+
+
+def _encode_on_threads(columns: list[Column]) -> None:
+    """Finding the distinct texts is half of the work, and Arrow does it without the GIL."""
+    if columns and len(columns[0].rows) > _MANY_ROWS:
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            list(pool.map(Column.encode, columns))
 
 
 def _refuse_totals(first: Column) -> None:

@@ -4,7 +4,6 @@ import json
 import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -26,19 +25,21 @@ class Texts:
     def __init__(self, name: str, cells: Any, rows: pd.Index, mark: str) -> None:
         self.name, self.rows, self._cells, self._mark = name, rows, cells, mark
         self.place: Callable[[int], str] = "row {}".format
+        self._spelled: tuple[Codes, pa.Array] | None = None
 
     @property
     def codes(self) -> Codes:
         """Each row's place in `texts`, or -1."""
-        return self._spelled[0]
+        return self.encode()[0]
 
     @property
     def texts(self) -> pa.Array:
-        return self._spelled[1]
+        return self.encode()[1]
 
-    @cached_property
-    def _spelled(self) -> tuple[Codes, pa.Array]:
-        return _encoded(self._cells, self._mark)
+    def encode(self) -> tuple[Codes, pa.Array]:
+        """Both, found once. Before Python 3.12, cached_property lets one thread work at a time."""
+        self._spelled = self._spelled or _encoded(self._cells, self._mark)
+        return self._spelled
 
     def keep(self, rows: Flags) -> None:
         """Leave out the other rows."""
@@ -107,12 +108,13 @@ def _encoded(cells: Any, mark: str) -> tuple[Codes, pa.Array]:
     return codes, texts
 
 
-def _deduplicated(cells: pa.Array) -> tuple[Codes, pa.Array]:
+def _deduplicated(cells: pa.Array | pa.ChunkedArray) -> tuple[Codes, pa.Array]:
+    cells = cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
     if len(cells) > _SAMPLE and len(cells[:_SAMPLE].unique()) > 0.9 * _SAMPLE:
         filled = np.asarray(cells.is_valid())
         codes = np.where(filled, filled.cumsum(dtype=np.int32) - 1, np.int32(-1))
-        return codes, cells.drop_null()
-    found = cells.dictionary_encode()
+        return codes, cells.drop_null().combine_chunks()
+    found = cells.dictionary_encode().combine_chunks()
     return found.indices.fill_null(-1).to_numpy(), found.dictionary
 
 
@@ -121,7 +123,7 @@ def _spelled_by_arrow(cells: Any) -> tuple[Codes, pa.Array]:
         raise TypeError("Arrow cannot spell these")
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
-    codes, found = _deduplicated((cells.cast(_TEXT) if is_text(cells) else cells).combine_chunks())
+    codes, found = _deduplicated(cells.cast(_TEXT) if is_text(cells) else cells)
     if pa.types.is_duration(found.type):
         found = pa.array(found.to_pandas().dt.total_seconds())
     if pa.types.is_floating(found.type):

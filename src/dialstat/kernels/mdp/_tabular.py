@@ -84,12 +84,7 @@ class TabularMDP:
         TabularMDP
             The checked model.
         """
-        n_states, n_actions = count("n_states", n_states), count("n_actions", n_actions)
-        if n_states * n_actions > MAX_ROWS:
-            raise ValueError(
-                f"{n_states:,} states by {n_actions:,} actions is over the limit of {MAX_ROWS:,}"
-            )
-        n = count("the number of steps", np.size(state), 1, MAX_INDEX // 2)
+        n_states, n_actions, n = _checked_sizes(n_states, n_actions, np.size(state))
         rewards = finite("reward", reward, 1)
         weights = np.ones(n) if weight is None else finite("weight", weight, 1, 2, least=0)
         shaped("reward", rewards, (n,))
@@ -127,14 +122,8 @@ class TabularMDP:
         transitions, rewards = _unboxed(transitions), _unboxed(rewards)
         if _holds_sparse(transitions):
             n_actions, n_states = len(transitions), np.shape(transitions[0])[0]
-            parts = [_entries(name, matrix, n_states) for matrix in transitions]
-            state, next_state, weight = map(np.concatenate, zip(*parts, strict=True))
-            finite(name, weight, least=0)
-            action = np.repeat(np.arange(n_actions), [len(part[0]) for part in parts])
-            order = np.argsort(state, kind="stable")
-            state, action, next_state, weight = (
-                column[order] for column in (state, action, next_state, weight)
-            )
+            _checked_sizes(n_states, n_actions, 1)
+            state, action, next_state, weight = _interleaved(name, transitions, n_states)
         else:
             dense = finite(name, transitions, 3, 4, least=0)
             n_actions, n_states = dense.shape[-3:-1]
@@ -149,8 +138,12 @@ class TabularMDP:
             allowed = _allowed(state, action, reward, n_states, n_actions)
             state, action, next_state = state[allowed], action[allowed], next_state[allowed]
             reward, weight = reward[allowed], weight[..., allowed]
-        return cls.from_steps(
-            state, action, next_state, reward, n_states=n_states, n_actions=n_actions, weight=weight
+        _checked_sizes(n_states, n_actions, len(state))
+        state, action, next_state = (
+            np.ascontiguousarray(column, np.int32) for column in (state, action, next_state)
+        )
+        return cls(
+            n_states, n_actions, state, action, next_state, reward, np.ascontiguousarray(weight)
         )
 
     @property
@@ -217,6 +210,15 @@ class TabularMDP:
         )
 
 
+def _checked_sizes(n_states: int, n_actions: int, n_steps: int) -> tuple[int, int, int]:
+    n_states, n_actions = count("n_states", n_states), count("n_actions", n_actions)
+    if n_states * n_actions > MAX_ROWS:
+        raise ValueError(
+            f"{n_states:,} states by {n_actions:,} actions is over the limit of {MAX_ROWS:,}"
+        )
+    return n_states, n_actions, count("the number of steps", n_steps, 1, MAX_INDEX // 2)
+
+
 def _unboxed(matrices: Any) -> Any:
     """pymdptoolbox keeps each action's matrix in an array of objects."""
     boxed = isinstance(matrices, np.ndarray) and matrices.dtype == object and matrices.ndim == 1
@@ -237,8 +239,8 @@ def _holds_sparse(matrices: Any) -> bool:
     return isinstance(matrices, Sequence) and any(hasattr(one, "tocoo") for one in matrices)
 
 
-def _entries(name: str, matrix: Any, n_states: int) -> tuple[Codes, Codes, Floats]:
-    """Rows, columns and values. SciPy trusts a matrix's indices, so they are checked first."""
+def _by_rows(name: str, matrix: Any, n_states: int) -> tuple[Codes, Codes, Floats]:
+    """Row starts, columns and values. SciPy trusts a matrix's indices, so they are checked."""
     from scipy.sparse import coo_array
 
     if np.shape(matrix) != (n_states, n_states):
@@ -246,16 +248,33 @@ def _entries(name: str, matrix: Any, n_states: int) -> tuple[Codes, Codes, Float
             f"{name} must all have shape {(n_states, n_states)}, but one has {np.shape(matrix)}"
         )
     try:
-        if hasattr(matrix, "check_format"):
-            matrix.copy().check_format(full_check=True)
-        entries = coo_array(matrix)
+        if getattr(matrix, "format", None) != "csr":
+            if hasattr(matrix, "check_format"):
+                matrix.copy().check_format(full_check=True)
+            entries = coo_array(matrix)
+            values = entries.data.astype(np.promote_types(entries.dtype, float))  # repeats add up
+            matrix = coo_array((values, (entries.row, entries.col)), entries.shape).tocsr()
+        starts = codes("the row starts", matrix.indptr, 0, len(matrix.data) + 1, n_states + 1)
+        if starts[0] or (starts[1:] < starts[:-1]).any():
+            raise ValueError("the row starts must rise from 0")
+        columns = codes("the columns", matrix.indices[: starts[-1]], 0, n_states, starts[-1])
     except ValueError as error:
         raise ValueError(f"{name} holds a sparse matrix with bad indices: {error}") from None
-    return (
-        codes(f"the row indices of {name}", entries.row, 0, n_states),
-        codes(f"the column indices of {name}", entries.col, 0, n_states),
-        numbers(name, entries.data),
-    )
+    return starts, columns, numbers(name, matrix.data[: starts[-1]])
+
+
+def _interleaved(name: str, matrices: Any, n_states: int) -> tuple[Codes, Codes, Codes, Floats]:
+    """The state, action, next state and weight of every entry, in order of state and action."""
+    parts = [_by_rows(name, matrix, n_states) for matrix in matrices]
+    lengths = np.column_stack([np.diff(starts) for starts, _, _ in parts])
+    firsts = lengths.cumsum().reshape(lengths.shape) - lengths
+    state = np.repeat(np.arange(n_states, dtype=np.int32), lengths.sum(axis=1))
+    action, next_state, weight = np.empty_like(state), np.empty_like(state), np.empty(len(state))
+    for a, (starts, columns, values) in enumerate(parts):
+        places = np.repeat(firsts[:, a] - starts[:-1], lengths[:, a]) + np.arange(len(columns))
+        action[places], next_state[places] = a, columns
+        weight[places] = finite(name, values, least=0)
+    return state, action, next_state, weight
 
 
 def _checked_rewards(rewards: Floats) -> Floats:
@@ -275,16 +294,16 @@ def _rewards(
             raise ValueError(f"rewards must hold {n_actions} matrices, but holds {len(rewards)}")
         found = np.empty(len(state))
         for a, matrix in enumerate(rewards):
-            rows, columns, values = _entries("rewards", matrix, n_states)
+            starts, columns, values = _by_rows("rewards", matrix, n_states)
             if (taken := action == a).any():
                 lookup = csr_array(
-                    (_checked_rewards(values), (rows, columns)), shape=(n_states, n_states)
+                    (_checked_rewards(values), columns, starts), shape=(n_states, n_states)
                 )
                 found[taken] = lookup[state[taken], next_state[taken]]
-        return found
+        return _checked_rewards(found)
     dense = numbers("rewards", rewards)
     if dense.shape == (n_states, n_actions):
-        return _checked_rewards(dense)[state, action]
+        return _checked_rewards(dense).ravel()[state * n_actions + action]
     if dense.shape == (n_actions, n_states, n_states):
         return _checked_rewards(dense[action, state, next_state])
     raise ValueError(

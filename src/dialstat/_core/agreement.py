@@ -19,7 +19,8 @@ def label_series(name: str, labels: ArrayLike) -> pd.Series:
         values = pd.DataFrame(values).iloc[:, 0]
     if values.ndim != 1:
         raise ValueError(f"{name} must hold one label a row, but has shape {values.shape}")
-    return pd.Series(values).infer_objects()
+    series = pd.Series(values, copy=False)
+    return series.infer_objects() if series.dtype == object else series
 
 
 def positions(labels: ArrayLike, *sources: Any) -> Floats | None:
@@ -28,6 +29,8 @@ def positions(labels: ArrayLike, *sources: Any) -> Floats | None:
     Numbers, also those written as text, stand at their value. Other labels stand at
     their rank in the first of `sources` that is an ordered categorical.
     """
+    if isinstance(labels, np.ndarray) and labels.dtype.kind in "iuf" and np.isfinite(labels).all():
+        return labels.astype(np.float64)
     index = pd.Index(np.asarray(labels, dtype=object), dtype=object)
     values = np.asarray(pd.to_numeric(index, errors="coerce"), dtype=np.float64)
     if np.isinf(values).any():
@@ -67,12 +70,13 @@ class Agreement:
         guess = label_series("predicted", aligned(predicted, y, "predicted"))
         if len(truth) != len(guess):
             raise ValueError(f"y has {len(truth)} rows, but predicted has {len(guess)}")
-        rated = truth.notna().to_numpy()
+        rated = ~np.asarray(pd.isna(truth.array))
         if not rated.any():
             raise ValueError("y holds no rating: at least one is needed")
-        if (blank := rated & guess.isna().to_numpy()).any():
+        if (blank := rated & np.asarray(pd.isna(guess.array))).any():
             raise ValueError(f"predicted has no value at position {blank.argmax()}, which is rated")
-        (rows, seen), (columns, said) = pd.factorize(truth[rated]), pd.factorize(guess[rated])
+        kept = slice(None) if rated.all() else rated
+        (rows, seen), (columns, said) = (x.array[kept].factorize() for x in (truth, guess))
         if pd.api.types.is_numeric_dtype(np.asarray(seen)) != pd.api.types.is_numeric_dtype(
             np.asarray(said)
         ):
@@ -132,6 +136,8 @@ class Agreement:
         return ratio((counts * first * second).sum(axis=1), np.sqrt(spread))
 
     def _margin(self, counts: Floats, codes: NDArray[np.intp]) -> Floats:
+        if len(counts) == 1:
+            return np.bincount(codes, counts[0], len(self.labels))[None].astype(np.float64)
         return counts @ indicator(codes, len(self.labels))
 
     def _ranks(self, counts: Floats, codes: NDArray[np.intp]) -> Floats:

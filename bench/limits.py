@@ -1,6 +1,6 @@
-"""dialstat on its own: efficiency, threads, instruction sets, growth, memory, and every call.
+"""dialstat on its own: efficiency, threads, instruction sets, growth in states, and memory.
 
-python bench/limits.py [peak] [threads] [growth] [memory] [calls] [commands] [streams]
+python bench/limits.py [peak] [threads] [growth] [memory]
 """
 
 import multiprocessing
@@ -11,9 +11,7 @@ import sys
 import tempfile
 import time
 import warnings
-from functools import partial
 from pathlib import Path
-from timeit import timeit
 
 # Let OpenBLAS choose its own fastest kernels. This must come before NumPy loads.
 for name in ["OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"]:
@@ -21,14 +19,15 @@ for name in ["OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"]:
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from tables import show
 from workloads import MANY_DRAWS, POLICIES, SEQUENCES, PolicyLoad, SequenceLoad, best_time
 
-from dialstat import datasets, hmm, kernels, mdp, quality
+from dialstat import hmm, kernels, mdp
 
 
 def seconds(call):
-    return best_time(call, budget=0.5)[1]
+    return best_time(call, budget=0.2)[1]
 
 
 def paper_interval(load, n_threads=None):
@@ -83,33 +82,26 @@ def log_to_interval(frame):
     return lambda: mdp.fit(mdp.Log(frame), ["state"], discount=0.95).interval(rng=0)
 
 
+def slow_walk(side, n_axes):
+    """The paper's interval for a walk on a line or a grid, which takes long to cross."""
+    cell = np.arange(side**n_axes).reshape((side,) * n_axes)
+    onward = np.ravel([np.roll(cell, by, axis) for by in (1, -1) for axis in range(n_axes)])
+    counts = sparse.csr_array((np.full(len(onward), 20), (np.resize(cell, len(onward)), onward)))
+    rewards = np.random.default_rng(0).random((cell.size, 1))
+    start = np.full(cell.size, 1 / cell.size)
+    model = mdp.from_counts([counts], rewards=rewards, start=start, discount=0.9999)
+    return lambda: model.interval(method="dirichlet", draws=128, rng=0)
+
+
 def growth():
-    jobs = {
-        "EM step, from 100,000 rows": lambda k: em_step(SequenceLoad(2000 * k, 50, 29, 9)),
-        "EM step, from one sequence of 500,000": lambda k: em_step(
-            SequenceLoad(1, 500_000 * k, 4, 8)
-        ),
-        "Log to default interval, from 300,000 rows": lambda k: log_to_interval(
-            random_log(300_000 * k)
-        ),
-        "Paper's interval, from 10,000 draws": lambda k: paper_interval(
-            PolicyLoad(100, 2176, 10_000 * k)
-        ),
+    models = {
+        "9 counts a state, anywhere": lambda n: paper_interval(PolicyLoad(n, 9 * n, 128)),
+        "A ring, discount 0.9999": lambda n: slow_walk(n, 1),
+        "A grid, discount 0.9999": lambda n: slow_walk(round(n**0.5), 2),
     }
-    for n, draws in [(100, 1000), (1000, 1000), (10_000, 128)]:
-        name = f"Paper's interval, from {9 * n:,} counts in {n:,} states"
-        jobs[name] = lambda k, n=n, draws=draws: paper_interval(PolicyLoad(n, 9 * n * k, draws))
-        jobs[f"{name}, the states growing too"] = lambda k, n=n, draws=draws: paper_interval(
-            PolicyLoad(n * k, 9 * n * k, draws)
-        )
-    for name, make in jobs.items():
-        small, large = seconds(make(1)), seconds(make(10))
-        yield {
-            "Call": name,
-            "ms": 1e3 * small,
-            "Ten times the size, ms": 1e3 * large,
-            "Ratio": large / small,
-        }
+    for name, make in models.items():
+        sizes = [100, 1000, 2000, 10_000]
+        yield {"Model": name} | {f"{n:,} states": 1e3 * seconds(make(n)) for n in sizes}
 
 
 def long_fit(lengths):
@@ -152,104 +144,8 @@ def memory():
         return pool.map(big_job, BIG_JOBS, chunksize=1)
 
 
-def policy_calls(n_users):
-    frame = datasets.tutoring().simulate(n_users, dialogues_per_user=5, rng=0)
-    log, features = mdp.Log(frame, user="user"), ["correct", "certainty", "repeated"]
-    model, sets = mdp.fit(log, features, discount=1), {"plain": features[:1], "rich": features}
-    options = {"discount": 1, "rng": 0}
-    return {
-        "Log": lambda: mdp.Log(frame, user="user"),
-        "fit": lambda: mdp.fit(log, features, discount=1),
-        "interval": lambda: model.interval(rng=0),
-        "interval, the paper's": lambda: model.interval(method="dirichlet", rng=0),
-        "gain": lambda: model.gain(rng=0),
-        "uncertainty": lambda: model.uncertainty(rng=0),
-        "compare, 2 sets": lambda: mdp.compare(log, sets, **options),
-        "learning_curve, 4 points": lambda: mdp.learning_curve(
-            log, sets, step=n_users // 4, **options
-        ),
-        "select_features, 5 candidates": lambda: mdp.select_features(
-            log, frame.columns[2:7], **options
-        ),
-    }
-
-
-def quality_calls(n_dialogues):
-    frame, y = datasets.simulate_ratings(n_dialogues, rng=0)
-    gaps = frame.mask(
-        (np.random.default_rng(0).random(frame.shape) < 0.1) & (frame.columns != "dialogue")
-    )
-    options = {
-        "sequence": "dialogue",
-        "random_state": 0,
-        "objective": "joint",
-        "init": "labels",
-        "n_iter": 20,
-        "tol": None,
-    }
-    diagonal, full = (
-        hmm.ConditionedHMM(9, 1, kind, **options).fit(frame, y) for kind in ["diag", "full"]
-    )
-    default = quality.QualityEstimator().fit(frame, y)
-    return {
-        "ConditionedHMM.fit, 20 steps": lambda: diagonal.fit(frame, y),
-        "ConditionedHMM.predict": lambda: diagonal.predict(frame),
-        "the same, 10% missing": lambda: diagonal.predict(gaps),
-        "the same, full covariances": lambda: full.predict(gaps),
-        "InteractionFeatures": lambda: quality.InteractionFeatures().fit_transform(frame),
-        "QualityEstimator.fit": lambda: default.fit(frame, y),
-        "QualityEstimator.predict": lambda: default.predict(frame),
-        "evaluate, that HMM": lambda: quality.evaluate({"hmm": diagonal}, frame, y),
-    }
-
-
-def calls():
-    small, large = policy_calls(20) | quality_calls(200), policy_calls(2000) | quality_calls(20_000)
-    for name in small:
-        yield {
-            "Call": name,
-            "5,000 rows, ms": 1e3 * seconds(small[name]),
-            "500,000 rows, ms": 1e3 * seconds(large[name]),
-        }
-
-
-def commands():
-    with tempfile.TemporaryDirectory() as folder:
-        random_log(5000, 12).to_csv(f"{folder}/log.csv", index=False)
-        for command in [
-            ["-c", "import dialstat.kernels"],
-            ["-c", "import dialstat.mdp"],
-            ["-c", "import dialstat.quality"],
-            ["-m", "dialstat", "policy", "log.csv", "--state", "state", "--discount", "0.9"],
-            ["-m", "dialstat", "demo"],
-        ]:
-            options = {"cwd": folder, "check": True, "capture_output": True}
-            taken = seconds(lambda c=command, o=options: subprocess.run([sys.executable, *c], **o))
-            yield {"Command": " ".join(command[1:]), "s": taken}
-
-
-def streams():
-    frame, y = datasets.simulate_ratings(rng=0)
-    X, square = frame.drop(columns="dialogue").to_numpy(), np.ones((29, 29))
-    updates = {"numpy.dot, 29 × 29": lambda: np.dot(square, square)}
-    for kind in ["diag", "full"]:
-        live = hmm.ConditionedHMM(9, 1, kind, random_state=0).fit(X, y).stream()
-        updates[f"ConditionedHMM, 9 states, 29 features, {kind}"] = lambda s=live, x=X[0]: s.update(
-            x
-        )
-    live, row = quality.QualityEstimator().fit(frame, y).stream(), frame.iloc[0].to_dict()
-    updates["QualityEstimator, 29 features"] = lambda: live.update(row)
-    times = {name: 1e3 * seconds(partial(timeit, f, number=1000)) for name, f in updates.items()}
-    for name, taken in times.items():
-        yield {
-            "Update": name,
-            "µs": taken,
-            "Against numpy.dot": taken / times["numpy.dot, 29 × 29"],
-        }
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for section in [peak, threads, growth, memory, calls, commands, streams]:
+    for section in [peak, threads, growth, memory]:
         if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
             show(section.__name__, list(section()))

@@ -1,10 +1,11 @@
 """Time solve_mdp and evaluate_policy beside QuantEcon and mdpsolver, on simulated models.
 
-python bench/solvers.py [text in a workload's name ...]
+python bench/solvers.py [--all] [text in a workload's name ...]
 
 Each library gets its own form of the model beforehand. The peers are asked for the bound on the
 error that dialstat keeps. Each setting of theirs runs in a child process, which is stopped once it
-is slower than the best so far, or than `PATIENCE` times dialstat.
+is slower than the best so far, or than `PATIENCE` times dialstat. Past 100,000 states, mdpsolver
+runs only with --all, as it takes long to be handed the model.
 """
 
 import multiprocessing
@@ -23,7 +24,7 @@ from workloads import best_time
 
 from dialstat import kernels
 
-PATIENCE = 5
+PATIENCE = 4
 
 
 def scattered(n_states, n_actions, n_successors):
@@ -74,7 +75,7 @@ WORKLOADS = [
     ("scattered, 1,000,000 × 3 × 5", partial(scattered, 1_000_000, 3, 5), 0.95),
     ("clusters, 2,000 × 4 × 10", partial(clusters, 2000), 0.9999),
     ("queue, 100 × 3 × 3", partial(queue, 100), 0.999),
-    ("queue, 1,000 × 3 × 3", partial(queue, 1000), 0.9999),
+    ("queue, 2,000 × 3 × 3", partial(queue, 2000), 0.9999),
     ("queue, 100,000 × 3 × 3", partial(queue, 100_000), 0.9999),
     ("queue, 1,000,000 × 3 × 3", partial(queue, 1_000_000), 0.9999),
     ("grid, 100 × 4 × 4", partial(grid, 10), 0.999),
@@ -82,8 +83,8 @@ WORKLOADS = [
     ("grid, 10,000 × 4 × 4", partial(grid, 100), 0.9),
     ("grid, 10,000 × 4 × 4", partial(grid, 100), 0.99),
     ("grid, 10,000 × 4 × 4", partial(grid, 100), 0.9999),
-    ("grid, 90,000 × 4 × 4", partial(grid, 300), 0.95),
-    ("grid, 90,000 × 4 × 4", partial(grid, 300), 0.9999),
+    ("grid, 40,000 × 4 × 4", partial(grid, 200), 0.95),
+    ("grid, 40,000 × 4 × 4", partial(grid, 200), 0.9999),
 ]
 
 
@@ -123,9 +124,9 @@ def mdpsolver_settings(matrix, rewards, discount, tolerance):
         model = mdpsolver.model()  # a used one would start from its last answer
         model.mdp(discount=discount, rewards=rewards.tolist(), **given)
         options = {"tolerance": tolerance, "parIterLim": sweeps, "parallel": matrix.nnz > 10_000}
-        return lambda: model.solve(**options) or model.getValueVector
+        return lambda: model.solve(**options) or model.getValueVector  # fetched off the clock
 
-    if len(rewards) > 100_000 and "--all" not in sys.argv:  # handing it the model takes a minute
+    if len(rewards) > 100_000 and "--all" not in sys.argv:
         return {}
     given = {"tranMatProbs": nested(matrix.data), "tranMatColumns": nested(matrix.indices)}
     return {f"mdpsolver MPI, {k} sweeps": partial(prepare, k) for k in [10, 100]}
@@ -192,5 +193,6 @@ def lines(name, make, discount):
 
 
 if __name__ == "__main__":
-    chosen = [load for load in WORKLOADS if any(text in load[0] for text in sys.argv[1:] or [""])]
+    texts = [text for text in sys.argv[1:] if text != "--all"] or [""]
+    chosen = [load for load in WORKLOADS if any(text in load[0] for text in texts)]
     show("solvers", (row for load in chosen for row in lines(*load)))

@@ -71,7 +71,7 @@ def as_series(values: Any) -> Any:
         return converted.set_axis(values.index).rename(values.name)
     if (arrow := sys.modules.get("pyarrow")) and isinstance(values, arrow.Array):
         values = arrow.chunked_array([values])
-    if not nw.dependencies.is_into_series(values):
+    if isinstance(values, np.ndarray) or not nw.dependencies.is_into_series(values):
         return values
     found = nw.from_native(values, series_only=True)
     return _converted(found).rename(found.name or None)

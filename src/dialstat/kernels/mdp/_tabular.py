@@ -129,7 +129,8 @@ class TabularMDP:
             n_actions, n_states = dense.shape[-3:-1]
             shaped(name, dense, (*dense.shape[:-1], n_states))
             present = dense.any(axis=0) if dense.ndim == 4 else dense > 0
-            state, action, next_state = np.nonzero(np.swapaxes(present, 0, 1))
+            places = np.nonzero(np.swapaxes(present, 0, 1))
+            state, action, next_state = (column.astype(np.int32) for column in places)
             weight = dense[..., action, state, next_state]
         if len(state) == 0:
             raise ValueError(f"{name} are all zero")
@@ -139,12 +140,8 @@ class TabularMDP:
             state, action, next_state = state[allowed], action[allowed], next_state[allowed]
             reward, weight = reward[allowed], weight[..., allowed]
         _checked_sizes(n_states, n_actions, len(state))
-        state, action, next_state = (
-            np.ascontiguousarray(column, np.int32) for column in (state, action, next_state)
-        )
-        return cls(
-            n_states, n_actions, state, action, next_state, reward, np.ascontiguousarray(weight)
-        )
+        weight = np.ascontiguousarray(weight)
+        return cls(n_states, n_actions, state, action, next_state, reward, weight)
 
     @property
     def row(self) -> Codes:

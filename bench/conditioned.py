@@ -6,24 +6,30 @@ python bench/conditioned.py FOLDER [CORPUS ...]
 import sys
 import warnings
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 from quality_corpora import TURNS, dbdc3
 from quality_tables import with_cues
-from sklearn.base import clone
 from sklearn.model_selection import GroupKFold
 from tables import show
 
 from dialstat import datasets, quality
-from dialstat.hmm import ConditionedHMM
+from dialstat.hmm import ConditionedHMM, _discriminative
 
-MODELS = {
-    "Plain, joint": ConditionedHMM("labels", objective="joint"),
-    "Plain, conditional": ConditionedHMM("labels"),
-    "Free, joint": ConditionedHMM(objective="joint", init="labels", n_iter=5),
-    "Free, conditional (default)": ConditionedHMM(),
-}
+
+def models(n_labels):
+    """Each one's options, and the constants that it changes."""
+    return {
+        "Plain, joint": ({"objective": "joint"}, {}),
+        "Default": ({}, {}),
+        "Free states": ({"n_components": 2 * n_labels, "init": "labels", "n_iter": 1}, {}),
+        "Plain, joint, balance=2/3": ({"objective": "joint", "balance": 2 / 3}, {}),
+        "Default, balance=1/2": ({"balance": 0.5}, {}),
+        "Default, no corrections": ({}, {"CORRECTION_PENALTY": 1e6}),
+        "Default, chain not retrained": ({}, {"CHAIN_PENALTY": 1e4}),
+    }
 
 
 def dialogues(frame, y):
@@ -46,17 +52,24 @@ CORPORA = {
 }
 
 
-def held_out(model, features, frame, y, sequence):
-    """Each row's probabilities and decision, from a model that never saw its sequence."""
-    classes, groups = np.unique(y.dropna()), frame[sequence]
-    chances, decided = np.zeros((len(y), len(classes))), np.empty(len(y), classes.dtype)
+def folds(features, frame, sequence):
+    """The places and features of the training rows, and of the held-out sequences' rows."""
+    groups = frame[sequence]
     for train, test in GroupKFold(min(4, groups.nunique())).split(frame, groups=groups):
         seen, new = frame.iloc[train], frame.iloc[test]
         if features is not None:
             seen, new = features.fit_transform(seen), features.transform(new)
-        fitted = clone(model).set_params(sequence=sequence, random_state=0).fit(seen, y.iloc[train])
-        chances[np.ix_(test, classes.searchsorted(fitted.classes_))] = fitted.predict_proba(new)
-        decided[test] = fitted.predict(new)
+        yield train, seen, test, new
+
+
+def held_out(model, splits, y):
+    """Each row's probabilities and decision, from a model that never saw its sequence."""
+    classes = np.unique(y.dropna())
+    chances, decided = np.zeros((len(y), len(classes))), np.empty(len(y), classes.dtype)
+    for train, seen, test, new in splits:
+        model.fit(seen, y.iloc[train])
+        chances[np.ix_(test, classes.searchsorted(model.classes_))] = model.predict_proba(new)
+        decided[test] = model.predict(new)
     rated = y.notna().to_numpy()
     return chances[rated], classes.searchsorted(decided[rated]), classes.searchsorted(y[rated])
 
@@ -78,14 +91,17 @@ def resampled_kappas(truth, decided, groups, ordered):
 
 def rows(features, frame, y, sequence):
     groups, kappas = pd.factorize(frame[sequence][y.notna()])[0], []
-    for name, model in MODELS.items():
-        chances, decided, truth = held_out(model, features, frame, y, sequence)
+    splits = list(folds(features, frame, sequence))
+    for name, (options, constants) in models(y.nunique()).items():
+        model = ConditionedHMM(sequence=sequence, random_state=0, **options)
+        with patch.dict(vars(_discriminative), constants):
+            chances, decided, truth = held_out(model, splits, y)
         kappas.append(resampled_kappas(truth, decided, groups, y.dtype.kind in "iuf"))
         gains = [np.quantile(kappas[-1] - other, [0.025, 0.975]) for other in kappas[:2]]
         yield {
             "Model": name,
             "Kappa": f"{kappas[-1][0]:.3f}",
-            "Less each plain one": " ".join(f"[{low:+.3f}, {high:+.3f}]" for low, high in gains),
+            "Less the first two": " ".join(f"[{low:+.3f}, {high:+.3f}]" for low, high in gains),
             "Log-loss": f"{-np.log(chances[np.arange(len(truth)), truth] + 1e-15).mean():.3f}",
             "Confidence less accuracy": (
                 f"{(chances.max(axis=1) - (chances.argmax(axis=1) == truth)).mean():+.3f}"
@@ -96,4 +112,4 @@ def rows(features, frame, y, sequence):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for corpus in sys.argv[2:] or CORPORA:
-        show(corpus, list(rows(*CORPORA[corpus](Path(sys.argv[1])))))
+        show(corpus, rows(*CORPORA[corpus](Path(sys.argv[1]))))

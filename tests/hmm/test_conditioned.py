@@ -131,6 +131,12 @@ def test_probabilities_are_calibrated_on_window_features():
     assert abs(overconfidence(ConditionedHMM(random_state=0))) < 0.04
 
 
+def test_free_states_learn_labels_that_lie_in_opposite_corners():
+    signs = (rng := np.random.default_rng(0)).choice([-1, 1], (2000, 2))
+    X, y = rng.normal(3 * signs), signs.prod(axis=1)
+    assert ConditionedHMM(4, random_state=0).fit(X, y).score(X, y) > 0.98
+
+
 @pytest.mark.parametrize("shape", ["both sides", "wider", "drift"])
 def test_the_default_learns_labels_that_one_gaussian_each_would_miss(shape):
     rng = np.random.default_rng(0)

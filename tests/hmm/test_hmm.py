@@ -233,3 +233,11 @@ def test_tiny_and_degenerate_tables_fit():
 def test_bad_input_is_named(model, frame, call, message):
     with pytest.raises(ValueError, match=message):
         call(model, frame)
+
+
+@pytest.mark.parametrize("model", [GMMHMM(2), HMM(2)], ids=str)
+def test_an_index_left_by_parquet_is_no_feature(model):
+    clean = pd.DataFrame({"wait": np.random.default_rng(0).normal(np.repeat([0, 5], 50))})
+    stored = clean.assign(__index_level_0__=np.arange(100) * 3)
+    score = model.set_params(random_state=0).fit(clean).score(clean)
+    assert model.fit(stored).score(stored) == model.score(clean) == score

@@ -35,7 +35,7 @@ class ChainClassifierMixin(SequenceClassifierMixin):
 
     _partitions: Callable[..., Partitions]
     decoder: str
-    balance: float
+    balance: Any
     classes_: NDArray[Any]
     class_prior_: Floats
 
@@ -51,11 +51,14 @@ class ChainClassifierMixin(SequenceClassifierMixin):
             return self._partitions(X, lengths).array(copy(self).predict)
         found = self._decode(self._decoder(), X, lengths)
         if self.decoder != "viterbi":
-            found = decide(found, self.class_prior_, self.balance)
+            found = decide(found, self.class_prior_, self._balance())
         return self.classes_[found]
 
+    def _balance(self) -> float:
+        return real("balance", self.balance, 0, 1)
+
     def _decoder(self) -> str:
-        real("balance", self.balance, 0, 1)
+        self._balance()
         return choice("decoder", self.decoder, "filter", "smooth", "viterbi")
 
     def _decode(self, decoder: str, X: Any, lengths: ArrayLike | None) -> NDArray[Any]:

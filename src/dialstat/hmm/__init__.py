@@ -6,8 +6,9 @@
 
 from dialstat.hmm._conditioned import ConditionedHMM
 from dialstat.hmm._convert import from_hmmlearn
+from dialstat.hmm._forecast import Forecast
 from dialstat.hmm._gmmhmm import GMMHMM
-from dialstat.hmm._hmm import HMM, Forecast
+from dialstat.hmm._hmm import HMM
 from dialstat.hmm._selection import Selection, select_n_components
 from dialstat.hmm._stream import Stream
 

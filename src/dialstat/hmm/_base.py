@@ -19,7 +19,7 @@ from dialstat._core.checks import count, generator, limit_cells, numbers, real
 from dialstat._core.partitions import Partitions
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import as_frame, is_table
-from dialstat.hmm._columns import Columns, Table
+from dialstat.hmm._columns import Columns, Table, features_of
 from dialstat.hmm._discriminative import Decoder
 from dialstat.hmm._em import Observations, Run
 from dialstat.hmm._partitions import fit_columns
@@ -109,12 +109,19 @@ class BaseHMM(BaseEstimator):
         Returns
         -------
         Stream
+            Its `update` takes the rows.
         """
         model = self._model()
-        return Stream(model.chain, model.emissions, model.columns, self._trained(), state)
+        return Stream((model.chain, model.emissions, model.columns, self._trained()), state)
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields of a saved file."""
+        """Give the fields of a saved file.
+
+        Returns
+        -------
+        dict
+            The settings, the columns, the fitted attributes and any decoder.
+        """
         model = self._model()
         if (model.columns.rarest or self.min_sequences) < self.min_sequences:
             raise ValueError(
@@ -133,7 +140,18 @@ class BaseHMM(BaseEstimator):
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
-        """The model whose `to_dict` this is."""
+        """Rebuild a model.
+
+        Parameters
+        ----------
+        fields : dict
+            From `to_dict`.
+
+        Returns
+        -------
+        estimator
+            Fitted, and of this class.
+        """
         model = cls(**fields["settings"])
         model._set_columns(Columns(**fields["columns"]))
         model.__dict__.update({f"{name}_": value for name, value in fields["fitted"].items()})
@@ -169,9 +187,10 @@ class BaseHMM(BaseEstimator):
         """The encoded features, one sequence after another, and the boundaries."""
         table = _table(X, self)
         sequences = Sequences.for_model(self, table, lengths, fitting=fitting)
-        if isinstance(table, pd.DataFrame) and self.sequence is not None:
-            table = table.drop(columns=[self.sequence], errors="ignore")
-        if fitting and not self._resumes:
+        fresh = fitting and not self._resumes
+        if isinstance(table, pd.DataFrame) and (fresh or self._fitted_columns().names is None):
+            table = features_of(table, self.sequence)
+        if fresh:
             least = count("min_sequences", self.min_sequences)
             self._set_columns(Columns.fit(table, self.emissions, sequences, least))
         columns = self._fitted_columns()
@@ -240,16 +259,22 @@ class BaseHMM(BaseEstimator):
         """Made anew only if the user changed a parameter."""
         if not hasattr(self, "transmat_"):
             raise NotFittedError(f"this {type(self).__name__} is not fitted yet: call fit first")
-        columns, settings = self._fitted_columns(), self._settings()
-        family = columns.family(settings)
-        arrays = [numbers(name, getattr(self, name)) for name in self._CHAIN + family.attributes]
-        source = columns, settings, [(array.shape, array.tobytes()) for array in arrays]
-        known = _PREPARED.get(self)
-        if known is None or known[0] != source:
-            emissions = family.from_attributes(vars(self))
-            known = source, Model(deepcopy(self._chain()), emissions, family, columns)
-            _PREPARED[self] = known
-        return known[1]
+        source, model = _PREPARED.get(self, (None, None))
+        if model is None or source != self._source(model.family):
+            columns = self._fitted_columns()
+            family = columns.family(self._settings())
+            source, emissions = self._source(family), family.from_attributes(vars(self))
+            model = Model(deepcopy(self._chain()), emissions, family, columns)
+            _PREPARED[self] = source, model
+        return model
+
+    def _source(self, family: Family[Any]) -> list[Any]:
+        """A copy of all that a `Model` is made from."""
+        source: list[Any] = [self._fitted_columns(), self._settings()]
+        for name in self._CHAIN + family.attributes:
+            array = numbers(name, getattr(self, name, ()))
+            source += array.shape, array.tobytes()
+        return source
 
     def _trained(self) -> Decoder | None:
         """What takes the place of Bayes' rule, if anything."""
@@ -260,21 +285,25 @@ class BaseHMM(BaseEstimator):
     ) -> tuple[Any, Sequences]:
         model = self._model()
         rows, sequences = self._rows(X, lengths)
-        options |= {"lengths": sequences.lengths, "n_threads": self.n_threads}
-        return kernel(model.chain, rows, mixtures=model.emissions, **options), sequences
+        found = kernel(
+            model.chain,
+            rows,
+            mixtures=model.emissions,
+            lengths=sequences.lengths,
+            n_threads=self.n_threads,
+            **options,
+        )
+        return found, sequences
 
     def _train(
-        self,
-        data: Observations,
-        structure: Structure,
-        resumed: Callable[[Emissions], Run],
-        init: str,
-        n_iter: int,
-        tol: float | None,
+        self, data: Observations, structure: Structure, resumed: Callable[[Emissions], Run]
     ) -> Run:
         """Run Baum-Welch, from the present parameters or after a search, and keep the results."""
-        family, n_iter = self._fitted_columns().family(self._settings()), count("n_iter", n_iter, 0)
-        tol = None if tol is None else real("tol", tol)
+        family, n_iter = (
+            self._fitted_columns().family(self._settings()),
+            count("n_iter", self.n_iter, 0),
+        )
+        tol = None if self.tol is None else real("tol", self.tol)
         self._check_params()
         if not self._resumes:
             data.refuse_bad_values()
@@ -289,7 +318,7 @@ class BaseHMM(BaseEstimator):
         else:
             rng = generator(self.random_state, "random_state")
             search = Search(held, family, structure, n_iter, tol, rng)
-            run = search.best(data, init, count("n_init", self.n_init))
+            run = search.best(data, self.init, count("n_init", self.n_init))
         self.history_, self.n_iter_ = run.history, len(run.history)
         self.converged_ = run.converged(tol)
         if tol is not None and not self.converged_:

@@ -15,7 +15,7 @@ from dialstat._core.checks import choice, numbers
 from dialstat._core.columns import as_number, as_numbers, column, refuse
 from dialstat._core.kinds import kind_of
 from dialstat._core.sequences import Sequences
-from dialstat._core.tables import as_record, select
+from dialstat._core.tables import LEFTOVER_INDEX, as_record, select
 from dialstat.hmm.emissions import FAMILIES, Family, Product, Settings
 
 MOST_CODES = 10_000  # whole numbers below this are taken as codes, which reveal nothing
@@ -179,6 +179,13 @@ class Columns:
         if FAMILIES[self.families[d]].values == "counts":
             refuse((found < 0) | (found % 1 > 0), values, "X", "must hold counts, but does not")
         return found
+
+
+def features_of(frame: pd.DataFrame, sequence: Hashable | None) -> pd.DataFrame:
+    """Without the column that marks the sequences, or an index that a Parquet file left behind."""
+    names = frame.columns.tolist()
+    others = [name for name in names if name == sequence or LEFTOVER_INDEX.fullmatch(str(name))]
+    return frame.drop(columns=others) if others else frame
 
 
 def families_of(frame: pd.DataFrame, emissions: Any, owners: NDArray[Any]) -> list[str]:

@@ -24,8 +24,8 @@ from dialstat.hmm._sampling import sample_path
 from dialstat.hmm.emissions import Settings
 from dialstat.kernels import Chain, Emissions, distributions
 
-EARLY_STOP = 5  # more steps of Baum-Welch draw the states from the labels to what varies most
-MOST_LABELS_WITH_FREE_STATES = 16  # by default, since their cost grows as the cube
+# Calibrated probabilities need more help to name a rare label than overconfident ones do.
+BALANCE = {"conditional": 2 / 3, "joint": 0.5}
 DECODERS: dict[str, Any] = {
     "filter": kernels.filter_labels,
     "smooth": kernels.smooth_labels,
@@ -48,8 +48,11 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
     Parameters
     ----------
     n_components : int, "labels" or None
-        The number of hidden states. "labels" gives the plain HMM in which each label is one
-        state. By default there are two a label, or with over 16 labels one.
+        The number of hidden states, K. With "labels" each label is one state. So it is by
+        default, as free states gained nothing clear on the corpora tried. Give a number if a
+        label's rows lie in several clusters, or if labels differ in how the rows move.
+    n_mix : int
+        Gaussians in each state's mixture.
     covariance_type : "auto", or one of `HMM`'s
         "auto" is "shared", or with a warm start the type that was fitted.
     emissions : str or {column: str}
@@ -61,28 +64,33 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
     init : "labels", "both", or one of `HMM`'s
         "labels" seeds each state from the rows of one label, or with fewer states than labels
         clusters all rows. "both" keeps the likelier of that and "kmeans". "auto" is a short
-        form of `HMM`'s search, with "labels" among its starts. But with `n_components` and
-        `objective` left as they are, it is five steps from "labels", which classifies better.
-    transition_prior : pseudo-counts in each row that draw it toward a matrix shared by the labels
-    covariance_prior : pseudo-rows in each component that draw it toward the pooled covariance
-    discrete_prior : pseudo-rows in each state, of the categories' shares and the counts' means
+        form of `HMM`'s search, with "labels" among its starts.
+    transition_prior : float
+        Pseudo-counts in each row, which draw it toward a matrix that the labels share.
+    covariance_prior, discrete_prior, min_covar, dof, min_sequences, params : optional
+        As in `HMM`.
     label_chain : {"counted", "uniform"}
+        Whether the labels' own chain is learned.
     decoder : {"filter", "smooth", "viterbi"}
         "filter" uses no later rows. The others use the whole sequence.
-    balance : from 0 to 1
+    balance : float from 0 to 1, optional
         `predict` divides each probability by its label's share to this power. Viterbi does not.
-
-    The other parameters are those of `HMM`.
+        By default 2/3, or 1/2 for a model fitted with `objective="joint"`.
+    n_iter, tol, n_init, warm_start, sequence, random_state, n_threads : optional
+        As in `HMM`.
 
     Attributes
     ----------
-    classes_, class_prior_ : (L,) the labels, and their shares in training
-    covariance_type_ : the type that was fitted
-    startprob_ : (L, K)
-    transmat_ : (L, K, K)
-    label_startprob_, label_transmat_ : (L,) and (L, L)
-    converged_, and the emissions' parameters : as in `HMM`
-    history_ : the log-likelihood plus the log prior, at the start of each step
+    classes_, class_prior_ : (L,) arrays
+        The labels, and their shares in training.
+    covariance_type_ : str
+        The type that was fitted.
+    startprob_, transmat_ : (L, K) and (L, K, K) arrays
+        The states' chain under each label.
+    label_startprob_, label_transmat_ : (L,) and (L, L) arrays
+        The labels' chain.
+    history_, converged_ : list of float, and bool
+        As in `HMM`, whose names the emissions' parameters also have.
 
     Examples
     --------
@@ -117,7 +125,7 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
         params: str = EVERYTHING,
         label_chain: str = "counted",
         decoder: str = "filter",
-        balance: float = 0.5,
+        balance: float | None = None,
         n_iter: int = 100,
         tol: float | None = 1.0,
         n_init: int = 1,
@@ -152,7 +160,22 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
 
     @classmethod
     def paper(cls, n_components: int = 9, **options: Any) -> Self:
-        """The settings of Ultes et al.: k-means, full covariances, no priors, and Viterbi."""
+        """Make a model with the settings of Ultes et al.
+
+        Those are a k-means start, full covariances, no priors, and Viterbi decoding.
+
+        Parameters
+        ----------
+        n_components : int
+            The number of hidden states.
+        **options
+            Further arguments of `ConditionedHMM`, which overrule those settings.
+
+        Returns
+        -------
+        ConditionedHMM
+            Not yet fitted.
+        """
         settings: dict[str, Any] = {
             "covariance_type": "full",
             "objective": "joint",
@@ -172,13 +195,17 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
 
         Parameters
         ----------
-        X, lengths, sequence_weight : as in `HMM.fit`
+        X : table or (T, D) array
+            A row a step. A table may be a Dask DataFrame, here and in scoring and predicting.
         y : array_like
             Each row's label; NaN or None where it has none.
+        lengths, sequence_weight : array_like, optional
+            As in `HMM.fit`.
 
         Returns
         -------
         self
+            The fitted model.
         """
         return self._all_or_nothing(self._fit, X, y, lengths, sequence_weight)
 
@@ -221,10 +248,7 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
             chain = Chain(self.startprob_, self.transmat_, *hidden)
             return Run(chain, emissions, structure.prior(shared))
 
-        init, n_iter, tol = self.init, self.n_iter, self.tol
-        if init == "auto" and self.n_components is None and self.objective == "conditional":
-            init, n_iter, tol = "labels", min(count("n_iter", n_iter, 0), EARLY_STOP), None
-        run = self._train(data, structure, resumed, init, n_iter, tol)
+        run = self._train(data, structure, resumed)
         if "s" in self.params:
             self.startprob_ = _smoothed_starts(run)
         self.class_prior_, self.transmat_ = shares, run.chain.transitions
@@ -237,18 +261,21 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
         if self.objective == "conditional":
             sizes = self._fitted_columns().family(self._settings()).sizes
             rng = generator(self.random_state, "random_state")
-            self._decoder_ = Decoder.fit(self._chain(), run, self._held(data, n_states), sizes, rng)
+            self._decoder_ = Decoder.fit(self._chain(), run, data, sizes, rng)
 
     def _size(self, n_labels: int) -> tuple[int, bool]:
         """The number of states, and whether they are the labels."""
         wanted = self.n_components
-        if wanted is None and self._resumes:
-            wanted = np.shape(self.transmat_)[-1]
-        elif wanted is None:
-            wanted = 2 * n_labels if n_labels <= MOST_LABELS_WITH_FREE_STATES else "labels"
+        if wanted is None:
+            wanted = np.shape(self.transmat_)[-1] if self._resumes else "labels"
         n_states = n_labels if wanted == "labels" else count("n_components", wanted, 1, MAX_STATES)
         limit_cells("the transitions", 16 * n_labels * n_states**2)
         return n_states, wanted == "labels"
+
+    def _balance(self) -> float:
+        if self.balance is None:
+            return BALANCE["joint" if self._trained() is None else "conditional"]
+        return super()._balance()
 
     def _decode(self, decoder: str, X: Any, lengths: ArrayLike | None) -> NDArray[Any]:
         if (trained := self._trained()) is None:
@@ -263,7 +290,22 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
         return sequences.scatter(found)
 
     def log_likelihood(self, X: Any, y: Any = None, lengths: ArrayLike | None = None) -> float:
-        """log p(X | y) over all the sequences, or without y, log p(X)."""
+        """Score the sequences.
+
+        Parameters
+        ----------
+        X : table or (T, D) array
+            As in `fit`.
+        y : array_like, optional
+            The rows' labels, some of which may be missing.
+        lengths : sequence of int, optional
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            The logarithm of p(X given y), or without y, of p(X).
+        """
         if is_dask(X):
             table = self._partitions(X, lengths)
             if y is not None:
@@ -283,7 +325,18 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
         return float(joint.sum() - alone.sum())
 
     def sequence_proba(self, X: Any, lengths: ArrayLike | None = None) -> Floats:
-        """(sequences, L) probabilities of the labels, if each sequence keeps one throughout."""
+        """Find the labels' probabilities, if each sequence keeps one label throughout.
+
+        Parameters
+        ----------
+        X, lengths : table or array, and sequence of int
+            As in `fit`.
+
+        Returns
+        -------
+        (sequences, L) array
+            In order of first appearance.
+        """
         if is_dask(X):
             return np.vstack(self._partitions(X, lengths).results(self.sequence_proba))
         (chain, emissions, *_), (rows, sequences) = self._model(), self._rows(X, lengths)
@@ -297,14 +350,42 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
         return softmax(scores + np.log(distributions(self.label_startprob_)), axis=1)
 
     def classify_sequences(self, X: Any, lengths: ArrayLike | None = None) -> NDArray[Any]:
-        """The likeliest label of each whole sequence, in order of first appearance."""
+        """Find the likeliest label of each whole sequence.
+
+        Parameters
+        ----------
+        X, lengths : table or array, and sequence of int
+            As in `fit`.
+
+        Returns
+        -------
+        (sequences,) array
+            In order of first appearance.
+        """
         best = self.sequence_proba(X, lengths).argmax(axis=1)
         return self.classes_[best]
 
     def sample(
         self, n_samples: int = 1, random_state: Any = None, *, lengths: ArrayLike | None = None
     ) -> tuple[Any, NDArray[Any], Indices]:
-        """Draw rows, labels and states: one sequence, or several whose `lengths` add up."""
+        """Draw labelled sequences.
+
+        Parameters
+        ----------
+        n_samples : int
+            The number of rows.
+        random_state : int or Generator, optional
+            By default the model's own.
+        lengths : sequence of int, optional
+            Of the sequences, adding up to `n_samples`. By default there is one.
+
+        Returns
+        -------
+        rows : DataFrame or array
+            As from `HMM.sample`.
+        labels, states : (n_samples,) arrays
+            Of each row.
+        """
         model, rng = self._sampler(n_samples, random_state)
         sizes = sequence_lengths(lengths, n_samples)
         over_labels = Chain(self.label_startprob_, self.label_transmat_)
@@ -315,10 +396,8 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
     def _settings(self) -> Settings:
         settings = super()._settings()
         # The floor keeps a search from taking flags for states, but blunts a rare flag's evidence.
-        settings.grids = (self.init, self.objective) == (
-            "auto",
-            "joint",
-        ) and self.n_components != "labels"
+        searches = self.init == "auto" and self.n_components not in (None, "labels")
+        settings.grids = searches and self.objective == "joint"
         if self.covariance_type == "auto":
             settings.covariance_type = getattr(self, "covariance_type_", "diag")
         return settings

@@ -25,7 +25,7 @@ MOST_PAIRS = 48  # or one for each label
 MOST_CATEGORIES = 50  # a column with more gets no correction
 LONGEST_PIECE = 100
 N_STEPS = 30
-CORRECTION_PENALTY, CHAIN_PENALTY = 100.0, 1.0
+CORRECTION_PENALTY, CHAIN_PENALTY = 300.0, 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +91,8 @@ class Decoder:
         steps = chain.label_transitions[np.ix_(labels, labels)]
         steps = steps * chain.transitions[labels, states[:, None], states]
         first = chain.label_start[labels] * chain.start[labels, states]
-        origin, scale = standard_units(data.X)
+        rows = _rated_rows(data, rng)
+        origin, scale = standard_units(X := data.X[rows])
         decoder = cls(
             labels=labels,
             states=states,
@@ -105,7 +106,8 @@ class Decoder:
             sizes=np.array([-1 if n > MOST_CATEGORIES else n for n in sizes]),
             corrections=np.empty(0),
         )
-        loss = _FilterLoss(decoder, run.emissions, data, distributions(visits[labels, states]), rng)
+        usual = distributions(visits[labels, states])
+        loss = _FilterLoss(decoder, run.emissions, data, rows, X, usual)
         return replace(decoder, **loss.minimised())
 
 
@@ -121,19 +123,20 @@ class _FilterLoss:
         decoder: Decoder,
         emissions: Emissions,
         data: Observations,
+        rows: Indices,
+        X: Floats,
         usual: Floats,
-        rng: np.random.Generator,
     ) -> None:
+        """`X` holds these `rows` of the data."""
         assert data.labels is not None
         self.decoder, self.usual = decoder, usual
-        pieces, turns = data.pieces(LONGEST_PIECE), Sequences(data.lengths).turns
-        lengths = np.bincount(pieces)
-        rated = rng.permutation(np.unique(pieces[data.labels >= 0]))
-        rows = np.flatnonzero(np.isin(pieces, rated[lengths[rated].cumsum() <= MOST_ROWS]))
-        rows = rows[np.lexsort((-lengths[pieces[rows]], turns[rows] % LONGEST_PIECE))]
-        self.ends = np.bincount(turns[rows] % LONGEST_PIECE).cumsum().tolist()
-        self.opens = turns[rows[: self.ends[0]], None] == 0
-        self.densities, self.terms = decoder.inputs(emissions, data.X[rows], data.n_threads)
+        turns = Sequences(data.lengths).turns[rows]
+        places = turns % LONGEST_PIECE
+        pieces = np.cumsum(places == 0)
+        order = np.lexsort((-np.bincount(pieces)[pieces], places))
+        rows, self.ends = rows[order], np.bincount(places).cumsum().tolist()
+        self.opens = turns[order[: self.ends[0]], None] == 0
+        self.densities, self.terms = decoder.inputs(emissions, X[order], data.n_threads)
         self.right = 1.0 * (decoder.labels == data.labels[rows, None])
         self.weights = 1.0 * (data.labels[rows] >= 0)
         if data.weights is not None:
@@ -208,6 +211,14 @@ class _FilterLoss:
                 slopes[before] += by_predicted @ steps.T
                 by_step += beliefs[before].T @ by_predicted
         return slopes, by_step * steps
+
+
+def _rated_rows(data: Observations, rng: np.random.Generator) -> Indices:
+    """Random pieces of the sequences, each with some label."""
+    assert data.labels is not None
+    pieces = data.pieces(LONGEST_PIECE)
+    rated = rng.permutation(np.unique(pieces[data.labels >= 0]))
+    return np.flatnonzero(np.isin(pieces, rated[np.bincount(pieces)[rated].cumsum() <= MOST_ROWS]))
 
 
 def _commonest_pairs(visits: Floats) -> tuple[Indices, Indices]:

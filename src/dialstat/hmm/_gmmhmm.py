@@ -18,22 +18,23 @@ class GMMHMM(HMM):
 
     Parameters
     ----------
-    n_components : the number of hidden states, K
-    n_mix : Gaussians in each state's mixture, M
+    n_components, n_mix : int
+        The number of hidden states, K, and of Gaussians in each state's mixture, M.
     covariance_type : {"diag", "spherical", "full", "tied", "shared"}
         "tied" is one matrix for each state's components, and "shared" one for the whole model.
-
-    The other parameters are those of `HMM`.
+    min_covar, topology, start_prior, transition_prior, covariance_prior : optional
+        The model's constraints and priors, as in `HMM`.
+    params, init, n_iter, tol, n_init, warm_start, sequence, random_state, n_threads : optional
+        The settings of the fit, as in `HMM`.
 
     Attributes
     ----------
-    startprob_ : (K,)
-    transmat_ : (K, K)
-    weights_ : (K, M)
-    means_ : (K, M, D)
-    covars_ : (K, M, D) diag, (K, M) spherical, (K, M, D, D) full, (K, D, D) tied, (D, D) shared
-    history_ : the log-likelihood plus any log prior, at the start of each step
-    converged_ : bool
+    weights_, means_ : (K, M) and (K, M, D) arrays
+        Of each state's components.
+    covars_ : array
+        (K, M, D) diag, (K, M) spherical, (K, M, D, D) full, (K, D, D) tied or (D, D) shared.
+    startprob_, transmat_, history_, converged_ : see `HMM`
+        The chain, and the course of the fit.
 
     Examples
     --------
@@ -94,9 +95,23 @@ class GMMHMM(HMM):
         covars: ArrayLike,
         **options: Any,
     ) -> Self:
-        """A model with these parameters, from which `fit` continues unless `warm_start=False`.
+        """Make a model with these parameters.
 
-        `covars` is (K, M, D) or (K, M, D, D), or as `covars_` is for a `covariance_type` given.
+        Parameters
+        ----------
+        startprob, transmat : (K,) and (K, K) array_like
+            The probabilities of the first state, and of each state after each.
+        weights, means : (K, M) and (K, M, D) array_like
+            Of each state's components.
+        covars : array_like
+            (K, M, D) or (K, M, D, D), or as `covars_` is for a `covariance_type` given.
+        **options
+            Further arguments of `GMMHMM`.
+
+        Returns
+        -------
+        GMMHMM
+            Its `fit` continues from these parameters, unless `warm_start=False`.
         """
         centres, spreads = numbers("means", means, 3).copy(), numbers("covars", covars).copy()
         defaults: dict[str, Any] = {

@@ -2,49 +2,23 @@
 
 from collections.abc import Hashable, Mapping
 from copy import copy
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from dialstat import kernels
 from dialstat._core.arrays import Floats, Indices
-from dialstat._core.checks import choice, count, finite, generator, limit_cells, shaped
+from dialstat._core.checks import choice, count, finite, generator, shaped
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import is_dask
 from dialstat.hmm._base import EVERYTHING, MAX_STATES, BaseHMM
 from dialstat.hmm._em import ChainPrior, Observations, Run
+from dialstat.hmm._forecast import Forecast, states_ahead, stationary
 from dialstat.hmm._partitions import observations
 from dialstat.hmm._sampling import sample_path
 from dialstat.hmm._topology import Topology
-
-
-@dataclass(frozen=True, eq=False)
-class Forecast:
-    """What is expected after the end of each sequence. Rows are (sequence, step), from step 1.
-
-    Attributes
-    ----------
-    states : DataFrame
-        Each state's probability.
-    values : DataFrame
-        Each column's expected value, and each category's probability.
-    """
-
-    states: pd.DataFrame
-    values: pd.DataFrame
-
-    def to_frame(self) -> pd.DataFrame:
-        return pd.concat([self.states.add_prefix("state "), self.values], axis=1)
-
-    def __repr__(self) -> str:
-        return repr(self.to_frame())
-
-    def _repr_html_(self) -> str:
-        return self.to_frame()._repr_html_()
 
 
 class HMM(BaseHMM):
@@ -97,20 +71,26 @@ class HMM(BaseHMM):
     sequence : hashable, optional
         The column or index level of a table that marks the sequences.
     random_state : int or Generator, optional
+        Seeds the search, and the samples.
     n_threads : int, optional
         By default OMP_NUM_THREADS, or every core. Results do not depend on it.
 
     Attributes
     ----------
-    startprob_, transmat_ : (K,) and (K, K)
-    emissions_, categories_ : each column's family, and each categorical column's values
-    weights_, means_, covars_ : of the Gaussian columns, as in `GMMHMM`
-    locations_, scales_ : (K, D) centres and squared scales, or scale matrices, of Student's t
-    emissionprob_ : (K, categories), one categorical column's after another's
-    lambdas_ : (K, D) Poisson rates
-    inflated_lambdas_, zero_inflation_ : (K, D) rates, and probabilities of an extra zero
-    history_ : the log-likelihood plus any log prior, at the start of each of the winner's steps
+    startprob_, transmat_ : (K,) and (K, K) arrays
+        The probabilities of the first state, and of each state after each.
+    weights_, means_, covars_ : arrays
+        Of the Gaussian columns, as in `GMMHMM`.
+    locations_, scales_ : (K, D) arrays
+        The centres and the squared scales, or scale matrices, of Student's t.
+    emissionprob_ : (K, categories) array
+        One categorical column's probabilities after another's.
+    lambdas_, inflated_lambdas_, zero_inflation_ : (K, D) arrays
+        Poisson rates; and with zero inflation, the rates and the chances of an extra zero.
+    history_ : list of float
+        The log-likelihood plus any log prior, at the start of each of the winner's steps.
     converged_ : bool
+        Whether the last step gained less than `tol`.
 
     Examples
     --------
@@ -178,6 +158,7 @@ class HMM(BaseHMM):
         Parameters
         ----------
         X : table or (T, D) array
+            A row a step. A table may be a Dask DataFrame, here and in scoring and predicting.
         lengths : sequence of int, optional
             Of the sequences, laid end to end, unless `sequence` names a column.
         sequence_weight : array_like, optional
@@ -187,6 +168,7 @@ class HMM(BaseHMM):
         Returns
         -------
         self
+            The fitted model.
         """
         return self._all_or_nothing(self._fit, X, lengths, sequence_weight)
 
@@ -204,31 +186,57 @@ class HMM(BaseHMM):
             _pseudo_counts("transition_prior", self.transition_prior, (n, n)),
         )
         structure = Topology(n, self.topology, prior)
-        run = self._train(
-            data,
-            structure,
-            lambda given: Run(self._chain(), given, prior),
-            self.init,
-            self.n_iter,
-            self.tol,
-        )
+        run = self._train(data, structure, lambda given: Run(self._chain(), given, prior))
         self.startprob_, self.transmat_ = run.chain.start[0], run.chain.transitions[0]
 
     def score(self, X: Any, lengths: ArrayLike | None = None) -> float:
-        """The log-likelihood of all the sequences."""
+        """Score the sequences.
+
+        Parameters
+        ----------
+        X, lengths : table or array, and sequence of int
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            The sum of their log-likelihoods.
+        """
         if is_dask(X):
             return sum(self._partitions(X, lengths).results(self.score))
-        return float(self._run(kernels.log_likelihood, X, lengths)[0].sum())
+        return float(np.add.reduce(self._run(kernels.log_likelihood, X, lengths)[0]))
 
     def score_samples(self, X: Any, lengths: ArrayLike | None = None) -> tuple[float, Floats]:
-        """The log-likelihood, and `predict_proba`."""
+        """Score the sequences, and find the states' probabilities.
+
+        Parameters
+        ----------
+        X, lengths : table or array, and sequence of int
+            As in `fit`.
+
+        Returns
+        -------
+        tuple
+            The results of `score` and `predict_proba`.
+        """
         if is_dask(X):
             return self.score(X, lengths), self.predict_proba(X, lengths)
         found, sequences = self._run(kernels.forward_backward, X, lengths)
         return float(found.log_likelihood.sum()), sequences.scatter(found.states)
 
     def predict_proba(self, X: Any, lengths: ArrayLike | None = None) -> Floats:
-        """The probability of each state at each row, given the row's whole sequence."""
+        """Find each state's probability at each row, given the row's whole sequence.
+
+        Parameters
+        ----------
+        X, lengths : table or array, and sequence of int
+            As in `fit`.
+
+        Returns
+        -------
+        (T, K) array
+            In the order of the rows of X.
+        """
         if is_dask(X):
             return self._partitions(X, lengths).array(copy(self).predict_proba)
         return self.score_samples(X, lengths)[1]
@@ -236,9 +244,21 @@ class HMM(BaseHMM):
     def decode(
         self, X: Any, lengths: ArrayLike | None = None, algorithm: str = "viterbi"
     ) -> tuple[float, Indices]:
-        """The likeliest path's log-probability, and its states.
+        """Find the likeliest states, and how likely they are.
 
-        With `algorithm="map"`, each row's likeliest state and the sum of their probabilities.
+        Parameters
+        ----------
+        X, lengths : table or array, and sequence of int
+            As in `fit`.
+        algorithm : {"viterbi", "map"}
+            The likeliest path, or each row's likeliest state.
+
+        Returns
+        -------
+        score : float
+            The path's log-probability; for "map", the sum of the states' probabilities.
+        states : (T,) array
+            In the order of the rows of X.
         """
         if is_dask(X):
             table = self._partitions(X, lengths)
@@ -251,7 +271,18 @@ class HMM(BaseHMM):
         return float(path.log_probability.sum()), sequences.scatter(path.states.astype(np.intp))
 
     def predict(self, X: Any, lengths: ArrayLike | None = None) -> Indices:
-        """The states of the likeliest path."""
+        """Find the likeliest path through the states.
+
+        Parameters
+        ----------
+        X, lengths : table or array, and sequence of int
+            As in `fit`.
+
+        Returns
+        -------
+        (T,) array
+            Each row's state.
+        """
         if is_dask(X):
             return self._partitions(X, lengths).array(copy(self).predict)
         return self.decode(X, lengths)[1]
@@ -261,23 +292,20 @@ class HMM(BaseHMM):
 
         Parameters
         ----------
-        X, lengths : the sequences so far, as in `fit`
+        X : table or (T, D) array
+            The sequences so far.
         horizon : int
             The number of steps.
+        lengths : sequence of int, optional
+            As in `fit`.
 
         Returns
         -------
         Forecast
+            The states' probabilities and the columns' expected values.
         """
         beliefs, sequences = self._last_beliefs(X, lengths)
-        limit_cells("the forecast", count("horizon", horizon) * beliefs.size)
-        ahead, steps = np.empty((len(beliefs), horizon, beliefs.shape[1])), self._model().chain
-        for step in range(horizon):
-            ahead[:, step] = beliefs = beliefs @ steps.transitions[0]
-        index = pd.MultiIndex.from_product(
-            [sequences.index, range(1, horizon + 1)], names=[sequences.index.name, "step"]
-        )
-        states = pd.DataFrame(ahead.reshape(len(index), -1), index)
+        states = states_ahead(self._model().chain, beliefs, sequences.index, horizon)
         return Forecast(states, states @ self.state_means())
 
     def sample(
@@ -288,14 +316,18 @@ class HMM(BaseHMM):
         Parameters
         ----------
         n_samples : int
+            Its length.
         random_state : int or Generator, optional
+            By default the model's own.
         history : table or array, optional
             The rows of one sequence, which the sample continues.
 
         Returns
         -------
-        rows : DataFrame if the model was fitted on a table, unless `emissions` is "gaussian"
-        states : (n_samples,)
+        rows : DataFrame or array
+            A DataFrame if the model was fitted on a table, unless `emissions` is "gaussian".
+        states : (n_samples,) array
+            Each row's state.
         """
         model, rng = self._sampler(n_samples, random_state)
         start, steps = model.chain.start, model.chain.transitions
@@ -315,13 +347,19 @@ class HMM(BaseHMM):
 
         Parameters
         ----------
-        X, lengths : as in `fit`
+        X : table or (T, D) array
+            As in `fit`.
         n_paths : int
+            The number of draws.
+        lengths : sequence of int, optional
+            As in `fit`.
         random_state : int or Generator, optional
+            By default the model's own.
 
         Returns
         -------
-        (n_paths, T) states
+        (n_paths, T) array
+            Each row's state in each draw.
         """
         rng = generator(self.random_state if random_state is None else random_state, "random_state")
         draws = count("n_paths", n_paths)
@@ -329,20 +367,43 @@ class HMM(BaseHMM):
         return sequences.scatter(paths.T).T.astype(np.intp)
 
     def get_stationary_distribution(self) -> Floats:
-        """Each state's share of a long sequence. Where that depends on the start, its mean."""
-        chain = self._model().chain
-        power = (chain.transitions[0] + np.eye(chain.n_states)) / 2  # staying removes any period
-        for _ in range(50):
-            power = power @ power
-            power /= power.sum(axis=1, keepdims=True)
-        return chain.start[0] @ power
+        """Find each state's share of a long sequence.
+
+        Returns
+        -------
+        (K,) array
+            Where the shares depend on the start, their mean.
+        """
+        return stationary(self._model().chain)
 
     def aic(self, X: Any, lengths: ArrayLike | None = None) -> float:
-        """Akaike's information criterion. What is fixed, or zero, is no parameter."""
+        """Compute Akaike's information criterion. What is fixed, or zero, is no parameter.
+
+        Parameters
+        ----------
+        X, lengths : table or array, and sequence of int
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            Lower is better.
+        """
         return 2 * self._n_parameters() - 2 * self.score(X, lengths)
 
     def bic(self, X: Any, lengths: ArrayLike | None = None) -> float:
-        """The Bayesian information criterion, with rows as the sample size."""
+        """Compute the Bayesian information criterion, with rows as the sample size.
+
+        Parameters
+        ----------
+        X, lengths : table or array, and sequence of int
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            Lower is better.
+        """
         n_rows = len(X if is_dask(X) else self._rows(X, lengths)[0])
         return float(np.log(n_rows) * self._n_parameters() - 2 * self.score(X, lengths))
 

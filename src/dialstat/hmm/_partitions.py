@@ -14,7 +14,7 @@ from dialstat._core.categories import factorize
 from dialstat._core.partitions import Partitions, as_delayed, joined, split
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import as_frame
-from dialstat.hmm._columns import Columns, Tally, families_of, tallies_of
+from dialstat.hmm._columns import Columns, Tally, families_of, features_of, tallies_of
 from dialstat.hmm._em import Observations
 from dialstat.kernels import Chain, Emissions, Expectations
 
@@ -125,7 +125,7 @@ def _read(model: Any, part: pd.DataFrame, lengths: Indices, labels: Any, weights
 
 def _features(frame: pd.DataFrame, sequence: Hashable) -> tuple[pd.DataFrame, Indices]:
     sequences = Sequences.of(frame, sequence)
-    return frame.drop(columns=[sequence], errors="ignore").infer_objects(), sequences.owners
+    return features_of(frame, sequence).infer_objects(), sequences.owners
 
 
 def _tallies(sequence: Hashable, families: list[str], part: pd.DataFrame) -> dict[int, Tally]:

@@ -17,7 +17,17 @@ from dialstat.hmm._hmm import HMM
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """The chosen model, fitted to all the rows, and each candidate's scores."""
+    """The outcome of `select_n_components`.
+
+    Attributes
+    ----------
+    model : HMM
+        The chosen one, fitted to all the rows.
+    criterion : str
+        What chose it.
+    scores : DataFrame
+        A row for each candidate.
+    """
 
     model: HMM
     criterion: str
@@ -25,9 +35,17 @@ class Selection:
 
     @property
     def n_components(self) -> int:
+        """The chosen number of states."""
         return self.model.n_components
 
     def to_frame(self) -> pd.DataFrame:
+        """Tabulate the candidates.
+
+        Returns
+        -------
+        DataFrame
+            A copy of `scores`.
+        """
         return self.scores.copy()
 
     def __repr__(self) -> str:
@@ -52,8 +70,10 @@ def select_n_components(
     ----------
     model : HMM or GMMHMM
         Gives every setting but `n_components`. It is left as it is.
-    X, lengths : as in `fit`
+    X, lengths : table or array, and sequence of int
+        As in `fit`.
     candidates : iterable of int
+        The numbers of states to try.
     criterion : {"bic", "aic", "held_out"}
         "held_out" takes the fewest states whose cross-validated log-likelihood is within one
         standard error of the best.
@@ -63,6 +83,7 @@ def select_n_components(
     Returns
     -------
     Selection
+        The chosen model, and each candidate's scores.
 
     Examples
     --------

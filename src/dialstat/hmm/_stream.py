@@ -8,21 +8,25 @@ from dialstat.hmm._discriminative import Decoder
 
 
 class Stream:
-    """One live sequence. Streams are independent, so each may run in a thread of its own.
+    """One live sequence, made by a model's `stream`.
 
-    A stream can be copied and pickled. To store less, keep its `state` and later pass that to the
-    model's `stream`.
+    Streams are independent, so each may run in a thread of its own. One can be copied and pickled.
+    To store less, keep its `state` and later pass that to the model's `stream`.
+
+    Parameters
+    ----------
+    model : tuple
+        The model's parameters, as it prepares them.
+    state : dict or None
+        That of an earlier stream, from which to go on.
     """
 
     def __init__(
         self,
-        chain: kernels.Chain,
-        emissions: kernels.Emissions,
-        columns: Columns,
-        decoder: Decoder | None,
+        model: tuple[kernels.Chain, kernels.Emissions, Columns, Decoder | None],
         state: dict[str, Any] | None,
     ) -> None:
-        self._model = chain, emissions, columns, decoder
+        self._model = chain, emissions, _, decoder = model
         if state is not None and (
             not isinstance(state, dict)
             or set(state) != {"model", "decoder"}
@@ -34,10 +38,18 @@ class Stream:
         self._pairs = kernels.Filter(decoder.chain, None, state.get("decoder")) if decoder else None
 
     def update(self, x: Any) -> Floats:
-        """Take the next row, and return the probabilities given the rows so far.
+        """Take the next row.
 
-        `x` is a vector of features, or for a model fitted on a table a mapping or Series by
-        column name. NaN, None or pd.NA marks a missing value.
+        Parameters
+        ----------
+        x : array_like, mapping or Series
+            The features; by column name only for a model fitted on a table. NaN, None or pd.NA
+            marks a missing value.
+
+        Returns
+        -------
+        array
+            The probabilities of the labels, or of an `HMM`'s states, given the rows so far.
         """
         _, emissions, columns, decoder = self._model
         beliefs = self._filter.update(row := columns.encode_one(x))
@@ -57,4 +69,4 @@ class Stream:
         return {"model": self._filter.state, "decoder": self._pairs and self._pairs.state}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Stream, (*self._model, self.state)
+        return Stream, (self._model, self.state)

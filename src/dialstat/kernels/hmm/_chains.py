@@ -43,7 +43,7 @@ _PARAMETERS = {
 def _described(kernel: _Kernel) -> _Kernel:
     """Fill in the parameters that the kernels' docstrings share."""
     entries = {name: f"{name} : {kind}\n    {text}" for name, (kind, text) in _PARAMETERS.items()}
-    kernel.__doc__ = cleandoc(kernel.__doc__ or "").format_map(entries)
+    kernel.__doc__ = cleandoc(kernel.__doc__ or "").format_map(entries) + "\n"
     return kernel
 
 

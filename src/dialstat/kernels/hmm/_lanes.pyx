@@ -27,7 +27,7 @@ from dialstat.kernels.runtime.csrc cimport (
 )
 from dialstat.kernels.runtime.threads cimport Worker, chunk_count, run
 
-cdef Py_ssize_t FIRST_OVERLAP = 128  # at 64, a few seams in a thousand fail on ordinary chains
+cdef Py_ssize_t FIRST_OVERLAP = 128  # at 64, seams fail on ordinary chains: 9% slower in all
 # The numbers that a thread holds for a bundle: what its cache takes, and the limit.
 cdef Py_ssize_t CACHED_CELLS = 1 << 15, MOST_CELLS = 1 << 24
 # What two sides of a seam may differ by: a share of each probability, and in a path's score.
@@ -39,7 +39,11 @@ cdef enum:
 
 
 cdef bint try_lanes(Arguments call, double usual_cost) except -1:
-    """Do the call's task and return True, if that is cheaper this way and all goes well."""
+    """Do the call's task and return True, if that is cheaper this way and all goes well.
+
+    The overlap grows until the seams hold or no sequence is cut. What fails then is most likely
+    scaled arithmetic, so logarithms get the last try.
+    """
     cdef Py_ssize_t n = call.chain.n_states, overlap = FIRST_OVERLAP
     if call.chain.n_labels > 1 or call.layout.chain.label_step or call.task == MESSAGES:
         return False
@@ -117,6 +121,8 @@ cdef class Attempt(Buffers):
 @cython.internal
 @cython.final
 cdef class Lanes(Worker):
+    """Takes a bundle forward and back, a tile at a time. Its methods return False on trouble."""
+
     cdef Attempt attempt
     cdef Arguments call
     cdef Tiles tiles

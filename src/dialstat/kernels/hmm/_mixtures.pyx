@@ -130,8 +130,10 @@ cdef class Mixtures(Emissions):
 
         Returns
         -------
-        means, covariances, weights : ndarray
-            The last is the weight behind each covariance.
+        means, covariances : ndarray
+            Shaped as these mixtures' own.
+        weights : ndarray of shape (K, M)
+            The weight behind each covariance.
         """
         # This is compiled for the reason that `_arrays` gives.
         cdef Py_ssize_t n = self.n_states * self.n_mix, dim = self.n_features, c, i, j, k

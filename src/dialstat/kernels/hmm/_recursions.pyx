@@ -1,4 +1,8 @@
-"""Emissions, recursions and statistics, fused over cache-sized groups of sequences."""
+"""Emissions, recursions and statistics, fused over cache-sized groups of sequences.
+
+This way takes a row at a time, with the states in lanes, and serves any chain. A call tries
+`_lanes` first.
+"""
 
 import numpy as np
 

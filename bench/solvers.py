@@ -1,10 +1,10 @@
 """Time solve_mdp and evaluate_policy beside QuantEcon and mdpsolver, on simulated models.
 
-python bench/solvers.py [--all] [text in a workload's name ...]
+python bench/solvers.py [--all] [--solve | --evaluate] [text in a workload's name ...]
 
 Each library gets its own form of the model beforehand. The peers are asked for the bound on the
 error that dialstat keeps. Each setting of theirs runs in a child process, which is stopped once it
-is slower than the best so far, or than `PATIENCE` times dialstat. Past 100,000 states, mdpsolver
+is well past the best so far, or `PATIENCE` times dialstat. Past 100,000 states, mdpsolver
 runs only with --all, as it takes long to be handed the model.
 """
 
@@ -133,13 +133,13 @@ def mdpsolver_settings(matrix, rewards, discount, tolerance):
 
 
 def attempt(prepare, limit):
-    """The values and the best time of a few runs, or None if the first overruns the limit."""
+    """The values and the best time of a few runs, or None if the first is well past the limit."""
 
     def child():
         times, began = [], time.perf_counter()
-        while len(times) < 2 or time.perf_counter() - began < 0.1:
+        while len(times) < 2 + (limit < 0.5) or time.perf_counter() - began < 0.1:
             call = prepare()
-            signal.setitimer(signal.ITIMER_REAL, 0 if times else 1.3 * limit + 0.02)
+            signal.setitimer(signal.ITIMER_REAL, 0 if times else limit + min(limit, 0.3) + 0.03)
             started = time.perf_counter()
             found = call()
             times.append(time.perf_counter() - started)
@@ -156,7 +156,7 @@ def attempt(prepare, limit):
 
 
 def line(name, call, ours, matrix, rewards, discount):
-    values, seconds = best_time(ours, 0.1)
+    values, seconds = best_time(ours, 0.2)
     tolerance = max(1e-12, 1e-14 / (1 - discount)) * abs(values).max()
     problem, fastest, least = (matrix, rewards, discount, tolerance), None, PATIENCE * seconds
     for peer, prepare in (quantecon_settings(*problem) | mdpsolver_settings(*problem)).items():
@@ -182,17 +182,19 @@ def lines(name, make, discount):
         [matrix[action::n_actions] for action in range(n_actions)], rewards
     )
     solve = partial(kernels.solve_mdp, model, discount=discount)
-    yield line(name, "solve", lambda: solve().values, matrix, rewards, discount)
+    if "--evaluate" not in sys.argv:
+        yield line(name, "solve", lambda: solve().values, matrix, rewards, discount)
 
     # A random policy. The peers get its chain alone, taken out beforehand.
     policy = np.random.default_rng(1).integers(n_actions, size=n_states)
     rows = np.arange(n_states) * n_actions + policy
     evaluate = partial(kernels.evaluate_policy, model, policy, discount=discount)
     chain = matrix[rows], rewards.reshape(-1, 1)[rows]
-    yield line(name, "evaluate", evaluate, *chain, discount)
+    if "--solve" not in sys.argv:
+        yield line(name, "evaluate", evaluate, *chain, discount)
 
 
 if __name__ == "__main__":
-    texts = [text for text in sys.argv[1:] if text != "--all"] or [""]
+    texts = [text for text in sys.argv[1:] if not text.startswith("--")] or [""]
     chosen = [load for load in WORKLOADS if any(text in load[0] for text in texts)]
     show("solvers", (row for load in chosen for row in lines(*load)))

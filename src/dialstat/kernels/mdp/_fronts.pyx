@@ -129,7 +129,7 @@ cdef class Fronts(Buffers):
                 remainder -= remainder_size(child)
                 self.take_remainder(child, remainder, stride)
             while n > front.n_border:
-                if n > 100 and worker.stopped():
+                if (n > 100 or f % 256 == 255) and worker.stopped():
                     return -1
                 n = chosen_simd().eliminate_panel(self.block, stride, n, front.n_border)
             for i in range(front.n_border):

@@ -49,18 +49,23 @@ def test_an_action_that_palls_as_it_is_repeated():
     assert holds(model.interval(rng=0), value)
 
 
-@pytest.mark.parametrize(
-    ("name", "without"),
-    [("novelty", "MOST_PARTS"), ("last straw", "MOST_PARTS"), ("wrong move", "COST_ALARM")],
-)
-def test_effects_that_do_not_add_up_need_the_counts(name, without, monkeypatch):
+@pytest.mark.parametrize("name", ["novelty", "last straw"])
+def test_effects_that_do_not_add_up_need_the_counts(name, monkeypatch):
     def n_held():
         logs = (fitted(name, 3000, mdp.improve, seed) for seed in range(6))
         return sum(holds(model.gain(draws=200, rng=0), gain) for model, _, gain in logs)
 
     assert n_held() >= 5
-    monkeypatch.setattr(_refinement, without, -1)
+    monkeypatch.setattr(_refinement, "MOST_PARTS", 0)
     assert n_held() <= 4
+
+
+def test_the_costly_choice_is_counted_where_it_depends_on_the_state():
+    model, _, gain = fitted("wrong move", 2000, mdp.improve)
+    costly = _refinement._counted(model._experience, 1.0)[-1]
+    assert model.actions[1] == "shortcut"
+    assert costly[0].tolist() == [False, True]
+    assert holds(model.gain(rng=0), gain)
 
 
 def test_history_seldom_raises_a_false_alarm():

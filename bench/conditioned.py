@@ -22,10 +22,18 @@ from dialstat.hmm import ConditionedHMM, _discriminative
 def models(n_labels):
     """Each one's options, and the constants that it changes."""
     return {
-        "Plain, joint": ({"objective": "joint"}, {}),
+        "Plain, joint": ({"n_components": "labels", "objective": "joint"}, {}),
+        "Plain, conditional": ({"n_components": "labels"}, {}),
         "Default": ({}, {}),
-        "Free states": ({"n_components": 2 * n_labels, "init": "labels", "n_iter": 1}, {}),
-        "Plain, joint, balance=2/3": ({"objective": "joint", "balance": 2 / 3}, {}),
+        "Free states always": ({"n_components": 2 * n_labels, "init": "labels", "n_iter": 1}, {}),
+        "Free states, ten steps": (
+            {"n_components": 2 * n_labels, "init": "labels", "n_iter": 10},
+            {},
+        ),
+        "Plain, joint, balance=2/3": (
+            {"n_components": "labels", "objective": "joint", "balance": 2 / 3},
+            {},
+        ),
         "Default, balance=1/2": ({"balance": 0.5}, {}),
         "Default, no corrections": ({}, {"CORRECTION_PENALTY": 1e6}),
         "Default, chain not retrained": ({}, {"CHAIN_PENALTY": 1e4}),

@@ -135,6 +135,9 @@ def test_free_states_learn_labels_that_lie_in_opposite_corners():
     signs = (rng := np.random.default_rng(0)).choice([-1, 1], (2000, 2))
     X, y = rng.normal(3 * signs), signs.prod(axis=1)
     assert ConditionedHMM(4, random_state=0).fit(X, y).score(X, y) > 0.98
+    many, few = (ConditionedHMM(random_state=0).fit(X, y, [2000 // n] * n) for n in (100, 4))
+    assert many.score(X, y, lengths=[20] * 100) > 0.98
+    assert few.transmat_.shape == (2, 2, 2)
 
 
 @pytest.mark.parametrize("shape", ["both sides", "wider", "drift"])

@@ -296,14 +296,17 @@ class BaseHMM(BaseEstimator):
         return found, sequences
 
     def _train(
-        self, data: Observations, structure: Structure, resumed: Callable[[Emissions], Run]
+        self,
+        data: Observations,
+        structure: Structure,
+        resumed: Callable[[Emissions], Run],
+        init: str,
+        n_iter: int,
+        tol: float | None,
     ) -> Run:
         """Run Baum-Welch, from the present parameters or after a search, and keep the results."""
-        family, n_iter = (
-            self._fitted_columns().family(self._settings()),
-            count("n_iter", self.n_iter, 0),
-        )
-        tol = None if self.tol is None else real("tol", self.tol)
+        family, n_iter = self._fitted_columns().family(self._settings()), count("n_iter", n_iter, 0)
+        tol = None if tol is None else real("tol", tol)
         self._check_params()
         if not self._resumes:
             data.refuse_bad_values()
@@ -318,7 +321,7 @@ class BaseHMM(BaseEstimator):
         else:
             rng = generator(self.random_state, "random_state")
             search = Search(held, family, structure, n_iter, tol, rng)
-            run = search.best(data, self.init, count("n_init", self.n_init))
+            run = search.best(data, init, count("n_init", self.n_init))
         self.history_, self.n_iter_ = run.history, len(run.history)
         self.converged_ = run.converged(tol)
         if tol is not None and not self.converged_:

@@ -24,6 +24,9 @@ from dialstat.hmm._sampling import sample_path
 from dialstat.hmm.emissions import Settings
 from dialstat.kernels import Chain, Emissions, distributions
 
+# By default, free states need many sequences, or they learn to tell those apart; and few labels,
+# as their cost grows as the cube.
+LEAST_SEQUENCES, MOST_LABELS = 20, 16
 # Calibrated probabilities need more help to name a rare label than overconfident ones do.
 BALANCE = {"conditional": 2 / 3, "joint": 0.5}
 DECODERS: dict[str, Any] = {
@@ -48,9 +51,8 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
     Parameters
     ----------
     n_components : int, "labels" or None
-        The number of hidden states, K. With "labels" each label is one state. So it is by
-        default, as free states gained nothing clear on the corpora tried. Give a number if a
-        label's rows lie in several clusters, or if labels differ in how the rows move.
+        The number of hidden states, K. "labels" gives the plain HMM, in which each label is one
+        state. By default there are two a label, or with under 20 sequences or over 16 labels one.
     n_mix : int
         Gaussians in each state's mixture.
     covariance_type : "auto", or one of `HMM`'s
@@ -64,7 +66,8 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
     init : "labels", "both", or one of `HMM`'s
         "labels" seeds each state from the rows of one label, or with fewer states than labels
         clusters all rows. "both" keeps the likelier of that and "kmeans". "auto" is a short
-        form of `HMM`'s search, with "labels" among its starts.
+        form of `HMM`'s search, with "labels" among its starts. But for the default's two states a
+        label it is one step from "labels", which classifies better.
     transition_prior : float
         Pseudo-counts in each row, which draw it toward a matrix that the labels share.
     covariance_prior, discrete_prior, min_covar, dof, min_sequences, params : optional
@@ -238,7 +241,7 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
         if uniform:
             label_chain = distributions(np.ones(n_labels)), distributions(np.ones((n_labels,) * 2))
         hidden = label_chain if data.labels.min() < 0 else ()
-        n_states, plain = self._size(n_labels)
+        n_states, plain = self._size(n_labels, len(data.lengths))
         prior = real("transition_prior", self.transition_prior)
         learned = None if uniform or not hidden else shares
         structure = LabelledChain(n_states, shares, prior, hidden, learned, plain)
@@ -248,7 +251,11 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
             chain = Chain(self.startprob_, self.transmat_, *hidden)
             return Run(chain, emissions, structure.prior(shared))
 
-        run = self._train(data, structure, resumed)
+        init, n_iter, tol = self.init, self.n_iter, self.tol
+        if (self.n_components, init) == (None, "auto") and not (plain or self._resumes):
+            # More steps would draw the states from the labels to what varies most.
+            init, n_iter, tol = "labels", min(count("n_iter", n_iter, 0), 1), None
+        run = self._train(data, structure, resumed, init, n_iter, tol)
         if "s" in self.params:
             self.startprob_ = _smoothed_starts(run)
         self.class_prior_, self.transmat_ = shares, run.chain.transitions
@@ -263,11 +270,14 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
             rng = generator(self.random_state, "random_state")
             self._decoder_ = Decoder.fit(self._chain(), run, data, sizes, rng)
 
-    def _size(self, n_labels: int) -> tuple[int, bool]:
+    def _size(self, n_labels: int, n_sequences: int) -> tuple[int, bool]:
         """The number of states, and whether they are the labels."""
         wanted = self.n_components
-        if wanted is None:
-            wanted = np.shape(self.transmat_)[-1] if self._resumes else "labels"
+        if wanted is None and self._resumes:
+            wanted = np.shape(self.transmat_)[-1]
+        elif wanted is None:
+            free = n_sequences >= LEAST_SEQUENCES and n_labels <= MOST_LABELS
+            wanted = 2 * n_labels if free else "labels"
         n_states = n_labels if wanted == "labels" else count("n_components", wanted, 1, MAX_STATES)
         limit_cells("the transitions", 16 * n_labels * n_states**2)
         return n_states, wanted == "labels"

@@ -19,6 +19,7 @@ from dialstat.hmm._forecast import Forecast, states_ahead, stationary
 from dialstat.hmm._partitions import observations
 from dialstat.hmm._sampling import sample_path
 from dialstat.hmm._topology import Topology
+from dialstat.kernels import Emissions
 
 
 class HMM(BaseHMM):
@@ -186,7 +187,11 @@ class HMM(BaseHMM):
             _pseudo_counts("transition_prior", self.transition_prior, (n, n)),
         )
         structure = Topology(n, self.topology, prior)
-        run = self._train(data, structure, lambda given: Run(self._chain(), given, prior))
+
+        def resumed(emissions: Emissions) -> Run:
+            return Run(self._chain(), emissions, prior)
+
+        run = self._train(data, structure, resumed, self.init, self.n_iter, self.tol)
         self.startprob_, self.transmat_ = run.chain.start[0], run.chain.transitions[0]
 
     def score(self, X: Any, lengths: ArrayLike | None = None) -> float:

@@ -105,8 +105,9 @@ def _has_values(part: Observations) -> bool:
 
 def _total(parts: Any) -> Any:
     """The sum of arrays, or of lists or dataclasses of them."""
-    if is_dataclass(first := parts[0]):
-        return type(first)(*(_total([getattr(x, f.name) for x in parts]) for f in fields(first)))  # type: ignore[operator]
+    first, kind = parts[0], type(parts[0])
+    if is_dataclass(first):
+        return kind(*(_total([getattr(x, f.name) for x in parts]) for f in fields(first)))
     if isinstance(first, list | tuple):
         return list(map(_total, zip(*parts, strict=True)))
     return sum(parts)

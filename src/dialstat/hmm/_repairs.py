@@ -64,7 +64,7 @@ class Repairs:
 
     def split_by_visit(self) -> Floats:
         """Each unbroken stay in the state goes to one side or the other."""
-        sides = self.rng.integers(2, size=self.n_rows) > 0
+        sides: Flags = self.rng.random((self.n_rows,)) < 0.5
         return self._split(lambda rows: sides[self._visits[rows]])
 
     def split_by_place(self) -> Floats:

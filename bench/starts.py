@@ -31,6 +31,7 @@ VARIANTS = {
     "no momentum": ({}, [(_em.Run, "leap", _em.Run.step)]),
     "runs dropped sooner": ({}, [(_search, "HORIZON", 1)]),
     "least patience throughout": ({}, [(_search, "PATIENCE", (1, 1, 1))]),
+    "no more patience for many sequences": ({}, [(_search, "MANY_SEQUENCES", np.inf)]),
     "no longer wait after a late success": ({}, [(_search, "LONGER_WAIT", 0)]),
     "only splits by place": ({}, [(_search, "WAYS", [_search.Repairs.split_by_place])]),
 }

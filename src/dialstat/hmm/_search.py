@@ -19,7 +19,8 @@ from dialstat.kernels import Chain, Emissions, distributions
 # bench/starts.py --ablate shows what each of these buys.
 HEATS = [("kmeans", "windows", "dynamics"), ("quantiles", "random", "slices")]
 HORIZON = 4  # a run of t steps is dropped if HORIZON × t more like its last would leave it behind
-PATIENCE = (5, 2.5, 1)  # repairs a component that may fail in a row, if 1, 2 or more starts agreed
+PATIENCE = (10, 4, 1)  # repairs a component that may fail in a row, if 1, 2 or more starts agreed
+MANY_SEQUENCES = 8  # from here the kernels run them side by side, and the patience is tripled
 LONGER_WAIT = 1  # further repairs that may fail, for each up to the last success
 SAMPLE_ROWS = 4000  # the search uses about this many, or 200 a state, before it turns to all
 
@@ -64,9 +65,8 @@ class Search:
         names, sample = self.structure.named(init), self.sample()
         if names is None and self.n_iter:
             run, agreeing = sample.race(effort)
-            n_mix = self.family.settings.n_mix
-            patience = self.structure.n_states * n_mix * PATIENCE[min(agreeing, len(PATIENCE)) - 1]
-            run = sample.repair(run, WAYS if n_mix == 1 else MIXTURE_WAYS, patience, effort)
+            ways = WAYS if self.family.settings.n_mix == 1 else MIXTURE_WAYS
+            run = sample.repair(run, ways, self.patience(agreeing), effort)
             if sample is not self:
                 run = self.advance(Run(run.chain, run.emissions, run.prior))
                 run = self.repair(run, RARE_WAYS, len(RARE_WAYS), effort)
@@ -136,7 +136,13 @@ class Search:
                 break
         return best, agreeing
 
-    def repair(self, best: Run, ways: list[Way], patience: float, effort: int) -> Run:
+    def patience(self, agreeing: int) -> int:
+        """How many repairs may fail in a row."""
+        each = PATIENCE[min(agreeing, len(PATIENCE)) - 1]
+        each *= 3 if len(self.data.lengths) >= MANY_SEQUENCES else 1
+        return each * self.structure.n_states * self.family.settings.n_mix
+
+    def repair(self, best: Run, ways: list[Way], patience: int, effort: int) -> Run:
         """Try the ways in turn. The later a success comes, the longer the next is waited for."""
         repairs, last_success = None, 0
         most = effort * self.structure.most_repairs * (self.structure.n_states > 1)

@@ -27,7 +27,7 @@ def resolved(name):
 def methods(kind):
     ours = [base for base in kind.__mro__ if base.__module__.startswith("dialstat")]
     names = {name for base in ours for name in vars(base) if not re.match("_|set_.*_request", name)}
-    return [name for name in names if inspect.isroutine(getattr(kind, name))]
+    return [name for name in names if callable(getattr(kind, name))]
 
 
 def public_calls(package):

@@ -67,3 +67,14 @@ def test_interleaved_dialogues_and_named_reasons(calls):
     effects = reasons.groupby("feature")["effect"].mean()
     assert effects["act=repeat"] < 0 < effects["act=missing"]
     assert (reasons.loc[reasons["feature"] == "earlier exchanges", "turn"] > 1).all()
+
+
+def test_reasons_are_whole_words_that_set_an_exchange_apart():
+    bad = np.random.default_rng(0).random(400) < 0.3
+    said = np.where(bad, "I don't know.", "I found the bus for you, and it leaves at noon.")
+    frame = pd.DataFrame({"dialogue": np.arange(400) // 4, "system": said})
+    model = QualityEstimator(text=["system"]).fit(frame, 5 - 3 * bad)
+    reasons = model.explain(frame, top=30).loc[bad.argmax()].query("column == 'system'")
+    assert reasons["feature"].iloc[0] == "don't"
+    assert reasons["effect"].iloc[0] < 0
+    assert not {".", "i", "t", "'t", "don"} & set(reasons["feature"])

@@ -79,7 +79,7 @@ class Partitions:
 
         empty, parts = self._lazy(function)
         name, others = f"joined-{parts[0].key}", empty.shape[1:]
-        keys = {(name, i, *[0] * len(others)): part.key for i, part in enumerate(parts)}
+        keys: Any = {(name, i, *[0] * len(others)): part.key for i, part in enumerate(parts)}
         graph = HighLevelGraph.from_collections(name, keys, parts)
         chunks = tuple(self.sizes), *((size,) for size in others)
         return dask.array.Array(graph, name, chunks, meta=empty)

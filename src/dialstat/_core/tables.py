@@ -13,6 +13,7 @@ import pandas as pd
 from dialstat._core.columns import column
 
 LEFTOVER_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
+FIRST = "first_speaker"  # the key in the `attrs` of a transcript's exchanges: who opens each
 _COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 _TO_CONVERT = (pd.ArrowDtype, pd.SparseDtype, pd.Float32Dtype, pd.Float64Dtype)
 

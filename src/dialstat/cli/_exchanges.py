@@ -2,7 +2,7 @@
 
 import warnings
 from argparse import Namespace
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, product
@@ -15,6 +15,7 @@ from dialstat import datasets, io, quality
 from dialstat._core.categories import UNSEEN, Categories
 from dialstat._core.columns import column, refuse, suggestion
 from dialstat._core.errors import Option, OptionError
+from dialstat._core.tables import FIRST
 from dialstat.cli._output import READING
 
 _CORPUS_TEXT = {"lego": ["Prompt", "Utterance", "SemanticParse"], "uss": ["system", "user"]}
@@ -45,20 +46,19 @@ class Rated:
         }
 
 
-def open_table(
-    args: Namespace,
-    path: Path,
-    wanted: dict[str, str],
-    *,
-    others: bool,
-    optional: Sequence[str] = (),
-) -> "io.ExchangeTable":
-    """Every quality command opens its files here."""
+@dataclass(frozen=True)
+class Unrated:
+    """Some rows of a file, with the whole of their dialogues."""
+
+    shown: pd.DataFrame  # the rows as the file has them
+    frame: pd.DataFrame  # what a model reads, in order of time
+    n_rows: int | None = None  # of the file, if it has other parts
+
+
+def _reading(args: Namespace) -> dict[str, Any]:
+    """The options of an `io.ExchangeTable`."""
     options = {name: vars(args)[name] for name in (*READING, *_PAIRING)}
-    dialogue = None if args.dialogue == "dialogue" else args.dialogue
-    return io.ExchangeTable(
-        path, wanted, others=others, optional=optional, dialogue=dialogue, **options
-    )
+    return options | {"dialogue": None if args.dialogue == "dialogue" else args.dialogue}
 
 
 def read_rated(args: Namespace, path: Path | None = None) -> Rated:
@@ -78,6 +78,7 @@ def read_rated(args: Namespace, path: Path | None = None) -> Rated:
         rows, roles = _in_order(table, args), _aside(args, table)
         text = [args.first, "user", "system"] * table.paired + args.text
         frame = _features(args, table, text, {*chain(*named.values())}, {*roles.values()}).loc[rows]
+        frame.attrs = {FIRST: args.first} if table.paired else {}
         labels = _labels(args, table, named, frame[args.dialogue])
         aside = {
             option: (table[name].labels() if option == "by" else table[name].measure()).loc[rows]
@@ -90,22 +91,25 @@ def read_rated(args: Namespace, path: Path | None = None) -> Rated:
     return Rated(frame, labels, quality.QualityEstimator(args.dialogue, **options), aside)
 
 
-def read_unrated(
-    args: Namespace, used: quality.Columns, *, typed: bool = False
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The file as it is, as text unless `typed`; and in order of time what a model reads of it."""
+def read_unrated(args: Namespace, used: quality.Columns, *, typed: bool) -> Iterator[Unrated]:
+    """The file a part at a time, shown as text unless `typed`."""
     if args.corpus:
         frame = read_corpus(args, args.file)[0]
-        return frame, frame
+        yield Unrated(frame, frame)
+        return
     names = map(str, [*used.numeric, *used.categorical, *used.text])
-    table = open_table(args, args.file, dict.fromkeys(names, "model") | _roles(args), others=True)
-    cells = pd.DataFrame({name: found.text() for name, found in table.items()}, copy=False)
-    frame = cells.assign(**{str(name): table[str(name)].measure() for name in used.numeric})
-    shown = cells.copy(deep=False)
-    for name, found in table.items() if typed else ():
-        with suppress(ValueError), warnings.catch_warnings(action="ignore"):
-            shown[name] = found.values()  # one that leaves doubt stays text
-    return shown, frame.loc[_in_order(table, args)]
+    wanted = dict.fromkeys(names, "model") | _roles(args)
+    for part in io.exchange_parts(args.file, wanted, others=True, **_reading(args)):
+        table = part.table
+        cells = pd.DataFrame({name: found.text() for name, found in table.items()}, copy=False)
+        frame = cells.assign(**{str(name): table[str(name)].measure() for name in used.numeric})
+        shown = cells.copy(deep=False)
+        for name in table.keys() - part.texts if typed else ():
+            with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+                shown[name] = table[name].values()  # one that leaves doubt stays text
+        frame = frame.loc[_in_order(table, args)]
+        frame.attrs = {FIRST: args.first} if table.paired else {}
+        yield Unrated(shown.loc[part.rows], frame, part.n_rows)
 
 
 def read_corpus(args: Namespace, path: Path) -> tuple[pd.DataFrame, Any]:
@@ -133,7 +137,9 @@ def _open_rated(args: Namespace, path: Path) -> tuple["io.ExchangeTable", dict[s
     wanted = _roles(args) | wanted | dict.fromkeys(args.ignore, "ignore")
     unnamed = not (args.rating or args.votes or args.dialogue_rating)
     optional = ["rating", *_BREAKDOWN_VOTES] * unnamed + [*_GROUPS] * ("by" in args)
-    table = open_table(args, path, wanted, others=not args.features, optional=optional)
+    table = io.ExchangeTable(
+        path, wanted, others=not args.features, optional=optional, **_reading(args)
+    )
     if unnamed:
         named |= _usual_ratings(table)
     for (label, names), (option, used) in product(named.items(), kinds.items()):

@@ -1,4 +1,4 @@
-"""`dialstat quality`: report, evaluate, train and predict."""
+"""`dialstat quality`: report, evaluate and train."""
 
 import sys
 from argparse import Namespace
@@ -12,12 +12,11 @@ import pandas as pd
 
 import dialstat
 from dialstat import io, quality
-from dialstat._core.files import atomic, table_format
-from dialstat.cli._exchanges import Rated, read_rated, read_unrated
+from dialstat._core.files import atomic
+from dialstat.cli._exchanges import Rated, read_rated
 from dialstat.cli._output import check_outputs, show, show_json, write_plot
 
 _DEFAULT = "default"
-_DECIMALS = 6
 
 
 def report(args: Namespace) -> None:
@@ -79,38 +78,6 @@ def train(args: Namespace) -> None:
     kinds = dict.fromkeys(used.numeric, "number") | dict.fromkeys(used.categorical, "category")
     kinds |= dict.fromkeys(used.text, "text") | used.left_out
     show(f"Saved {args.save}, trained on {counts}", *_by_kind(pd.Series(kinds)))
-
-
-def predict(args: Namespace) -> None:
-    check_outputs([args.file, args.model], output=args.output, plot=args.plot)
-    model = dialstat.load(args.model)
-    if not isinstance(model, quality.QualityEstimator) or model.sequence is None:
-        raise ValueError(f"--model: {args.model} is not a QualityEstimator with a dialogue column")
-    args.dialogue = args.dialogue or model.sequence
-    typed = bool(args.output) and table_format(args.output) not in ("csv", "tsv")
-    shown, frame = read_unrated(args, model.columns_, typed=typed)
-    frame = frame.assign(**{str(model.sequence): frame[args.dialogue]})
-
-    if args.explain:
-        table = model.explain(frame).round(_DECIMALS)
-    elif args.dialogues or not model.rates_turns_:
-        table = (
-            model.rate_dialogues(frame).round(_DECIMALS).rename_axis(args.dialogue).reset_index()
-        )
-    else:
-        results = model.rate_turns(frame).round(_DECIMALS)
-        table = shown.rename(columns={name: f"{name} (input)" for name in results}).join(results)
-
-    if args.plot:
-        ids = frame[args.dialogue].astype(str)
-        name = args.plot_dialogue or ids[shown.index[0]]
-        if not (rows := ids == name).any():
-            raise ValueError(f"--plot-dialogue: there is no dialogue {name!r}")
-        write_plot(args.plot, partial(dialstat.plot.dialogue, model, frame[rows]))
-    if args.output or not args.json:
-        io.write_table(table, args.output or sys.stdout)
-    if args.json:
-        print(table.to_json(orient="records", date_format="iso"))
 
 
 def _stacked(training: Rated, test: Rated, args: Namespace) -> Rated:

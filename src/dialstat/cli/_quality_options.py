@@ -41,11 +41,11 @@ def add_quality(commands: Any) -> None:
     options.add_seed(command)
 
     command = add_command(
-        commands, "predict", "_quality", "rate each exchange with a saved estimator"
+        commands, "predict", "_predict", "rate each exchange with a saved estimator"
     )
     command.add_argument("--model", type=Path, required=True, help="a file that train saved")
     options.add_file(command, dialogue=None)
-    _transcripts(command)
+    _transcripts(command, first=None)
     _corpus(command)
     add = options.add_output(command, "one dialogue's quality")
     either = command.add_mutually_exclusive_group().add_argument
@@ -72,12 +72,12 @@ def _add_report(commands: Any) -> None:
     add("--output", metavar="HTML", type=Path, help="where to (default: NAME-report.html, here)")
 
 
-def _transcripts(command: Any) -> None:
+def _transcripts(command: Any, first: str | None = "user") -> None:
     add = command.add_argument_group(
         "transcripts, with a message in each row or entry"
     ).add_argument
-    about = "who opens an exchange (default: user)"
-    add("--first", choices=["user", "system"], default="user", help=about)
+    about = f"who opens an exchange (default: {first or 'as in training'})"
+    add("--first", choices=["user", "system"], default=first, help=about)
     add("--speaker", metavar="COL", help="who speaks, if the column's name is unusual")
     add("--utterance", metavar="COL", help="what is said, likewise")
     for party in ("user", "system"):

@@ -8,13 +8,16 @@ from dialstat.io._saved import load, save
 from dialstat.io._writer import write_table
 
 if TYPE_CHECKING:
+    from dialstat.io._exchange_parts import ExchangePart, exchange_parts
     from dialstat.io._table import TextTable, read_table
     from dialstat.io._transcripts import ExchangeTable, read_transcripts
 
 __all__ = [
+    "ExchangePart",
     "ExchangeTable",
     "TextTable",
     "column_kinds",
+    "exchange_parts",
     "load",
     "read_table",
     "read_transcripts",
@@ -24,7 +27,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name in __all__:
-        module = "_table" if name in ("TextTable", "read_table") else "_transcripts"
-        return getattr(import_module(f"dialstat.io.{module}"), name)
+    for module in ("_table", "_transcripts", "_exchange_parts") if name in __all__ else ():
+        if found := getattr(import_module(f"dialstat.io.{module}"), name, None):
+            return found
     raise AttributeError(f"module 'dialstat.io' has no attribute {name!r}")

@@ -15,7 +15,6 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
 from pyarrow import parquet
@@ -23,6 +22,7 @@ from pyarrow import parquet
 from dialstat._core.errors import Option, OptionError
 from dialstat._core.files import table_format
 from dialstat.io._delimited import Cells, read_delimited
+from dialstat.io._parquet import ParquetParts
 
 _UNPACKERS: dict[bytes, Callable[[bytes], bytes]] = {
     b"\x1f\x8b": gzip.decompress,
@@ -45,7 +45,7 @@ def read_cells(
 ) -> Cells:
     """The format is the one that the name says, or else the one that the first bytes do."""
     if path.is_dir():
-        return _of_arrow(_parquet_parts(path))
+        return _of_arrow(ParquetParts(path).read())
     data, form = read_bytes(path), table_format(path)
     if form == "parquet" or data.startswith(b"PAR1"):
         return _of_arrow(parquet.ParquetFile(pa.py_buffer(data)).read())
@@ -123,32 +123,3 @@ def _json_values(text: str) -> list[Any]:
             raise ValueError(f"it is not valid JSON. {error}") from None
         values.append(value)
     return values
-
-
-def _parquet_parts(folder: Path) -> pa.Table:
-    """The parts in order, part 2 before part 10. Folders in it named key=value give columns."""
-    parts = [
-        part.relative_to(folder)
-        for part in folder.rglob("*")
-        if part.is_file() and (table_format(part) == "parquet" or not part.suffix)
-    ]
-    parts = [part for part in parts if not any(name[0] in "._" for name in part.parts)]
-    if not parts:
-        raise ValueError("a folder must hold Parquet files, but this one has none")
-    parts.sort(key=lambda part: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(part)))
-    tables, keys = [], set()
-    for part in parts:
-        with (folder / part).open("rb") as file:
-            table = parquet.ParquetFile(file).read()
-        for name, equals, value in (unquote(step).partition("=") for step in part.parent.parts):
-            if equals and name not in table.column_names:
-                cell = None if value == "__HIVE_DEFAULT_PARTITION__" else value
-                table = table.append_column(name, pa.repeat(pa.scalar(cell, "string"), len(table)))
-                keys.add(name)
-        tables.append(table)
-    table = pa.concat_tables(tables, promote_options="permissive")
-    for name in keys:  # a folder's name has no type
-        with suppress(pa.ArrowInvalid):
-            if (whole := table[name].cast("int64")).cast("string").equals(table[name]):
-                table = table.set_column(table.column_names.index(name), name, whole)
-    return table

@@ -14,7 +14,7 @@ import pyarrow as pa
 from dialstat._core.checks import choice
 from dialstat._core.columns import folded
 from dialstat._core.errors import OptionError
-from dialstat._core.tables import as_frame, is_table
+from dialstat._core.tables import FIRST, as_frame, is_table
 from dialstat.io._delimited import Cells
 from dialstat.io._messages import Messages, Placed, is_transcript, read_convokit, read_messages
 from dialstat.io._pairing import Utterances, pair
@@ -82,7 +82,9 @@ def read_transcripts(
     0         1   Hi    Bye     2.0
     """
     reader = _Reader(path, Keys(dialogue, speaker, utterance), order, reading)
-    return reader.exchanges(reader.open({}), first, user, system)[0]
+    frame = reader.exchanges(reader.open({}), first, user, system)[0]
+    frame.attrs[FIRST] = first
+    return frame
 
 
 class ExchangeTable(TextTable):
@@ -107,7 +109,7 @@ class ExchangeTable(TextTable):
 
     def __init__(
         self,
-        path: str | os.PathLike[str],
+        path: str | os.PathLike[str] | Cells,
         wanted: Mapping[str, str],
         *,
         others: bool = False,
@@ -132,9 +134,8 @@ class ExchangeTable(TextTable):
         self.names, present = list(filter(None, found.names)), set(map(folded, found.names))
         taken = set(map(folded, wanted))
         likely = {k: x for k, x in likely.items() if folded(k) in present - taken}
-        super().__init__(
-            found._replace(source=str(path)), {**likely, **wanted}, others=others, **reading
-        )
+        found = found._replace(source=reader.name)
+        super().__init__(found, {**likely, **wanted}, others=others, **reading)
         for column in self.values() if self.paired else ():
             column.place = lambda row: f"the exchange from {place(row - 1)}"
 
@@ -144,6 +145,7 @@ class _Reader:
 
     def __init__(self, path: Any, keys: Keys, order: str | None, reading: dict[str, Any]) -> None:
         self.path, self.keys, self.order, self.reading = path, keys, order, reading
+        self.name = "the table" if is_table(path) else getattr(path, "source", None) or str(path)
         known = ("sheet", "encoding", "delimiter", "quote", "decimal", "date_format")
         if unknown := reading.keys() - set(known):
             raise TypeError(f"read_transcripts has no option {min(unknown)!r}")
@@ -151,6 +153,8 @@ class _Reader:
 
     def open(self, wanted: Mapping[str, str], optional: Iterable[str] = ()) -> Any:
         """A table's cells, or the messages of any other layout."""
+        if isinstance(self.path, Cells):
+            return self._nested(self.path)
         if is_table(self.path):
             return self._nested(cells_of(as_frame(self.path, "path")))
         path = Path(self.path).expanduser()
@@ -294,8 +298,7 @@ class _Reader:
             yield
         except (ValueError, RecursionError, pa.ArrowException) as error:
             parts = error.args if isinstance(error, OptionError) else [str(error)]
-            name = name or ("the table" if is_table(self.path) else self.path)
-            raise OptionError(f"{name}: ", *parts) from None
+            raise OptionError(f"{name or self.name}: ", *parts) from None
 
 
 def _place(source: Any, row: int) -> str:

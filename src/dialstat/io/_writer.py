@@ -7,10 +7,14 @@ import json
 import lzma
 import math
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import Any, TextIO
+from tempfile import TemporaryFile
+from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
@@ -19,57 +23,102 @@ from dialstat._core.files import atomic, output_format
 from dialstat._core.formatting import printable
 from dialstat._core.tables import as_frame
 
-_FORMULA = r"\s*[=+\-@]|[\t\r]"
-_PLAIN_NUMBER = r"[+-]?[0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?"
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_PLAIN_NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH, _EXACT_IN_SHEET = 1_048_575, 16_384, 32_767, 10**15
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 _PLAIN_OBJECTS = {"boolean", "bytes", "date", "decimal", "empty", "floating", "string", "time"}
 
 
-def write_table(table: Any, path: str | os.PathLike[str] | TextIO) -> None:
+def write_table(table: Any, path: str | os.PathLike[str] | IO[str]) -> None:
     """Write a table, without its index.
 
     Parameters
     ----------
-    table : pandas, Polars or PyArrow table
+    table : pandas, Polars or PyArrow table, or an iterator of them
+        An iterator's tables have the same columns, and are written one at a time as one table.
     path : str, path or text stream
         It ends in .csv, .tsv, .jsonl or .json, perhaps followed by .gz, .bz2 or .xz, or in
         .parquet or .xlsx. A file is replaced only once the new one is whole. A stream, which may be
         a terminal, gets CSV with control characters spelled out.
     """
-    frame = as_frame(table, "table").rename(columns=str).reset_index(drop=True)
+    frames = (
+        as_frame(part, "table").rename(columns=str).reset_index(drop=True)
+        for part in (table if isinstance(table, Iterator) else [table])
+    )
     if not isinstance(path, str | os.PathLike):
-        return _for_spreadsheets(frame, printable).to_csv(path, index=False, lineterminator="\n")
-    form = output_format(path)
+        return _write_delimited(frames, path, printable, lineterminator="\n")
+    form, opener = output_format(path), _OPENERS.get(Path(path).suffix.lower(), open)
     with atomic(path) as draft:
         if form == "workbook":
-            _write_workbook(frame, draft)
-        elif form == "parquet":
-            frame.apply(_storable).to_parquet(draft, index=False)
-        elif form in ("json", "jsonl"):
-            finite = _rows(frame.replace([math.inf, -math.inf], math.nan))
-            rows = (_as_json(dict(zip(frame.columns, row, strict=True))) for row in finite)
-            text = "[" + ",\n".join(rows) + "]" if form == "json" else "\n".join(rows)
-            with _OPENERS.get(Path(path).suffix.lower(), open)(draft, "wb") as file:
-                file.write(f"{text}\n".encode())
-        else:
-            dialect = {"sep": "\t" if form == "tsv" else ",", "lineterminator": "\r\n"}
-            _for_spreadsheets(frame, str).to_csv(draft, index=False, **dialect)
+            return _write_workbook(pd.concat(frames), draft)
+        if form == "parquet":
+            return _write_parquet(frames, draft)
+        with opener(draft, "wt", encoding="utf-8", newline="") as file:
+            if form in ("json", "jsonl"):
+                return _write_json(frames, file, listed=form == "json")
+            separator = "\t" if form == "tsv" else ","
+            return _write_delimited(frames, file, str, sep=separator, lineterminator="\r\n")
+
+
+def _write_delimited(
+    frames: Iterator[pd.DataFrame], file: IO[str], spell: Callable[[Any], str], **dialect: str
+) -> None:
+    for i, frame in enumerate(frames):
+        _for_spreadsheets(frame, spell).to_csv(file, index=False, header=i == 0, **dialect)
+
+
+def _write_json(frames: Iterator[pd.DataFrame], file: IO[str], *, listed: bool) -> None:
+    separator = ""
+    file.write("[" * listed)
+    for frame in frames:
+        names = frame.columns.tolist()
+        for row in _rows(frame.replace([math.inf, -math.inf], math.nan)):
+            file.write(separator + _as_json(dict(zip(names, row, strict=True))))
+            separator = ",\n" if listed else "\n"
+    file.write("]" * listed + "\n")
+
+
+def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> None:
+    """The parts wait on disk until all their types are known: one may have a column of gaps."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    tables = (pa.Table.from_pandas(x.apply(_storable), preserve_index=False) for x in frames)
+    first, second = next(tables), next(tables, None)
+    if second is None:
+        return parquet.write_table(first, path)
+    with TemporaryFile(dir=path.parent) as waiting:
+        schemas = []
+        for table in chain([first, second], tables):
+            with pa.ipc.new_stream(waiting, table.schema) as writer:
+                writer.write_table(table)
+            schemas.append(table.schema)
+        waiting.seek(0)
+        schema = pa.unify_schemas(schemas, promote_options="permissive")
+        with parquet.ParquetWriter(path, schema.remove_metadata()) as writer:
+            for _ in schemas:
+                writer.write_table(pa.ipc.open_stream(waiting).read_all().cast(writer.schema))
+    return None
 
 
 def _for_spreadsheets(frame: pd.DataFrame, spell: Callable[[Any], str]) -> pd.DataFrame:
     """With a leading ' on text that would run as a formula."""
 
+    def guarded(value: Any) -> str:
+        text = spell(value)
+        return f"'{text}" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text
+
     def as_text(values: pd.Series) -> pd.Series:
         if values.dtype.kind in "biufM":
             return values
         codes, distinct = pd.factorize(values.map(_cell) if values.dtype == object else values)
-        text = pd.Series(distinct, dtype=object).map(spell).astype(str)
-        formula = text.str.match(_FORMULA) & ~text.str.fullmatch(_PLAIN_NUMBER)
-        return text.mask(formula, "'" + text).reindex(codes).set_axis(values.index)
+        texts = np.array([*map(guarded, distinct.tolist()), None], dtype=object)
+        return pd.Series(texts[codes], values.index, object)
 
-    return frame.apply(as_text).set_axis(as_text(frame.columns.to_series()), axis=1)
+    columns = {i: as_text(values) for i, (_, values) in enumerate(frame.items())}
+    return pd.DataFrame(columns, copy=False).set_axis(list(map(guarded, frame.columns)), axis=1)
 
 
 def _write_workbook(frame: pd.DataFrame, path: Path) -> None:

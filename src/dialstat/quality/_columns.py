@@ -17,9 +17,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from dialstat._core.arrays import Codes, Flags, Floats, Indices
 from dialstat._core.categories import Categories, factorize
 from dialstat._core.columns import as_number, as_numbers, column, is_missing, suggestion
+from dialstat._core.errors import Option, OptionError
 from dialstat._core.kinds import kind_of
 from dialstat._core.sequences import Sequences
-from dialstat._core.tables import as_frame, as_record, is_table
+from dialstat._core.tables import FIRST, as_frame, as_record, is_table
 from dialstat.kernels import SparseRows
 from dialstat.quality._labels import dialogue_codes
 from dialstat.quality._sharing import holders
@@ -197,12 +198,26 @@ def exchanges(
             raise ValueError("X has no rows: at least one is needed")
         if fitting:
             note_columns(model, X)
+        _note_or_check_pairing(model, X.attrs.get(FIRST), fitting)
     else:
         X = validate_data(model, X, reset=fitting, ensure_all_finite="allow-nan")
+        _note_or_check_pairing(model, None, fitting)
     sequences = Sequences.for_model(model, X, lengths, fitting=fitting)
     if not isinstance(X, pd.DataFrame):
         X = pd.DataFrame(X, columns=getattr(model, "feature_names_in_", None), copy=False)
     return X, sequences
+
+
+def _note_or_check_pairing(model: Any, first: str | None, fitting: bool) -> None:
+    """Exchanges that are paired the other way look the same, and would get wrong ratings."""
+    if fitting:
+        model.first_ = first
+    elif first and model.first_ and first != model.first_:
+        raise OptionError(
+            f"the {model.first_} opened each exchange in training, but here the {first} does. "
+            "Read the transcripts with ",
+            Option("first", model.first_),
+        )
 
 
 def note_columns(model: Any, frame: pd.DataFrame) -> None:

@@ -1,10 +1,11 @@
 """Turn raw exchanges into the inputs of `QualityEstimator`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from dialstat._core.arrays import Floats, Indices
@@ -16,7 +17,6 @@ from dialstat.quality._labels import dialogue_codes
 
 _TRACKED = 12  # categories whose rates are followed over the dialogue
 _TEXTS_TO_JUDGE = 100
-_SAVED = "terms", "missing_flags", "tracked_categories", "centre", "scale", "known_terms"
 
 
 class Design(NamedTuple):
@@ -61,6 +61,7 @@ class Encoding:
     centre: Floats
     scale: Floats
     known_terms: list[float]  # of each text: its known terms a word in training; NaN if few rows
+    term_shares: NDArray[np.float32]  # (texts, terms): of the training rows that held each
 
     @classmethod
     def fit(cls, cells: Cells, sequences: Sequences, least: int) -> tuple[Self, Design]:
@@ -73,11 +74,13 @@ class Encoding:
         tracked = np.argsort(shares * (shares - 1), kind="stable")[:_TRACKED].tolist()
         flags = np.flatnonzero(np.isnan(cells.numbers).any(axis=0)).tolist()
         terms = cells.texts.common_terms(dialogues, least)
-        self = cls(terms, flags, tracked, np.zeros(0), np.zeros(0), [])
+        self = cls(terms, flags, tracked, np.zeros(0), np.zeros(0), [], np.zeros(0, np.float32))
         raw, categories, found = self._read(cells, sequences.turns)
         centre, scale = np.transpose([_centre_and_scale(x, dialogues, least) for x in raw.T])
         known = list(map(_terms_a_word, found, cells.texts.lengths))
-        self = replace(self, centre=centre.copy(), scale=scale.copy(), known_terms=known)
+        held = np.array([np.bincount(x.columns, minlength=len(terms)) for x in found], np.float32)
+        learned: Any = {"known_terms": known, "term_shares": held / len(places)}
+        self = replace(self, centre=centre.copy(), scale=scale.copy(), **learned)
         return self, Design(self._standardise(raw), categories, found)
 
     def encode(self, cells: Cells, turns: Indices) -> Design:
@@ -85,14 +88,15 @@ class Encoding:
         judged = len(turns) >= _TEXTS_TO_JUDGE and not in_a_part()
         for i, usual in enumerate(self.known_terms if judged else ()):
             if _terms_a_word(terms[i], cells.texts.lengths[i]) < usual / 10:
+                example = cells.texts.text(i, int((cells.texts.lengths[i] > 0).argmax()))
                 raise ValueError(
-                    f"text such as {cells.texts.example(i)!r:.80} has almost no "
+                    f"text such as {example!r:.80} has almost no "
                     "word that training knew. Is it another language, or another column?"
                 )
         return Design(self._standardise(raw), categories, terms)
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _SAVED}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:

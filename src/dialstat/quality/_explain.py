@@ -1,5 +1,6 @@
 """The words and values behind a rating, by integrated gradients (Sundararajan et al., 2017)."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from dialstat.quality._stages import Head, Scorer
 from dialstat.quality._text import measure_names
 
 EARLIER = "earlier exchanges"
+_APOSTROPHES = "'\u2019"
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,16 +72,17 @@ class Reasons:
             *((None, name) for name in [*measure_names(columns.text), "turn", "turn"]),
             *(owners[i] for i in encoding.tracked_categories),
             *owners,
-            *(
-                (name, term.strip() or "(empty)")
-                for name in columns.text
-                for term in encoding.terms
-            ),
+            *((name, _spelled(term)) for name in columns.text for term in encoding.terms),
             (None, EARLIER),
         ]
         numbers: dict[Any, int] = {}
         self.of_input = np.array([numbers.setdefault(key, len(numbers)) for key in inputs])
         self._names = np.array(list(numbers), dtype=object)
+        # A term counts against its usual presence, so one that every text holds explains nothing.
+        self.novelty = np.ones(len(inputs) - 1)
+        self.novelty[len(self.novelty) - encoding.term_shares.size :] -= (
+            encoding.term_shares.ravel()
+        )
 
     def describe(self, reasons: Indices, rows: Indices, cells: Cells) -> dict[str, Any]:
         """The column and the feature of each reason, with the value that its row has."""
@@ -91,7 +94,24 @@ class Reasons:
             known = np.array([*columns.category_names, f"{name}=other"], dtype=object)
             chosen = names == name
             features[chosen] = known[cells.places[rows[chosen], i]]
+        for i, name in enumerate(columns.text):
+            for at in np.flatnonzero(names == name):
+                features[at] = _whole_words(features[at], cells.texts.text(i, rows[at]))
         return {"column": names, "feature": features}
+
+
+def _spelled(term: str) -> str:
+    return re.sub(f" ?([{_APOSTROPHES}]) ?", r"\1", term.strip()) or "(empty)"
+
+
+def _whole_words(term: str, text: str) -> str:
+    """Words are split at apostrophes, but people know "t" and "'t" as "don't"."""
+    if any(mark in text for mark in _APOSTROPHES):
+        before, after = (r"\b" * bool(re.match(r"\w", x)) for x in (term[0], term[-1]))
+        joined = f"[\\w{_APOSTROPHES}]{{0,20}}"
+        if found := re.search(f"{joined}{before}{re.escape(term)}{after}{joined}", text.lower()):
+            return found[0]
+    return term
 
 
 def largest_effects(
@@ -117,7 +137,7 @@ def largest_effects(
         effects = (
             sparse.coo_array(
                 (
-                    np.r_[inputs.data * slope, earlier],
+                    np.r_[inputs.data * slope * reasons.novelty[place], earlier],
                     (np.r_[row, : len(rows)], reasons.of_input[np.r_[place, [-1] * len(rows)]]),
                 )
             )

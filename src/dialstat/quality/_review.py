@@ -81,7 +81,12 @@ class Review:
             **reasons.describe(reason, rows, self._cells),
             "effect": effect,
         }
-        return pd.DataFrame(table).set_axis(self._index[places[order]])
+        # Pieces of one word, such as "don" and "t", have come to share a name.
+        found = pd.DataFrame(table | {"place": places[order]})
+        same = found.groupby(["place", "column", "feature"], sort=False, dropna=False)["effect"]
+        found = found.assign(effect=same.transform("sum"))[same.cumcount() == 0]
+        found = found.iloc[np.lexsort([-found["effect"].abs(), found["place"]])]
+        return found.drop(columns="place").set_axis(self._index[found["place"]])
 
     def _attribution(self) -> Attribution:
         if (head := self._model.turn_head_) is not None:

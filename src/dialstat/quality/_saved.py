@@ -23,6 +23,7 @@ def shared_fields(model: Any) -> dict[str, Any]:
         "feature_names": getattr(model, "feature_names_in_", None),
         "n_features": model.n_features_in_,
         "needs_lengths": model.needs_lengths_,
+        "first": getattr(model, "first_", None),
         "tokeniser": TOKENISER,
     }
 
@@ -32,6 +33,7 @@ def from_shared_fields(cls: Any, fields: dict[str, Any]) -> Any:
         raise ValueError(f"it splits text by tokeniser {fields['tokeniser']}: upgrade dialstat")
     model = cls(**fields["options"])
     model.n_features_in_, model.needs_lengths_ = fields["n_features"], fields["needs_lengths"]
+    model.first_ = fields["first"]
     if fields["feature_names"] is not None:
         model.feature_names_in_ = fields["feature_names"]
     return model

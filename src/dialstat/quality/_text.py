@@ -50,9 +50,8 @@ class Texts:
         starts = range(0, len(self._texts), self._n_rows)
         return [vocabulary.find(self._tokens, start, start + self._n_rows) for start in starts]
 
-    def example(self, column: int) -> str:
-        """The column's first text that has a word."""
-        return self._texts[column * self._n_rows + (self.lengths[column] > 0).argmax()]
+    def text(self, column: int, row: int) -> str:
+        return self._texts[column * self._n_rows + row]
 
     def common_terms(self, dialogues: Indices, least: int) -> list[str]:
         """The terms that `least` dialogues hold and that are worth a weight."""

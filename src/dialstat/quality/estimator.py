@@ -73,6 +73,9 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
         What each column is taken for.
     gains_ : ndarray of shape (classes, classes)
         The balanced decision is the largest entry of ``predict_proba(X) @ gains_``.
+    first_ : {"user", "system"} or None
+        Who opened each exchange, if the table came from `dialstat.io.read_transcripts`. A table
+        that it paired the other way is refused.
     rates_turns_ : bool
         False for a model that saw only ratings of whole dialogues.
 

@@ -87,6 +87,17 @@ def test_ridge_reaches_the_closed_form_for_any_threads(n_targets):
             np.testing.assert_allclose(ours, expected, atol=1e-9)
 
 
+def test_a_few_passes_find_the_coefficients_as_well_as_the_predictions():
+    """An input that every row holds alike must get none of the intercept's part."""
+    kind = np.random.default_rng(0).random(400) < 0.3
+    X = sparse.csr_array(np.column_stack([kind, ~kind, np.ones(400)]) / 2**0.5)
+    given = X, 1.0 * kind[:, None], np.ones(400), np.arange(400) % 2, np.ones((2, 3))
+    ridge = kernels.Ridge(*given)
+    for penalty in 100, 10, 1:
+        coef = ridge.solve(penalty, max_passes=3)[0]
+    np.testing.assert_allclose(coef, reference.Ridge(*given).solve(1)[0], atol=0.02)
+
+
 @pytest.mark.parametrize("begun", [False, True])
 def test_history_matches_the_reference(begun):
     rng = np.random.default_rng(0)

@@ -21,6 +21,7 @@ def quality_estimator(old: dict[str, Any]) -> dict[str, Any]:
         "feature_names": old.get("feature_names_in_"),
         "n_features": old["n_features_in_"],
         "needs_lengths": old["needs_lengths_"],
+        "first": None,
         "tokeniser": 1,
         # Version 1 never refused a column as unseen.
         "columns": columns | {"left_out": {}, "unseen_shares": [1.0] * len(columns["categorical"])},
@@ -31,6 +32,7 @@ def quality_estimator(old: dict[str, Any]) -> dict[str, Any]:
             "centre": encoding["centre"],
             "scale": encoding["scale"],
             "known_terms": [0.0] * len(columns["text"]),
+            "term_shares": np.zeros((len(columns["text"]), len(encoding["terms"])), np.float32),
         },
         "coef": coef[None],
         "intercept": old["intercept_"][None],

@@ -22,8 +22,8 @@ cdef enum:
     LONGEST_RUN = 16  # rows that stay together in the shuffle, for the cache's sake
     SNAPSHOTS = 16  # of a pass. Their mean is several times nearer the optimum than its end is.
 
-# The intercept is one more input, with this share of a row's squared length. Its prior moves to
-# its value before each pass, so that in the end it has no penalty.
+# The intercept is one more input, with this share of a row's squared length. After each pass it
+# takes over all that the other inputs do for the mean, so that in the end it has no penalty.
 cdef double INTERCEPT_SHARE = 0.1
 
 
@@ -56,6 +56,7 @@ cdef class Ridge:
     cdef Py_ssize_t n_spans
     cdef double[:, :, ::1] coef, duals  # the last row of coef is the intercept
     cdef double[:, ::1] lengths  # of each row, squared, by the variances
+    cdef double[:, ::1] sums  # of each input, weighted
     cdef double[::1] penalties  # that coef is for; 0 at first
 
     def __cinit__(self, X, targets, weights, folds, variances):
@@ -77,7 +78,8 @@ cdef class Ridge:
         n_chunks = len(variances) * self.n_spans
         self.coef = np.zeros((n_chunks, n_columns + 1, self.simd.width))
         self.duals = np.zeros((n_chunks, n_rows, self.simd.width))
-        self.lengths, self.penalties = np.zeros((n_chunks, n_rows)), np.zeros(n_chunks)
+        self.lengths, self.sums = np.zeros((n_chunks, n_rows)), np.zeros((n_chunks, n_columns))
+        self.penalties = np.zeros(n_chunks)
 
     def solve(self, penalty, *, tolerance=1e-6, max_passes=1000, n_threads=None):
         """Fit every model, starting from the last solution.
@@ -133,7 +135,8 @@ cdef class Ascent(Worker):
     cdef Py_ssize_t chunk, fold, first, n_targets
     cdef double* coef
     cdef double* intercept
-    cdef double intercept_variance
+    cdef double intercept_variance, total_weight
+    cdef double[WIDEST] dual_sum  # 0 at the optimum
     cdef uint64_t random
 
     def __init__(self, Ridge ridge, penalty, tolerance, max_passes, out, held_out):
@@ -170,6 +173,7 @@ cdef class Ascent(Worker):
         cdef double weight, total = 1e-300, length = 0, squares = 0
         cdef double before = self.ridge.penalties[self.chunk]
         cdef const double* variance = &self.ridge.variances[self.fold, 0]
+        cdef double* sums = &self.ridge.sums[self.chunk, 0]
         cdef ds_sparse_row row
         memset(mean, 0, sizeof(mean))
         for i in range(self.n_rows):
@@ -178,6 +182,7 @@ cdef class Ascent(Worker):
                     row, weight = self.ridge.row(i), 0
                     for k in range(row.size):
                         weight += row.value[k] * row.value[k] * variance[row.column[k]]
+                        sums[row.column[k]] += self.ridge.weights[i] * row.value[k]
                     self.ridge.lengths[self.chunk, i] = weight
                 length += self.ridge.lengths[self.chunk, i]
                 weight = self.ridge.weights[i]
@@ -197,21 +202,21 @@ cdef class Ascent(Worker):
                 squares += weight * (self.ridge.targets[i, self.first + j] - mean[j]) ** 2
         length /= max(n_rows, 1) * self.penalty
         self.intercept_variance = INTERCEPT_SHARE * length + 1 / total
-        self.ridge.penalties[self.chunk] = self.penalty
+        self.ridge.penalties[self.chunk], self.total_weight = self.penalty, total
         return squares
 
     cdef double sweep(self) noexcept nogil:
         """One pass over the rows, in a new order. Returns the gap that it met, or -1 if stopped."""
         cdef Py_ssize_t i, j, part
-        cdef double gap = 0
+        cdef double[WIDEST] mean_sum
+        cdef double share, gap = 0
         for i in range(self.n_runs):
             self.random = self.random * 6364136223846793005ULL + 1442695040888963407ULL
             j = (self.random >> 32) * (i + 1) >> 32
             self.runs[i] = self.runs[j] if j < i else 0
             self.runs[j] = i
-        for i in range(self.n_rows):
-            for j in range(self.width):
-                self.intercept[j] += self.intercept_variance * self.ridge.duals[self.chunk, i, j]
+        memset(self.dual_sum, 0, sizeof(self.dual_sum))
+        memset(mean_sum, 0, sizeof(mean_sum))
         memset(self.mean_coef, 0, self.n_coef * sizeof(double))
         for part in range(SNAPSHOTS):
             for j in range(part * self.n_runs // SNAPSHOTS, (part + 1) * self.n_runs // SNAPSHOTS):
@@ -223,7 +228,28 @@ cdef class Ascent(Worker):
             if 2 * part >= SNAPSHOTS:
                 for j in range(self.n_coef):
                     self.mean_coef[j] += self.coef[j] * (2.0 / SNAPSHOTS)
+                for j in range(self.n_targets):
+                    mean_sum[j] += self.dual_sum[j] * (2.0 / SNAPSHOTS)
+        self.centre(self.coef, self.dual_sum)
+        self.centre(self.mean_coef, mean_sum)
+        for i in range(self.n_rows):
+            share = self.ridge.weights[i] * (self.ridge.folds[i] != self.fold) / self.total_weight
+            for j in range(self.n_targets):
+                self.ridge.duals[self.chunk, i, j] -= share * self.dual_sum[j]
         return gap
+
+    cdef void centre(self, double* coef, const double* dual_sum) noexcept nogil:
+        """Take away what the duals' mean stands for, and leave the mean prediction as it is."""
+        cdef Py_ssize_t j, k
+        cdef double mean, size, length = 0
+        for k in range(self.ridge.sums.shape[1]):
+            mean = self.ridge.sums[self.chunk, k] / self.total_weight
+            size = mean * self.ridge.variances[self.fold, k] / self.penalty
+            length += size * mean
+            for j in range(self.n_targets):
+                coef[self.width * k + j] -= size * dual_sum[j]
+        for j in range(self.n_targets):
+            coef[self.n_coef - self.width + j] += length * dual_sum[j]
 
     cdef inline double ascend(self, Py_ssize_t i) noexcept nogil:
         """Set one row's duals to their best values. Returns its part of the gap before."""
@@ -240,6 +266,7 @@ cdef class Ascent(Worker):
             residual = target[j] - change[j] - self.intercept[j] - noise * dual[j]
             squares += residual * residual
             dual[j] += step * residual
+            self.dual_sum[j] += step * residual
             self.intercept[j] += self.intercept_variance * step * residual
             change[j] = shrink * step * residual
         self.ridge.simd.sparse_add(

@@ -102,20 +102,20 @@ cdef class Vocabulary:
 
     cdef tuple terms
     cdef dict codes  # of the words in any term
-    cdef Numbering pairs
-    cdef int32_t[::1] word_term, pair_term  # by code, and by number from 1; len(terms) for none
+    cdef Numbering pairs  # renumbered by their places among the terms
+    cdef int32_t[::1] word_term  # by code; len(terms) for none
 
     def __cinit__(self, terms):
         cdef Py_ssize_t place
         self.terms, self.codes, self.pairs = tuple(terms), {"": 0}, Numbering()
         self.word_term = np.full(2 * len(self.terms) + 2, len(self.terms), np.int32)
-        self.pair_term = np.full(len(self.terms) + 1, len(self.terms), np.int32)
         for place, term in enumerate(self.terms):
             first, space, second = str.partition(term, " ")
             first = self.codes.setdefault(first, len(self.codes))
             if space:
                 second = self.codes.setdefault(second, len(self.codes))
-                self.pair_term[1 + number_of(self.pairs, pair_key(first, second))] = place
+                number_of(self.pairs, pair_key(first, second))
+                slot_of(self.pairs, pair_key(first, second)).number = place
             elif first:
                 self.word_term[first] = place
 
@@ -204,12 +204,12 @@ cdef class Finder(Worker):
         cdef const int32_t* codes = self.tokens.codes + self.tokens.bounds[text]
         cdef Py_ssize_t k, n_found = 0, n = self.tokens.bounds[text + 1] - self.tokens.bounds[text]
         cdef uint8_t* new = self.new
-        cdef int32_t word, term, before = 0
+        cdef int32_t word, term, before = 0, none = self.none
         cdef Slot* slot
         for k in range(n + 1):
             word = self.own[codes[k]] if k < n else 0
             slot, before = slot_of(self.vocabulary.pairs, pair_key(before, word)), word
-            out[2 * k] = self.vocabulary.pair_term[slot.number + 1 if slot.key else 0]
+            out[2 * k] = slot.number if slot.key else none
             out[2 * k + 1] = self.vocabulary.word_term[word]
         for k in range(2 * n + 2):
             out[n_found] = term = out[k]

@@ -21,7 +21,22 @@ class SequenceClassifierMixin(ClassifierMixin):
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, lengths: ArrayLike | None = None
     ) -> float:
-        """The share of the labelled rows that are predicted rightly."""
+        """The share of the labelled rows that are predicted rightly.
+
+        Parameters
+        ----------
+        X : table, Dask DataFrame or array
+            A row a step, with the columns of training.
+        y, sample_weight : array-like
+            Each row's label, missing where it has none, and optionally its weight.
+        lengths : array-like, optional
+            The number of rows of each sequence, in place of `sequence`.
+
+        Returns
+        -------
+        float
+            From 0 to 1.
+        """
         predicted = np.asarray(self.predict(X, lengths=lengths))
         y, sample_weight = aligned(y, X, "y"), aligned(sample_weight, X, "sample_weight")
         codes, classes = encode_labels(y, len(predicted))
@@ -40,13 +55,39 @@ class ChainClassifierMixin(SequenceClassifierMixin):
     class_prior_: Floats
 
     def predict_proba(self, X: Any, lengths: ArrayLike | None = None) -> Floats:
-        """The probability of each of `classes_` at each row."""
+        """The probability of each label at each row.
+
+        Parameters
+        ----------
+        X : table, Dask DataFrame or array
+            A row a step, with the columns of training.
+        lengths : array-like, optional
+            The number of rows of each sequence, in place of `sequence`.
+
+        Returns
+        -------
+        (rows, classes) ndarray
+            In the order of `classes_`. Lazy, for a Dask DataFrame.
+        """
         if is_dask(X):
             return self._partitions(X, lengths).array(copy(self).predict_proba)
         return self._decode("filter" if self._decoder() == "filter" else "smooth", X, lengths)
 
     def predict(self, X: Any, lengths: ArrayLike | None = None) -> NDArray[Any]:
-        """Each row's label, by `decoder` and `balance`."""
+        """Label each row, by `decoder` and `balance`.
+
+        Parameters
+        ----------
+        X : table, Dask DataFrame or array
+            A row a step, with the columns of training.
+        lengths : array-like, optional
+            The number of rows of each sequence, in place of `sequence`.
+
+        Returns
+        -------
+        (rows,) ndarray
+            The labels. Lazy, for a Dask DataFrame.
+        """
         if is_dask(X):
             return self._partitions(X, lengths).array(copy(self).predict)
         found = self._decode(self._decoder(), X, lengths)

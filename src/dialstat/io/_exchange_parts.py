@@ -60,7 +60,7 @@ def exchange_parts(
         A file, or a folder of Parquet parts.
     wanted : dict
         As for `ExchangeTable`.
-    **options
+    **options : dict
         As for `ExchangeTable`.
 
     Returns

@@ -36,7 +36,22 @@ _HEADER = "model.json"
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to one file, with no pickle.
 
-    An existing file is replaced only once the new one is whole.
+    Parameters
+    ----------
+    model : policy, switcher, HMM or quality model
+        Of one of the classes that `mdp`, `hmm` and `quality` offer, and not of a subclass.
+    path : str or path
+        An existing file is replaced only once the new one is whole.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import dialstat
+    >>> model = dialstat.hmm.GMMHMM(2, random_state=0).fit([[0.0], [0.1], [5.0], [5.2]])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     dialstat.save(model, f"{folder}/model.dialstat")
+    ...     dialstat.load(f"{folder}/model.dialstat")
+    GMMHMM(n_components=2, random_state=0)
     """
     arrays: list[NDArray[Any]] = []
     header = {
@@ -57,7 +72,28 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` wrote, in this release or any earlier one."""
+    """Read a model that `save` wrote, in this release or any earlier one.
+
+    Parameters
+    ----------
+    path : str or path
+        The file. No code in it is ever run.
+
+    Returns
+    -------
+    model
+        Of the class that was saved, with the same predictions.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import dialstat
+    >>> model = dialstat.hmm.GMMHMM(2, random_state=0).fit([[0.0], [0.1], [5.0], [5.2]])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     dialstat.save(model, f"{folder}/model.dialstat")
+    ...     dialstat.load(f"{folder}/model.dialstat")
+    GMMHMM(n_components=2, random_state=0)
+    """
     with open(path, "rb") as file:
         try:
             archive = zipfile.ZipFile(file)

@@ -58,8 +58,8 @@ def read_transcripts(
         What puts a table's rows in order. By default a `timestamp` or `turn`, if every row has one.
     user, system : list of str
         The speakers who are that party, if their names are unusual. One of the two is enough.
-    **reading
-        `sheet`, `encoding`, `delimiter`, `quote`, `decimal` or `date_format`, as for `read_table`.
+    **reading : str
+        As for `read_table`: `sheet`, `encoding`, `delimiter`, `quote`, `decimal`, `date_format`.
 
     Returns
     -------
@@ -92,11 +92,19 @@ class ExchangeTable(TextTable):
 
     Parameters
     ----------
-    path, wanted, others
+    path : str or path
+        A file that `read_transcripts` can open.
+    wanted : dict
         As for `TextTable`. A table whose speaker or text is wanted is left as it is.
+    others : bool
+        Also read the file's other columns.
     optional : list of str
         Columns that are wanted if they are there.
-    first, dialogue, speaker, utterance, order, user, system, **reading
+    first, dialogue, speaker, utterance, order : str, optional
+        As for `read_transcripts`.
+    user, system : list of str
+        As for `read_transcripts`.
+    **reading : str
         As for `read_transcripts`.
 
     Attributes

@@ -55,10 +55,15 @@ class Columns:
     Attributes
     ----------
     numeric, categorical, text : list of column names
+        Those of each kind.
     categories : list of list
         The values kept of each categorical column, commonest first. None stands for missing.
     left_out : dict
         Why each other column is not used: "id", "time", "constant" or "rare values".
+    unseen_shares : list of float
+        Of each categorical column: the share of training rows that had no kept category.
+    width : int
+        The number of all columns.
     """
 
     numeric: list[Hashable]
@@ -66,11 +71,11 @@ class Columns:
     categories: list[list[Any]] = field(repr=False)
     text: list[Hashable]
     left_out: dict[Hashable, str]
-    unseen_shares: list[float] = field(repr=False)  # of training rows with no kept category
-    width: int = field(repr=False)  # of the whole table
+    unseen_shares: list[float] = field(repr=False)
+    width: int = field(repr=False)
 
     @classmethod
-    def fit(
+    def _fit(
         cls,
         model: Any,
         frame: pd.DataFrame,
@@ -130,13 +135,14 @@ class Columns:
 
     @cached_property
     def category_names(self) -> list[str]:
+        """Each kept category, as in "act=confirm"."""
         return [
             f"{name}={'missing' if value is None else value}"
             for name, values in zip(self.categorical, self.categories, strict=True)
             for value in values
         ]
 
-    def read(self, frame: pd.DataFrame, sequences: Sequences) -> Cells:
+    def _read(self, frame: pd.DataFrame, sequences: Sequences) -> Cells:
         """The rows of one dialogue after another."""
         numbers = [as_numbers(column(frame, name, "X"), "X") for name in self.numeric]
         codes = []
@@ -155,7 +161,7 @@ class Columns:
         places = np.where(places < 0, -1, places + np.array(self._starts, np.int32))
         return Cells(rows(numbers, float), places, self._owners, Texts(texts, len(frame)))
 
-    def read_exchange(self, exchange: Any, texts_before: Sequence[str]) -> Cells:
+    def _read_exchange(self, exchange: Any, texts_before: Sequence[str]) -> Cells:
         row = as_mapping(exchange, self.width, [*self.numeric, *self.categorical, *self.text])
         numbers = [as_number(row[name], name) for name in self.numeric]
         places = [
@@ -183,7 +189,7 @@ class Columns:
     def _known(self) -> dict[Hashable, Categories]:
         return dict(zip(self.categorical, map(Categories, self.categories), strict=True))
 
-    def to_dict(self) -> dict[str, Any]:
+    def _to_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _SAVED}
 
 

@@ -24,6 +24,7 @@ class GroupDifference:
     first, second : hashable
         The groups.
     estimate, low, high : float
+        The difference and its interval.
     more_ratings : int or None
         0 if the interval leaves out 0. Otherwise, how many more rated dialogues in each group
         would show a gap of the estimated size four times in five; None if the estimate is about 0.
@@ -61,6 +62,7 @@ class GroupComparison:
     Attributes
     ----------
     groups : Index
+        Their names.
     bad_below : float
         A dialogue is bad if its rating is below this.
     level : float
@@ -93,7 +95,7 @@ class GroupComparison:
         return pd.DataFrame(table | {"worth": [mean.worth for mean in means]}, self.groups)
 
     def difference(self, first: Hashable, second: Hashable, *, of: str = "mean") -> GroupDifference:
-        """`first` less `second`.
+        """One group's figure less another's.
 
         Parameters
         ----------
@@ -105,6 +107,7 @@ class GroupComparison:
         Returns
         -------
         GroupDifference
+            With its interval.
         """
         means = self._means[choice("of", of, *self._means)]
         if (a := means[self._place(first)]) is (b := means[self._place(second)]):
@@ -115,7 +118,18 @@ class GroupComparison:
         return GroupDifference(first, second, a.estimate - b.estimate, low, high, more, unrated)
 
     def differences(self, *, of: str = "mean") -> list[GroupDifference]:
-        """`difference` for each pair of groups, the one with the higher mean rating first."""
+        """The `difference` of each pair of groups.
+
+        Parameters
+        ----------
+        of : {"mean", "bad"}
+            The mean rating, or the share of bad dialogues.
+
+        Returns
+        -------
+        list of GroupDifference
+            In each, the group with the higher mean rating is first.
+        """
         ranked = self.to_frame().sort_values("mean", ascending=False, kind="stable").index.tolist()
         return [self.difference(*pair, of=of) for pair in combinations(ranked, 2)]
 

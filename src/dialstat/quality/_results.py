@@ -52,7 +52,13 @@ class Evaluation:
     unit: str
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each model: each metric, then its bounds as `kappa_low`, `kappa_high`."""
+        """The scores with their intervals.
+
+        Returns
+        -------
+        DataFrame
+            A row for each model: each metric, then its bounds as `kappa_low`, `kappa_high`.
+        """
         low, high = self._bounds(self.samples)
         table = self.scores.copy()
         for metric in self.scores.columns:
@@ -61,7 +67,18 @@ class Evaluation:
         return table
 
     def difference(self, model: Hashable, baseline: Hashable) -> pd.DataFrame:
-        """`model` less `baseline` on each metric: estimate, low and high, from paired resamples."""
+        """One model's scores less another's, with intervals from paired resamples.
+
+        Parameters
+        ----------
+        model, baseline : hashable
+            The names of two models.
+
+        Returns
+        -------
+        DataFrame
+            The estimate, low and high of each metric.
+        """
         self._require(model, "model")
         self._require(baseline, "baseline")
         low, high = self._bounds(self.samples[model] - self.samples[baseline])
@@ -69,7 +86,18 @@ class Evaluation:
         return pd.DataFrame({"estimate": estimate, "low": low, "high": high})
 
     def confusion(self, model: Hashable) -> pd.DataFrame:
-        """Counts of rows, with a row for each true rating and a column for each predicted."""
+        """Count a model's predictions of each rating.
+
+        Parameters
+        ----------
+        model : hashable
+            The name of a model.
+
+        Returns
+        -------
+        DataFrame
+            A row for each true rating, and a column for each predicted one.
+        """
         self._require(model, "model")
         if "mae" in self.scores:
             raise ValueError("a continuous score has no confusion matrix; see predictions and y")

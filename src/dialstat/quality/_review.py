@@ -25,7 +25,7 @@ class Review:
             sequences,
             names,
         )
-        self._cells = model.columns_.read(frame, sequences)
+        self._cells = model.columns_._read(frame, sequences)
         turns, self._dialogues = sequences.turns, dialogue_codes(sequences)
         self._design = model.encoding_.encode(self._cells, turns)
         members = members_of(checksums(self._design, sequences), model.held_out_)

@@ -20,9 +20,20 @@ class ExchangeStream:
         self._past = Past() if state is None else self._resume(state)
 
     def update(self, exchange: Any) -> Floats:
-        """Take the next exchange, a mapping from column to value, and return its result."""
+        """Take the next exchange.
+
+        Parameters
+        ----------
+        exchange : mapping
+            The value of each column. None stands for a missing one.
+
+        Returns
+        -------
+        ndarray
+            The row that the model would give it in a table.
+        """
         past = self._past
-        cells = self._model.columns_.read_exchange(exchange, past.texts)
+        cells = self._model.columns_._read_exchange(exchange, past.texts)
         results, history = self._model._run(cells, np.array([past.turn]), past)
         self._past = Past(past.turn + 1, cells.texts.last, history.recent, history.totals[0])
         return results[0]

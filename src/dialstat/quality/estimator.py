@@ -65,19 +65,11 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
 
     Attributes
     ----------
-    classes_ : ndarray
-        The ratings, in the order of `predict_proba`'s columns. For a continuous score, a grid.
-    values_ : ndarray or None
-        Their places on a line; None for labels with no order.
     columns_ : Columns
         What each column is taken for.
-    gains_ : ndarray of shape (classes, classes)
-        The balanced decision is the largest entry of ``predict_proba(X) @ gains_``.
     first_ : {"user", "system"} or None
         Who opened each exchange, if the table came from `dialstat.io.read_transcripts`. A table
         that it paired the other way is refused.
-    rates_turns_ : bool
-        False for a model that saw only ratings of whole dialogues.
 
     Examples
     --------
@@ -139,7 +131,8 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
 
         Returns
         -------
-        self
+        QualityEstimator
+            Itself, fitted.
         """
         self._balanced()
         target = choice("target", self.target, "median", "rater")
@@ -154,8 +147,8 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
         labels = Labels.of(given, sequences)
 
         least = min(count("min_dialogues", self.min_dialogues), len(names))
-        columns = Columns.fit(self, frame, sequences, most=_MAX_CATEGORIES, least=least)
-        encoding, design = Encoding.fit(columns.read(frame, sequences), sequences, least)
+        columns = Columns._fit(self, frame, sequences, most=_MAX_CATEGORIES, least=least)
+        encoding, design = Encoding.fit(columns._read(frame, sequences), sequences, least)
         folds = inner_folds(labels, sequences, rng)
         scorer = fit_scorer(design, labels, sequences, folds)
         # The networks must see scores no better than those of new dialogues.
@@ -174,25 +167,75 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any, *, lengths: ArrayLike | None = None) -> Floats:
-        """Calibrated probabilities of each of `classes_`, given the dialogue up to each row."""
+        """Calibrated probabilities of each rating, given the dialogue up to each row.
+
+        Parameters
+        ----------
+        X : table, Dask DataFrame or array
+            A row an exchange, with the columns of training.
+        lengths : array-like, optional
+            The number of rows of each dialogue, in place of `sequence`.
+
+        Returns
+        -------
+        (rows, classes) ndarray
+            In the order of `classes_`. Lazy, for a Dask DataFrame.
+        """
         if is_dask(X):
             return self._partitions(X, lengths).array(copy(self).predict_proba)
         frame, sequences = exchanges(self, X, lengths, fitting=False)
-        cells = self.columns_.read(frame, sequences)
+        cells = self.columns_._read(frame, sequences)
         return sequences.scatter(self._run(cells, sequences.turns, Past())[0])
 
     def predict(self, X: Any, *, lengths: ArrayLike | None = None) -> NDArray[Any]:
-        """The rating of each row, by `decision`. For a continuous score, the expected one."""
+        """Rate each row, by `decision`. For a continuous score, give the expected one.
+
+        Parameters
+        ----------
+        X : table, Dask DataFrame or array
+            A row an exchange, with the columns of training.
+        lengths : array-like, optional
+            The number of rows of each dialogue, in place of `sequence`.
+
+        Returns
+        -------
+        (rows,) ndarray
+            The ratings. Lazy, for a Dask DataFrame.
+        """
         if is_dask(X):
             return self._partitions(X, lengths).array(copy(self).predict)
         return self.decide(self.predict_proba(X, lengths=lengths))
 
     def decide(self, probabilities: Floats) -> Any:
-        """The ratings that `predict` gives for these results of `predict_proba`."""
+        """Turn probabilities into the ratings that `predict` gives.
+
+        Parameters
+        ----------
+        probabilities : (rows, classes) or (classes,) ndarray
+            Results of `predict_proba`, or of a stream.
+
+        Returns
+        -------
+        ndarray or rating
+            One for each row.
+        """
         return self._turn_head.decide(probabilities, balanced=self._balanced())
 
     def expected_rating(self, X: Any, *, lengths: ArrayLike | None = None) -> Floats:
-        """The mean rating under `predict_proba`: the figure to use as a reward, or to add up."""
+        """The mean rating under `predict_proba`: the figure to use as a reward, or to add up.
+
+        Parameters
+        ----------
+        X : table, Dask DataFrame or array
+            A row an exchange, with the columns of training.
+        lengths : array-like, optional
+            The number of rows of each dialogue, in place of `sequence`.
+
+        Returns
+        -------
+        (rows,) ndarray
+            In points of the rating scale. Lazy, for a Dask DataFrame.
+        """
         if is_dask(X):
             return self._partitions(X, lengths).array(copy(self).expected_rating)
         return self.predict_proba(X, lengths=lengths) @ self._turn_head.scale.line
@@ -200,7 +243,22 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, lengths: ArrayLike | None = None
     ) -> float:
-        """The share of rated rows that are predicted rightly. For a continuous score, R²."""
+        """The share of rated rows that are predicted rightly. For a continuous score, R².
+
+        Parameters
+        ----------
+        X : table, Dask DataFrame or array
+            A row an exchange, with the columns of training.
+        y, sample_weight : array-like
+            Each row's rating, missing where it has none, and optionally its weight.
+        lengths : array-like, optional
+            The number of rows of each dialogue, in place of `sequence`.
+
+        Returns
+        -------
+        float
+            At most 1.
+        """
         y, weights = one_rating(aligned(y, X, "y")), aligned(sample_weight, X, "sample_weight")
         if not self._turn_head.scale.continuous:
             return super().score(X, y, weights, lengths=lengths)
@@ -214,8 +272,10 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X, lengths
-            As in `fit`.
+        X : table, Dask DataFrame or array
+            A row an exchange, with the columns of training.
+        lengths : array-like, optional
+            The number of rows of each dialogue, in place of `sequence`.
 
         Returns
         -------
@@ -232,8 +292,10 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X, lengths
-            As in `fit`.
+        X : table, Dask DataFrame or array
+            A row an exchange, with the columns of training.
+        lengths : array-like, optional
+            The number of rows of each dialogue, in place of `sequence`.
 
         Returns
         -------
@@ -256,10 +318,12 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X, lengths
-            As in `fit`. Give whole dialogues, as a rating depends on the turns before.
+        X : table, Dask DataFrame or array
+            Whole dialogues, as a rating depends on the turns before.
         top : int
             The most reasons to give for one exchange.
+        lengths : array-like, optional
+            The number of rows of each dialogue, in place of `sequence`.
 
         Returns
         -------
@@ -272,27 +336,41 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
         return self._review(X, lengths).reasons(count("top", top))
 
     def stream(self, state: Mapping[str, Any] | None = None) -> "QualityStream":
-        """Start one live dialogue, or carry on from a stream's `state`.
+        """Start one live dialogue, or carry on with one.
 
         Streams share nothing, so threads may each run their own.
+
+        Parameters
+        ----------
+        state : dict, optional
+            The `state` of an earlier stream of this model, from which to go on.
+
+        Returns
+        -------
+        QualityStream
+            Its `update` takes each exchange.
         """
         _ = self._turn_head  # fails now, rather than at the first exchange
         return QualityStream(self, state)
 
     @property
     def classes_(self) -> NDArray[Any]:
+        """The ratings, in the order of `predict_proba`. For a continuous score, a grid."""
         return self._main_head.scale.classes
 
     @property
     def values_(self) -> Floats | None:
+        """The places of `classes_` on a line; None for labels with no order."""
         return self._main_head.scale.values
 
     @property
     def gains_(self) -> Floats:
+        """The balanced decision is the largest entry of ``predict_proba(X) @ gains_``."""
         return self._main_head.gains
 
     @property
     def rates_turns_(self) -> bool:
+        """False for a model that saw only ratings of whole dialogues."""
         return self._main_head is self.turn_head_
 
     @property
@@ -333,9 +411,15 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
         return zlib.crc32(self.scorer_.intercept.astype("<f8").tobytes())
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields that `dialstat.save` writes."""
+        """The fields that `dialstat.save` writes.
+
+        Returns
+        -------
+        dict
+            Plain values and arrays.
+        """
         return shared_fields(self) | {
-            "columns": self.columns_.to_dict(),
+            "columns": self.columns_._to_dict(),
             "encoding": self.encoding_.to_dict(),
             "coef": self.scorer_.coef,
             "intercept": self.scorer_.intercept,
@@ -347,7 +431,18 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
-        """Rebuild a model from its `to_dict`."""
+        """Rebuild a model from its `to_dict`.
+
+        Parameters
+        ----------
+        fields : dict
+            What `to_dict` gave.
+
+        Returns
+        -------
+        QualityEstimator
+            Fitted.
+        """
         model = from_shared_fields(cls, fields)
         model.columns_ = Columns(**fields["columns"])
         model.encoding_ = Encoding(**fields["encoding"])
@@ -370,6 +465,13 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
 class QualityStream(ExchangeStream):
     """One live dialogue, rated at a constant cost an exchange. Made by `QualityEstimator.stream`.
 
+    Parameters
+    ----------
+    model : QualityEstimator
+        Fitted.
+    state : dict or None
+        As for `QualityEstimator.stream`.
+
     Attributes
     ----------
     probabilities : ndarray or None
@@ -382,7 +484,18 @@ class QualityStream(ExchangeStream):
         self.probabilities: Floats | None = np.array(last) if last else None
 
     def update(self, exchange: Any) -> Floats:
-        """Take the next exchange, a mapping from column to value; return its probabilities."""
+        """Rate the next exchange.
+
+        Parameters
+        ----------
+        exchange : mapping
+            The value of each column. None stands for a missing one.
+
+        Returns
+        -------
+        (classes,) ndarray
+            Its row of `predict_proba`.
+        """
         self.probabilities = super().update(exchange)
         return self.probabilities
 

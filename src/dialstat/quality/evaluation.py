@@ -53,7 +53,7 @@ def evaluate(
         dialogues train on rated rows only. A GridSearchCV gets the dialogues as its groups.
     frame : pandas, Polars or PyArrow table, or array with `lengths`
         One row an exchange, in order of time within each dialogue.
-    y, dialogue_ratings, judge, sample_weight : optional
+    y, dialogue_ratings, judge, sample_weight : array-like or column name, optional
         As in `QualityEstimator.fit`. The median of the raters of `y` is what is scored, or with
         no `y`, that of `dialogue_ratings`. Other models learn from the median of `y` alone.
         Weights count in training, and not in the scores.
@@ -66,7 +66,7 @@ def evaluate(
         the models name, or else "dialogue".
     lengths : array-like, optional
         The number of rows of each dialogue, in place of `sequence`.
-    level, draws
+    level, draws : float and int
         The intervals' coverage, and the number of resamples.
     rng : int or Generator
         Seeds the folds and the resamples.
@@ -78,6 +78,7 @@ def evaluate(
     Returns
     -------
     Evaluation
+        The scores, and each held-out prediction.
 
     Examples
     --------

@@ -80,23 +80,51 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
         self.min_dialogues = min_dialogues
 
     def fit(self, X: Any, y: Any = None, *, lengths: ArrayLike | None = None) -> Self:
-        """Learn the kind of each column, and its categories. `y` is ignored."""
+        """Learn the kind of each column, and its categories.
+
+        Parameters
+        ----------
+        X : table or array
+            A row an exchange.
+        y : None
+            Ignored.
+        lengths : array-like, optional
+            The number of rows of each dialogue, in place of `sequence`.
+
+        Returns
+        -------
+        InteractionFeatures
+            Itself, fitted.
+        """
         count("window", self.window, most=1_000_000)
         most = count("max_categories", self.max_categories)
         for statistic in self._statistics:
             choice("statistics", statistic, "mean", "sum")
         least = count("min_dialogues", self.min_dialogues)
         frame, sequences = exchanges(self, X, lengths, fitting=True)
-        columns = partial(Columns.fit, self, frame, sequences, most=most, sort=False)
+        columns = partial(Columns._fit, self, frame, sequences, most=most, sort=False)
         shared = columns(least=least)
         self.columns_ = columns(least=1) if len(sequences.lengths) < _FEW_DIALOGUES else shared
         self.private_ = self.columns_.categories != shared.categories
         return self
 
     def transform(self, X: Any, *, lengths: ArrayLike | None = None) -> Any:
-        """Return the features of each row, in the order of `X`."""
+        """Describe each exchange.
+
+        Parameters
+        ----------
+        X : table or array
+            A row an exchange.
+        lengths : array-like, optional
+            The number of rows of each dialogue, in place of `sequence`.
+
+        Returns
+        -------
+        DataFrame or ndarray
+            The features of each row, in the order of `X`. A table gives a DataFrame.
+        """
         frame, sequences = exchanges(self, X, lengths, fitting=False)
-        cells = self.columns_.read(frame, sequences)
+        cells = self.columns_._read(frame, sequences)
         features = sequences.scatter(self._run(cells, sequences.turns, Past())[0])
         if not is_table(X):
             return features
@@ -106,18 +134,52 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
         return pd.DataFrame(features, index, self.get_feature_names_out(), copy=False)
 
     def fit_transform(self, X: Any, y: Any = None, *, lengths: ArrayLike | None = None) -> Any:
-        """Fit to `X`, then transform it."""
+        """Fit to a table, and then transform it.
+
+        Parameters
+        ----------
+        X : table or array
+            A row an exchange.
+        y : None
+            Ignored.
+        lengths : array-like, optional
+            The number of rows of each dialogue, in place of `sequence`.
+
+        Returns
+        -------
+        DataFrame or ndarray
+            The features of each row, in the order of `X`. A table gives a DataFrame.
+        """
         return self.fit(X, lengths=lengths).transform(X, lengths=lengths)
 
     def stream(self, state: Mapping[str, Any] | None = None) -> "FeatureStream":
-        """Start one live dialogue, or carry on from a stream's `state`."""
+        """Start one live dialogue, or carry on with one.
+
+        Parameters
+        ----------
+        state : dict, optional
+            The `state` of an earlier stream of this model, from which to go on.
+
+        Returns
+        -------
+        FeatureStream
+            Its `update` takes each exchange.
+        """
         check_is_fitted(self)
         return FeatureStream(self, state)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
-        """turn (from 1), the exchange's features, then those of the window and the dialogue.
+        """Name the features: turn (from 1), the exchange's, then the window's and dialogue's.
 
-        A name that is already taken gets an underscore after it.
+        Parameters
+        ----------
+        input_features : None
+            Ignored.
+
+        Returns
+        -------
+        ndarray of str
+            A name that is already taken gets an underscore after it.
         """
         check_is_fitted(self)
         summaries = [
@@ -161,12 +223,29 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
         return zlib.crc32(repr([int(self.window), self._names]).encode())
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields that `dialstat.save` writes."""
-        return shared_fields(self) | {"columns": self.columns_.to_dict()}
+        """The fields that `dialstat.save` writes.
+
+        Returns
+        -------
+        dict
+            Plain values and arrays.
+        """
+        return shared_fields(self) | {"columns": self.columns_._to_dict()}
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
-        """Rebuild a transformer from its `to_dict`."""
+        """Rebuild a model from its `to_dict`.
+
+        Parameters
+        ----------
+        fields : dict
+            What `to_dict` gave.
+
+        Returns
+        -------
+        InteractionFeatures
+            Fitted.
+        """
         model = from_shared_fields(cls, fields)
         model.columns_ = Columns(**fields["columns"])
         return model
@@ -178,4 +257,12 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
 
 
 class FeatureStream(ExchangeStream):
-    """The features of one live dialogue. Made by `InteractionFeatures.stream`."""
+    """The features of one live dialogue. Made by `InteractionFeatures.stream`.
+
+    Parameters
+    ----------
+    model : InteractionFeatures
+        Fitted.
+    state : dict or None
+        As for `InteractionFeatures.stream`.
+    """

@@ -69,6 +69,7 @@ def compare_groups(
     Returns
     -------
     GroupComparison
+        Its `difference` compares two groups.
 
     Raises
     ------
@@ -156,10 +157,10 @@ def _cross_fitted(
     frame = frame.loc[:, ~(leaks.to_numpy() | nested) | frame.columns.isin(text)]
     model = QualityEstimator(log.sequence, text=text)
     least = model.min_dialogues
-    columns = Columns.fit(model, frame, sequences, most=_MAX_CATEGORIES, least=least)
+    columns = Columns._fit(model, frame, sequences, most=_MAX_CATEGORIES, least=least)
     if not (columns.numeric or columns.categorical or columns.text):
         return np.zeros(len(rated))
-    _, design = Encoding.fit(columns.read(frame, sequences), sequences, least)
+    _, design = Encoding.fit(columns._read(frame, sequences), sequences, least)
 
     folds = np.lexsort([rng.random(len(rated)), groups, rated]).argsort() % FOLDS
     given = dict.fromkeys(["y", "dialogue_ratings", "judge", "sample_weight"]) | labels

@@ -62,10 +62,14 @@ class HybridHMM(ChainClassifierMixin, BaseEstimator):
 
     Attributes
     ----------
-    classifier_ : the fitted copy of `classifier`
-    classes_, class_prior_ : (L,) the labels, and their shares in training
-    classifier_prior_ : (L,) the classifier's mean probabilities in training
-    startprob_, transmat_ : (L,) and (L, L), the chain
+    classifier_ : classifier
+        The fitted copy of `classifier`.
+    classes_, class_prior_ : (L,) ndarray
+        The labels, and their shares in training.
+    classifier_prior_ : (L,) ndarray
+        The classifier's mean probabilities in training.
+    startprob_, transmat_ : (L,) and (L, L) ndarray
+        The chain.
     """
 
     def __init__(
@@ -84,7 +88,22 @@ class HybridHMM(ChainClassifierMixin, BaseEstimator):
         self.balance = balance
 
     def fit(self, X: Any, y: Any, *, lengths: ArrayLike | None = None) -> Self:
-        """Fit the classifier to the rated rows, and the chain with unrated rows summed over."""
+        """Fit the classifier to the rated rows, and the chain with unrated rows summed over.
+
+        Parameters
+        ----------
+        X : table or array
+            A row an exchange.
+        y : array-like
+            Each row's label; missing where it has none.
+        lengths : array-like, optional
+            The number of rows of each dialogue, in place of `sequence`.
+
+        Returns
+        -------
+        HybridHMM
+            Itself, fitted.
+        """
         self._decoder()
         real("weight", self.weight)
         classifier = self._classifier()
@@ -106,9 +125,17 @@ class HybridHMM(ChainClassifierMixin, BaseEstimator):
         return self
 
     def stream(self, state: dict[str, Any] | None = None) -> "HybridStream":
-        """Start one live dialogue, or carry on from a stream's `state`.
+        """Start one live dialogue, or carry on with one.
 
-        An update costs about one call of the classifier.
+        Parameters
+        ----------
+        state : dict, optional
+            The `state` of an earlier stream of this model, from which to go on.
+
+        Returns
+        -------
+        HybridStream
+            Its `update` costs about one call of the classifier.
         """
         check_is_fitted(self)
         if sequence_parameters(self._classifier()):
@@ -119,7 +146,13 @@ class HybridHMM(ChainClassifierMixin, BaseEstimator):
         return HybridStream(self, state)
 
     def to_dict(self) -> dict[str, Any]:
-        """The fields that `dialstat.save` writes. The classifier must be a linear one."""
+        """The fields that `dialstat.save` writes. The classifier must be a linear one.
+
+        Returns
+        -------
+        dict
+            Plain values and arrays.
+        """
         fields = shared_fields(self)
         fields["options"]["classifier"] = (
             None if self.classifier is None else describe(self.classifier)
@@ -130,7 +163,18 @@ class HybridHMM(ChainClassifierMixin, BaseEstimator):
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
-        """Rebuild a model from its `to_dict`."""
+        """Rebuild a model from its `to_dict`.
+
+        Parameters
+        ----------
+        fields : dict
+            What `to_dict` gave.
+
+        Returns
+        -------
+        HybridHMM
+            Fitted.
+        """
         model = from_shared_fields(cls, fields)
         model.classifier = model.classifier and rebuild(model.classifier)
         linear = (fields[name] for name in ("classes", "coef", "intercept", "missing"))
@@ -188,14 +232,33 @@ class HybridHMM(ChainClassifierMixin, BaseEstimator):
 
 
 class HybridStream:
-    """One live dialogue. Made by `HybridHMM.stream`."""
+    """One live dialogue. Made by `HybridHMM.stream`.
+
+    Parameters
+    ----------
+    model : HybridHMM
+        Fitted.
+    state : dict or None
+        As for `HybridHMM.stream`.
+    """
 
     def __init__(self, model: HybridHMM, state: dict[str, Any] | None) -> None:
         self._model = copy(model)  # unaffected by a later fit
         self._filter = kernels.Filter(kernels.Chain(model.startprob_, model.transmat_), state=state)
 
     def update(self, exchange: Any) -> Floats:
-        """Take the next row, as a vector or a mapping by column; return its probabilities."""
+        """Rate the next exchange.
+
+        Parameters
+        ----------
+        exchange : mapping or array-like
+            Its features, by column or in order.
+
+        Returns
+        -------
+        (classes,) ndarray
+            The labels' probabilities, given the dialogue so far.
+        """
         names, row = self._model._names, as_mapping(exchange, self._model.n_features_in_, ())
         if list(row) == list(range(len(names))) and set(row) != set(names):  # a plain vector
             row = dict(zip(names, row.values(), strict=True))

@@ -30,7 +30,7 @@ def paper_models(
         The numbers of hidden states to try with the paper's settings of the CHMM.
     random_state : int or None
         Seeds every model.
-    **features
+    **features : dict
         Options of `InteractionFeatures`. Pass ``statistics=()`` if the table already has
         its window and dialogue levels.
 

@@ -46,17 +46,24 @@ def html_report(
 
     Parameters
     ----------
-    frame, y, dialogue_ratings, judge, sample_weight
+    frame : pandas, Polars or PyArrow table
+        A row an exchange.
+    y, dialogue_ratings : array-like or column name, optional
         As in `QualityEstimator.fit`. Groups are compared on `dialogue_ratings` if there are any.
-    by, scores, bad_below
-        As in `compare_groups`. A column that `by` or `scores` names is no feature. Groups with
-        too few ratings are listed, with the number that they lack.
+    by, scores : array-like or column name, optional
+        As in `compare_groups`. A column that either names is no feature. Groups with too few
+        ratings are listed, with the number that they lack.
+    bad_below : float, optional
+        As in `compare_groups`.
     estimator : QualityEstimator, optional
         The settings of the model, which is copied and fitted. By default it predicts a rater
         drawn at random, so that its curves can be read beside the raters' mean.
+    judge, sample_weight : array-like or column name, optional
+        As in `QualityEstimator.fit`.
     worst : int
         The number of dialogues to show.
     title : str
+        Of the page.
     level : float
         The intervals' coverage.
     rng : int or Generator
@@ -65,6 +72,7 @@ def html_report(
     Returns
     -------
     str
+        The page.
 
     Examples
     --------

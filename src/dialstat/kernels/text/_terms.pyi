@@ -1,5 +1,5 @@
 from collections.abc import Iterable
-from typing import Self, final
+from typing import final
 
 from numpy.typing import ArrayLike
 
@@ -12,7 +12,7 @@ def count_terms(
 
 @final
 class Vocabulary:
-    def __new__(cls, terms: Iterable[str]) -> Self: ...
+    def __init__(self, terms: Iterable[str]) -> None: ...
     def find(
         self,
         tokens: Tokens,

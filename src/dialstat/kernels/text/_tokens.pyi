@@ -1,5 +1,5 @@
 from collections.abc import Iterable
-from typing import Self, final
+from typing import final
 
 from numpy.typing import ArrayLike
 
@@ -7,7 +7,7 @@ from dialstat._core.arrays import Floats, Indices
 
 @final
 class Tokens:
-    def __new__(cls, texts: Iterable[str]) -> Self: ...
+    def __init__(self, texts: Iterable[str]) -> None: ...
     def __len__(self) -> int: ...
     @property
     def lengths(self) -> Indices: ...

@@ -207,13 +207,26 @@ def judge(folder):
 
 
 def speed(folder):
-    frame, y = uss(folder, "SGD")
-    model = quality.QualityEstimator(text=TURNS)
-    _, fit = best_time(lambda: model.fit(frame, y))
-    _, predict = best_time(lambda: model.predict(frame))
-    live, rows = model.stream(), frame.to_dict("records")
-    _, updates = best_time(lambda: [live.update(row) for row in rows])
-    return f"fit {fit:.2f} s, predict {predict:.2f} s, update {1e6 * updates / len(rows):.0f} us"
+    """On 100,000 exchanges: copies of MWOZ and SGD, each without a random 15% of its words."""
+    rng, copies = np.random.default_rng(0), []
+    for k, (frame, y) in enumerate([uss(folder, "MWOZ"), uss(folder, "SGD")] * 5):
+        texts = {
+            name: [" ".join(w for w in text.split() if rng.random() > 0.15) for text in frame[name]]
+            for name in TURNS
+        }
+        copies.append(pd.DataFrame(texts | {"dialogue": frame["dialogue"] + 1000 * k, "y": y}))
+    frame = pd.concat(copies, ignore_index=True)[:100_000]
+    y, joined, times = frame.pop("y"), frame["system"] + " " + frame["user"], {}
+    models = {"QualityEstimator": (quality.QualityEstimator(text=TURNS), frame)} | {
+        name: (make_pipeline(TfidfVectorizer(ngram_range=(1, n)), LinearSVC()), joined)
+        for name, n in {"words and pairs": 2, "words alone": 1}.items()
+    }
+    for name, (model, X) in models.items():
+        times[name] = [
+            best_time(partial(call, X, *labels))[1]
+            for call, labels in [(model.fit, [y]), (model.predict, [])]
+        ]
+    return pd.DataFrame(times, ["fit", "predict"]).T.round(2)
 
 
 ACTS = ("system_act", "user_act")

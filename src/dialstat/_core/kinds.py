@@ -35,6 +35,7 @@ def column_kinds(table: Any, dialogue: Hashable | None = None) -> pd.Series:
     Parameters
     ----------
     table : pandas, Polars or PyArrow table
+        Any table.
     dialogue : column name, optional
         With it, a column whose values each belong to one dialogue is known for an id.
 

@@ -63,9 +63,9 @@ def exchange_parts(
     **options : dict
         As for `ExchangeTable`.
 
-    Returns
-    -------
-    iterator of ExchangePart
+    Yields
+    ------
+    ExchangePart
         In the order of the file. Each row is the own row of one.
     """
 

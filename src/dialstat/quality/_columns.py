@@ -133,7 +133,7 @@ class Columns:
         known = sum(counts[i] for i in kept if i)
         self.unseen_shares.append(float(1 - known / counts[1:].sum()))
 
-    @cached_property
+    @property
     def category_names(self) -> list[str]:
         """Each kept category, as in "act=confirm"."""
         return [

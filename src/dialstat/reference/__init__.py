@@ -6,6 +6,7 @@ models as dense arrays, check little, and ignore `n_threads`. The product never 
 
 import inspect
 import re
+from typing import Any
 
 from dialstat import kernels
 from dialstat.reference._chains import (
@@ -72,9 +73,17 @@ __all__ = [
     "viterbi",
 ]
 
-# A twin's parameters and results are documented once, in its kernel.
+
+def _document(twin: Any, kernel: Any) -> None:
+    """A twin's parameters and results are documented once, in its kernel."""
+    documented = inspect.getdoc(kernel) or ""
+    sections = re.findall(r"^(?:Parameters|Returns)\n-+\n(?:.+\n?)+", documented, re.MULTILINE)
+    summary = inspect.getdoc(twin) or f"`dialstat.kernels.{kernel.__qualname__}` in plain NumPy."
+    twin.__doc__ = "\n\n".join([summary, *map(str.rstrip, sections)]) + "\n"
+    for name, member in vars(twin).items() if inspect.isclass(twin) else ():
+        if not name.startswith("_"):
+            _document(member, getattr(kernel, name))
+
+
 for _name in __all__:
-    _twin, _documented = globals()[_name], inspect.getdoc(getattr(kernels, _name)) or ""
-    _sections = re.findall(r"^(?:Parameters|Returns)\n-+\n(?:.+\n?)+", _documented, re.MULTILINE)
-    _summary = inspect.getdoc(_twin) or f"`dialstat.kernels.{_name}` in plain NumPy."
-    _twin.__doc__ = "\n\n".join([_summary, *map(str.rstrip, _sections)]) + "\n"
+    _document(globals()[_name], getattr(kernels, _name))

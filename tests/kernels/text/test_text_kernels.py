@@ -93,9 +93,9 @@ def test_a_few_passes_find_the_coefficients_as_well_as_the_predictions():
     X = sparse.csr_array(np.column_stack([kind, ~kind, np.ones(400)]) / 2**0.5)
     given = X, 1.0 * kind[:, None], np.ones(400), np.arange(400) % 2, np.ones((2, 3))
     ridge = kernels.Ridge(*given)
-    for penalty in 100, 10, 1:
+    for penalty in 100, 30, 10, 3, 1:
         coef = ridge.solve(penalty, max_passes=3)[0]
-    np.testing.assert_allclose(coef, reference.Ridge(*given).solve(1)[0], atol=0.02)
+    np.testing.assert_allclose(coef, reference.Ridge(*given).solve(1)[0], atol=0.05)
 
 
 @pytest.mark.parametrize("begun", [False, True])

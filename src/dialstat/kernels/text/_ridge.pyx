@@ -20,11 +20,7 @@ from dialstat.kernels.runtime.threads cimport Worker, run
 cdef enum:
     WIDEST = 8  # of any vectors
     LONGEST_RUN = 16  # rows that stay together in the shuffle, for the cache's sake
-    SNAPSHOTS = 16  # of a pass. Their mean is several times nearer the optimum than its end is.
-
-# The intercept is one more input, with this share of a row's squared length. After each pass it
-# takes over all that the other inputs do for the mean, so that in the end it has no penalty.
-cdef double INTERCEPT_SHARE = 0.1
+    SNAPSHOTS = 16  # of a pass. The later ones' mean is nearer the optimum than the last is.
 
 
 @cython.final
@@ -37,7 +33,7 @@ cdef class Ridge:
     Parameters
     ----------
     X : (N, D) SciPy sparse matrix
-        The inputs.
+        The inputs, with no entry stored twice.
     targets : (N, T) array_like
         What to predict.
     weights : (N,) array_like
@@ -54,9 +50,9 @@ cdef class Ridge:
     cdef const double[:, ::1] targets, variances
     # A model's targets are fitted a vector at a time. These have an entry for each such chunk.
     cdef Py_ssize_t n_spans
-    cdef double[:, :, ::1] coef, duals  # the last row of coef is the intercept
-    cdef double[:, ::1] lengths  # of each row, squared, by the variances
-    cdef double[:, ::1] sums  # of each input, weighted
+    cdef double[:, :, ::1] coef, duals
+    cdef double[:, ::1] centres  # the inputs' weighted means
+    cdef double[:, :, ::1] products  # by the variances: each centred row squared, and row @ centre
     cdef double[::1] penalties  # that coef is for; 0 at first
 
     def __cinit__(self, X, targets, weights, folds, variances):
@@ -76,9 +72,10 @@ cdef class Ridge:
         self.simd = simd_within(2 * targets.shape[1] - 1)
         self.n_spans = (targets.shape[1] + self.simd.width - 1) // self.simd.width
         n_chunks = len(variances) * self.n_spans
-        self.coef = np.zeros((n_chunks, n_columns + 1, self.simd.width))
+        self.coef = np.zeros((n_chunks, n_columns + 2, self.simd.width))
         self.duals = np.zeros((n_chunks, n_rows, self.simd.width))
-        self.lengths, self.sums = np.zeros((n_chunks, n_rows)), np.zeros((n_chunks, n_columns))
+        self.centres = np.zeros((n_chunks, n_columns))
+        self.products = np.zeros((n_chunks, n_rows, 2))
         self.penalties = np.zeros(n_chunks)
 
     def solve(self, penalty, *, tolerance=1e-6, max_passes=1000, n_threads=None):
@@ -110,7 +107,7 @@ cdef class Ridge:
             real("tolerance", tolerance),
             count("max_passes", max_passes),
         )
-        coef = np.empty((self.variances.shape[0], self.coef.shape[1], self.targets.shape[1]))
+        coef = np.empty((self.variances.shape[0], self.coef.shape[1] - 1, self.targets.shape[1]))
         held_out = np.empty((self.targets.shape[0], self.targets.shape[1]))
         cost = 5.0 * self.coef.shape[0] * (self.value.shape[0] + 10 * self.targets.shape[0])
         run(lambda: Ascent(self, *settings, coef, held_out), self.coef.shape[0], cost, n_threads)
@@ -124,19 +121,26 @@ cdef class Ridge:
 @cython.final
 @cython.internal
 cdef class Ascent(Worker):
+    """Centred inputs leave the intercept out of the problem, but would be dense.
+
+    So `coef` is what the duals would give with uncentred rows. Two more rows of it say what
+    centring takes away: its product with the centre, and the duals' sum over the penalty.
+    """
+
     cdef Ridge ridge
     cdef double penalty, tolerance
-    cdef Py_ssize_t max_passes, width, n_rows, n_coef, run_length, n_runs
+    cdef Py_ssize_t max_passes, width, n_rows, n_columns, n_coef, run_length, n_runs
     cdef double[:, :, ::1] out
     cdef double[:, ::1] held_out
     cdef int32_t* runs
     cdef double* mean_coef
     # Of the present chunk:
     cdef Py_ssize_t chunk, fold, first, n_targets
+    cdef const double* variance
     cdef double* coef
-    cdef double* intercept
-    cdef double intercept_variance, total_weight
-    cdef double[WIDEST] dual_sum  # 0 at the optimum
+    cdef double* centre
+    cdef double centre_squared
+    cdef double[WIDEST] mean  # of the targets
     cdef uint64_t random
 
     def __init__(self, Ridge ridge, penalty, tolerance, max_passes, out, held_out):
@@ -145,18 +149,25 @@ cdef class Ascent(Worker):
         self.width, self.n_rows = ridge.simd.width, ridge.targets.shape[0]
         self.run_length = min(1 + self.n_rows // 5000, LONGEST_RUN)
         self.n_runs = (self.n_rows + self.run_length - 1) // self.run_length
-        self.n_coef = self.width * ridge.coef.shape[1]
+        self.n_columns, self.n_coef = ridge.centres.shape[1], self.width * ridge.coef.shape[1]
         self.runs, self.mean_coef = self.indices(self.n_runs), self.doubles(self.n_coef)
 
     cdef int work(self, Py_ssize_t chunk) noexcept nogil:
-        cdef Py_ssize_t _
+        cdef Py_ssize_t k, _
+        cdef double gap, total = 1e-300, before = self.ridge.penalties[chunk]
         self.chunk, self.fold = chunk, chunk // self.ridge.n_spans
         self.first = chunk % self.ridge.n_spans * self.width
         self.n_targets = min(self.width, self.out.shape[2] - self.first)
-        self.coef = &self.ridge.coef[chunk, 0, 0]
-        self.intercept = self.coef + self.n_coef - self.width
-        self.random = <uint64_t>self.penalty
-        cdef double gap, enough = self.tolerance**2 * self.resume()
+        self.coef, self.centre = &self.ridge.coef[chunk, 0, 0], &self.ridge.centres[chunk, 0]
+        self.variance = &self.ridge.variances[self.fold, 0]
+        for k in range(self.n_rows):
+            total += self.weight(k)
+        cdef double enough = self.tolerance**2 * self.centre_targets(total)
+        self.centre_inputs(total, not before)
+        for k in range(self.n_coef):  # the duals stay
+            self.coef[k] *= before / self.penalty
+        self.ridge.penalties[chunk] = self.penalty
+        self.random = <uint64_t>min(self.penalty, 1e9)  # each penalty gets orders of its own
         for _ in range(self.max_passes):
             gap = self.sweep()
             if gap < 0:
@@ -166,57 +177,52 @@ cdef class Ascent(Worker):
         self.report()
         return 0
 
-    cdef double resume(self) noexcept nogil:
-        """Keep the duals, and bring the rest into line. Returns the targets' sum of squares."""
-        cdef Py_ssize_t i, j, k, n_rows = 0
-        cdef double[WIDEST] mean
-        cdef double weight, total = 1e-300, length = 0, squares = 0
-        cdef double before = self.ridge.penalties[self.chunk]
-        cdef const double* variance = &self.ridge.variances[self.fold, 0]
-        cdef double* sums = &self.ridge.sums[self.chunk, 0]
-        cdef ds_sparse_row row
-        memset(mean, 0, sizeof(mean))
-        for i in range(self.n_rows):
-            if self.ridge.folds[i] != self.fold:
-                if not before:
-                    row, weight = self.ridge.row(i), 0
-                    for k in range(row.size):
-                        weight += row.value[k] * row.value[k] * variance[row.column[k]]
-                        sums[row.column[k]] += self.ridge.weights[i] * row.value[k]
-                    self.ridge.lengths[self.chunk, i] = weight
-                length += self.ridge.lengths[self.chunk, i]
-                weight = self.ridge.weights[i]
-                total, n_rows = total + weight, n_rows + 1
-                for j in range(self.n_targets):
-                    mean[j] += weight * self.ridge.targets[i, self.first + j]
-        for j in range(self.n_targets):
-            mean[j] /= total
-            self.intercept[j] = self.intercept[j] - mean[j] if before else 0
-        for k in range(self.n_coef):
-            self.coef[k] *= before / self.penalty
-        for j in range(self.n_targets):
-            self.intercept[j] += mean[j]
-        for i in range(self.n_rows):
-            weight = self.ridge.weights[i] * (self.ridge.folds[i] != self.fold)
-            for j in range(self.n_targets):
-                squares += weight * (self.ridge.targets[i, self.first + j] - mean[j]) ** 2
-        length /= max(n_rows, 1) * self.penalty
-        self.intercept_variance = INTERCEPT_SHARE * length + 1 / total
-        self.ridge.penalties[self.chunk], self.total_weight = self.penalty, total
+    cdef inline double weight(self, Py_ssize_t i) noexcept nogil:
+        return self.ridge.weights[i] * (self.ridge.folds[i] != self.fold)
+
+    cdef double centre_targets(self, double total) noexcept nogil:
+        """Returns their sum of squares."""
+        cdef Py_ssize_t i, j
+        cdef double mean, squares = 0
+        for j in range(self.first, self.first + self.n_targets):
+            mean = 0
+            for i in range(self.n_rows):
+                mean += self.weight(i) * self.ridge.targets[i, j]
+            self.mean[j - self.first] = mean = mean / total
+            for i in range(self.n_rows):
+                squares += self.weight(i) * (self.ridge.targets[i, j] - mean) ** 2
         return squares
+
+    cdef void centre_inputs(self, double total, bint anew) noexcept nogil:
+        cdef Py_ssize_t i, k
+        cdef double share, scaled, squared, along
+        cdef ds_sparse_row row
+        for i in range(self.n_rows if anew else 0):
+            row, share = self.ridge.row(i), self.weight(i) / total
+            for k in range(row.size if share else 0):
+                self.centre[row.column[k]] += share * row.value[k]
+        self.centre_squared = 0
+        for k in range(self.n_columns):
+            self.centre_squared += self.centre[k] * self.centre[k] * self.variance[k]
+        for i in range(self.n_rows if anew else 0):
+            row, squared, along = self.ridge.row(i), 0, 0
+            for k in range(row.size if self.weight(i) else 0):
+                scaled = row.value[k] * self.variance[row.column[k]]
+                squared += scaled * row.value[k]
+                along += scaled * self.centre[row.column[k]]
+            squared += self.centre_squared - 2 * along
+            self.ridge.products[self.chunk, i, 0] = max(squared, 0)
+            self.ridge.products[self.chunk, i, 1] = along
 
     cdef double sweep(self) noexcept nogil:
         """One pass over the rows, in a new order. Returns the gap that it met, or -1 if stopped."""
         cdef Py_ssize_t i, j, part
-        cdef double[WIDEST] mean_sum
-        cdef double share, gap = 0
+        cdef double gap = 0
         for i in range(self.n_runs):
             self.random = self.random * 6364136223846793005ULL + 1442695040888963407ULL
             j = (self.random >> 32) * (i + 1) >> 32
             self.runs[i] = self.runs[j] if j < i else 0
             self.runs[j] = i
-        memset(self.dual_sum, 0, sizeof(self.dual_sum))
-        memset(mean_sum, 0, sizeof(mean_sum))
         memset(self.mean_coef, 0, self.n_coef * sizeof(double))
         for part in range(SNAPSHOTS):
             for j in range(part * self.n_runs // SNAPSHOTS, (part + 1) * self.n_runs // SNAPSHOTS):
@@ -228,61 +234,47 @@ cdef class Ascent(Worker):
             if 2 * part >= SNAPSHOTS:
                 for j in range(self.n_coef):
                     self.mean_coef[j] += self.coef[j] * (2.0 / SNAPSHOTS)
-                for j in range(self.n_targets):
-                    mean_sum[j] += self.dual_sum[j] * (2.0 / SNAPSHOTS)
-        self.centre(self.coef, self.dual_sum)
-        self.centre(self.mean_coef, mean_sum)
-        for i in range(self.n_rows):
-            share = self.ridge.weights[i] * (self.ridge.folds[i] != self.fold) / self.total_weight
-            for j in range(self.n_targets):
-                self.ridge.duals[self.chunk, i, j] -= share * self.dual_sum[j]
         return gap
-
-    cdef void centre(self, double* coef, const double* dual_sum) noexcept nogil:
-        """Take away what the duals' mean stands for, and leave the mean prediction as it is."""
-        cdef Py_ssize_t j, k
-        cdef double mean, size, length = 0
-        for k in range(self.ridge.sums.shape[1]):
-            mean = self.ridge.sums[self.chunk, k] / self.total_weight
-            size = mean * self.ridge.variances[self.fold, k] / self.penalty
-            length += size * mean
-            for j in range(self.n_targets):
-                coef[self.width * k + j] -= size * dual_sum[j]
-        for j in range(self.n_targets):
-            coef[self.n_coef - self.width + j] += length * dual_sum[j]
 
     cdef inline double ascend(self, Py_ssize_t i) noexcept nogil:
         """Set one row's duals to their best values. Returns its part of the gap before."""
         cdef double[WIDEST] change
         cdef double* dual = &self.ridge.duals[self.chunk, i, 0]
+        cdef double* at_centre = self.coef + self.width * self.n_columns
+        cdef double* dual_sum = at_centre + self.width
         cdef const double* target = &self.ridge.targets[i, self.first]
         cdef double residual, squares = 0, noise = 1 / self.ridge.weights[i]
-        cdef double shrink = 1 / self.penalty
-        cdef double length = shrink * self.ridge.lengths[self.chunk, i] + self.intercept_variance
-        cdef double step = 1 / (length + noise)
+        cdef double shrink = 1 / self.penalty, along = self.ridge.products[self.chunk, i, 1]
+        cdef double step = 1 / (shrink * self.ridge.products[self.chunk, i, 0] + noise)
         cdef Py_ssize_t j
         self.ridge.simd.sparse_dot(self.ridge.row(i), self.coef, change)
         for j in range(self.n_targets):  # the other lanes stay 0
-            residual = target[j] - change[j] - self.intercept[j] - noise * dual[j]
+            change[j] -= at_centre[j] + dual_sum[j] * (along - self.centre_squared)
+            residual = target[j] - self.mean[j] - change[j] - noise * dual[j]
             squares += residual * residual
             dual[j] += step * residual
-            self.dual_sum[j] += step * residual
-            self.intercept[j] += self.intercept_variance * step * residual
             change[j] = shrink * step * residual
-        self.ridge.simd.sparse_add(
-            self.ridge.row(i), &self.ridge.variances[self.fold, 0], change, self.coef
-        )
+            at_centre[j] += along * change[j]
+            dual_sum[j] += change[j]
+        self.ridge.simd.sparse_add(self.ridge.row(i), self.variance, change, self.coef)
         return self.ridge.weights[i] * squares
 
     cdef void report(self) noexcept nogil:
         cdef double[WIDEST] sums
-        cdef const double* intercept = self.mean_coef + self.n_coef - self.width
+        cdef double* coef = self.mean_coef
+        cdef double* intercept = coef + self.width * self.n_columns  # it holds at_centre so far
+        cdef const double* dual_sum = intercept + self.width
         cdef Py_ssize_t i, j
-        for i in range(self.out.shape[1]):
+        for i in range(self.n_columns):
             for j in range(self.n_targets):
-                self.out[self.fold, i, self.first + j] = self.mean_coef[self.width * i + j]
+                coef[self.width * i + j] -= dual_sum[j] * self.variance[i] * self.centre[i]
+        for j in range(self.n_targets):
+            intercept[j] = self.mean[j] - intercept[j] + dual_sum[j] * self.centre_squared
+        for i in range(self.n_columns + 1):
+            for j in range(self.n_targets):
+                self.out[self.fold, i, self.first + j] = coef[self.width * i + j]
         for i in range(self.n_rows):
             if self.ridge.folds[i] == self.fold:
-                self.ridge.simd.sparse_dot(self.ridge.row(i), self.mean_coef, sums)
+                self.ridge.simd.sparse_dot(self.ridge.row(i), coef, sums)
                 for j in range(self.n_targets):
                     self.held_out[i, self.first + j] = sums[j] + intercept[j]

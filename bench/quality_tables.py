@@ -6,6 +6,7 @@ FOLDER holds uss/, dbdc3/, gesture_phase/ and occupancy/. Name tables to print o
 """
 
 import argparse
+import time
 from functools import partial
 from pathlib import Path
 
@@ -222,10 +223,9 @@ def speed(folder):
         for name, n in {"words and pairs": 2, "words alone": 1}.items()
     }
     for name, (model, X) in models.items():
-        times[name] = [
-            best_time(partial(call, X, *labels))[1]
-            for call, labels in [(model.fit, [y]), (model.predict, [])]
-        ]
+        began = time.perf_counter()
+        model.fit(X, y)
+        times[name] = time.perf_counter() - began, best_time(partial(model.predict, X), 0)[1]
     return pd.DataFrame(times, ["fit", "predict"]).T.round(2)
 
 

@@ -85,6 +85,18 @@ static void check_systems(void) {
     }
 }
 
+/* Each of 11 states pays 1, and then ends or moves to any of the others, all alike. */
+static void check_fronts(void) {
+    enum { N = 11, STRIDE = 16 };
+    double front[N * STRIDE] = {0};
+    for (int i = 0; i < N; i++)
+        for (int j = 0; j < DS_FRONT_FIRST + N; j++)
+            front[i * STRIDE + j] = j == DS_FRONT_REWARD ? 1 : 1.0 / N;
+    for (ptrdiff_t n = N; n > 0;)
+        n = eliminate_panel(front, STRIDE, n, 0);
+    expect("eliminate_panel", front[DS_FRONT_REWARD], N, 1e-13);
+}
+
 static void check_gaussians(void) {
     enum { T = 43, D = 9, STRIDE = 48, SIZE = 12 };
     double x[T][D], back[T][D], mean[D], root[D][D] = {{0}}, factor[SIZE * SIZE], *packed = factor;
@@ -311,6 +323,7 @@ int main(void) {
     check_gammas(3, 7);
     check_gammas(0.2, 0.5);
     check_systems();
+    check_fronts();
     check_gaussians();
     check_discrete();
     check_student();

@@ -1,7 +1,7 @@
 """The short way for large models that are quick to iterate: sweeps over the states as they come.
 
-There, analysing the graph would cost more than solving. Both classes give up within a few sweeps
-where that is not so, and leave their values as a start for `Solver`.
+There, analysing the graph would cost more than solving. Webs are solved by Gauss-Seidel, and sheets
+by BiCGSTAB. Both classes give up where that is slow, and leave a start for `Solver`.
 """
 
 cimport cython

@@ -60,7 +60,11 @@ class Repairs:
         return self._split(lambda rows: self._near_a_value(self.points[rows], 1))
 
     def split_by_time(self) -> Floats:
-        return self._split(lambda rows: np.arange(int(len(rows) * self.rng.uniform(0.2, 0.8))))
+        """Into the rows that come early in their sequences, and the others."""
+        progress, share = self.guesser.progress, self.rng.uniform(0.2, 0.8)
+        return self._split(
+            lambda rows: progress[rows].argsort(kind="stable")[: int(len(rows) * share)]
+        )
 
     def split_by_visit(self) -> Floats:
         """Each unbroken stay in the state goes to one side or the other."""

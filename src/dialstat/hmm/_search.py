@@ -17,7 +17,7 @@ from dialstat.hmm.emissions import Family
 from dialstat.kernels import Chain, Emissions, distributions
 
 # bench/starts.py --ablate shows what each of these buys.
-HEATS = [("kmeans", "windows", "dynamics"), ("quantiles", "random", "slices")]
+HEATS = [("kmeans", "windows", "dynamics", "slices"), ("quantiles", "random")]
 HORIZON = 4  # a run of t steps is dropped if HORIZON × t more like its last would leave it behind
 PATIENCE = (10, 4, 1)  # repairs a component that may fail in a row, if 1, 2 or more starts agreed
 MANY_SEQUENCES = 8  # from here the kernels run them side by side, and the patience is tripled

@@ -28,6 +28,3 @@ def isa(request):
     simd.select(request.param)
     yield
     simd.select(before)
-
-
-collect_ignore = ["test_docstrings.py"]  # run by name until every docstring passes

@@ -1,10 +1,7 @@
 from typing import Any
 
-from typing_extensions import disjoint_base
-
 from dialstat._core.arrays import Codes, Floats
 
-@disjoint_base
 class Inference:
     def __init__(self, *arguments: Any) -> None: ...
     def score(self) -> Floats: ...

@@ -3,7 +3,13 @@ from typing import Any
 
 
 class UnboundedError(ValueError):
-    """At discount 1, a loop that is never left keeps paying or charging. `states` lists it."""
+    """At discount 1, a loop that is never left keeps paying or charging.
+
+    Parameters
+    ----------
+    states : sequence
+        The states of the loop, which are kept as an attribute of that name.
+    """
 
     def __init__(self, states: Sequence[Any]) -> None:
         super().__init__(states)

@@ -1,9 +1,16 @@
 from collections.abc import Iterable
+from functools import cache
 from typing import final
 
 from numpy.typing import ArrayLike
 
 from dialstat._core.arrays import Floats, Indices
+
+UNSPACED: tuple[tuple[int, int], ...]
+MARKS: tuple[tuple[int, int], ...]
+
+@cache
+def character_classes(n_bits: int) -> bytes: ...
 
 @final
 class Tokens:

@@ -60,6 +60,10 @@ def test_a_package_reads_only_private_attributes_that_it_or_the_core_defines(pac
     assert set(re.findall(r"\.(_[a-z]\w*)", text)) - {*defined, *named_tuple} == set()
 
 
-def test_the_kernels_load_neither_pandas_nor_scikit_learn():
-    code = "import sys, dialstat.kernels; print({'pandas', 'sklearn'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+def test_the_kernels_load_neither_pandas_nor_scikit_learn_and_nothing_loads_dask():
+    code = (
+        "import sys, dialstat.kernels; print({'pandas', 'sklearn'} & set(sys.modules));"
+        "import dialstat.hmm, dialstat.io, dialstat.quality; print('dask' in sys.modules)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert printed.split() == ["set()", "False"]

@@ -17,7 +17,7 @@ SVM = "TF-IDF and LinearSVC"
 @cache
 def exchanges(n):
     """Simulated. Words follow Zipf's law, and a few of the user's tell the rating."""
-    rng = np.random.default_rng(n)
+    rng = np.random.default_rng(0)
     words = np.array(["".join(x) for x in rng.choice(list("etaoinshrdlu"), (20_000, 5))])
     y = np.clip(3 + rng.normal(0, 0.5, (n // 10, 10)).cumsum(axis=1), 1, 5).round().ravel()
     ranks = (20_000 ** rng.random((2, n, 14))).astype(int)

@@ -127,41 +127,49 @@ class _Ensemble:
         self.steps = 0
         self._basis = basis.astype(np.float32)
         self._log_prior = np.log(counts + 0.5, dtype=np.float32)
-        self._decay = float(_WEIGHT_DECAY / counts.sum())
         width = _HIDDEN + len(basis)
         weights, bias = np.zeros((size, inputs.shape[1], width)), np.zeros((size, 1, width))
         length = np.sqrt(1 + np.vdot(inputs, inputs) / len(inputs))
         weights[..., :_HIDDEN] = rng.normal(0, 1 / length, (size, inputs.shape[1], _HIDDEN))
         bias[..., :_HIDDEN] = rng.normal(0, 0.5, (size, 1, _HIDDEN))
         output = np.zeros((size, _HIDDEN, len(basis)))
-        # For each part: its value, Adam's two moments, and its running mean over steps.
-        self._parts = [
-            np.array([part, 0 * part, 0 * part, part], dtype=np.float32)
-            for part in (weights, bias, output)
-        ]
+        # Each in one flat array: the values, their gradients, Adam's moments, and the running mean.
+        parts = weights, bias, output
+        self._flat = np.zeros((5, sum(part.size for part in parts)), np.float32)
+        self._flat[[0, -1]] = np.concatenate(parts, axis=None)
+        ends = np.cumsum([part.size for part in parts[:-1]])
+        self._values, self._gradients, self._means = (
+            [x.reshape(part.shape) for x, part in zip(np.split(flat, ends), parts, strict=True)]
+            for flat in (self._flat[0], self._flat[1], self._flat[-1])
+        )
+        decays = np.repeat([_WEIGHT_DECAY, 0, _WEIGHT_DECAY], [part.size for part in parts])
+        self._decays = (decays / counts.sum()).astype(np.float32)
 
     def step(self, inputs: Array, targets: Array) -> None:
-        weights, bias, output = (part[0] for part in self._parts)
-        sums = inputs @ weights + bias
-        hidden = np.maximum(sums[..., :_HIDDEN], 0)
-        logits = (hidden @ output + sums[..., _HIDDEN:]) @ self._basis + self._log_prior
-        error = (_softmax(logits) - targets) @ self._basis.T / _BATCH
-        back = np.concatenate([error @ output.mT * (hidden > 0), error], axis=-1)
-        gradients = (
-            inputs.mT @ back + self._decay * weights,
-            back.sum(axis=1, keepdims=True),
-            hidden.mT @ error + self._decay * output,
-        )
+        """With a row in each column, the reductions and slices below run over long stretches."""
+        weights, bias, output = self._values
+        sums = weights.mT @ inputs.mT
+        sums += bias.mT
+        hidden = np.maximum(sums[:, :_HIDDEN], 0)
+        odds = self._basis.T @ (output.mT @ hidden + sums[:, _HIDDEN:]) + self._log_prior[:, None]
+        odds = np.exp(odds - odds.max(axis=1, keepdims=True))
+        error = self._basis / _BATCH @ (odds / odds.sum(axis=1, keepdims=True) - targets.mT)
+        back = np.concatenate([output @ error * (hidden > 0), error], axis=1)
+        np.matmul(inputs.mT, back.mT, out=self._gradients[0])
+        back.sum(axis=2, out=self._gradients[1][:, 0])
+        np.matmul(hidden, error.mT, out=self._gradients[2])
         self.steps += 1
-        for (value, first, second, mean), gradient in zip(self._parts, gradients, strict=True):
-            first += 0.1 * (gradient - first)
-            second += 0.01 * (gradient**2 - second)
-            value -= _LEARNING_RATE * first / (np.sqrt(second / (1 - 0.99**self.steps)) + 1e-6)
-            mean += (value - mean) * max(0.02, 1 / self.steps)
+        value, gradient, first, second, mean = self._flat
+        gradient += self._decays * value
+        first += 0.1 * (gradient - first)
+        second += 0.01 * (gradient * gradient - second)
+        unbiased = (1 - 0.99**self.steps) ** 0.5
+        value -= _LEARNING_RATE * unbiased * first / (np.sqrt(second) + 1e-6 * unbiased)
+        mean += (value - mean) * max(0.02, 1 / self.steps)
 
     def averaged(self) -> tuple[Array, Array, Array]:
         """The fields of each member's `Network`."""
-        weights, bias, output = (part[-1] for part in self._parts)
+        weights, bias, output = self._means
         weights, bias = (
             np.concatenate([part[..., :_HIDDEN], part[..., _HIDDEN:] @ self._basis], axis=-1)
             for part in (weights, bias)

@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import final
 
@@ -20,3 +20,7 @@ class Tokens:
     def lengths(self) -> Indices: ...
     def words(self, text: int) -> list[str]: ...
     def overlaps(self, first: ArrayLike, second: ArrayLike) -> Floats: ...
+
+UNSPACED: tuple[tuple[int, int], ...]
+MARKS: tuple[tuple[int, int], ...]
+character_classes: Callable[[int], bytes]

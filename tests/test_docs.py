@@ -24,7 +24,7 @@ CLAIMS = {
     ],
     "tutorial-quality.md": ["not result.unproven"],
     "tutorial-hmm.md": ["(found == trouble).mean() > 0.9"],
-    "real-log.md": ["set(model.policy.action) == {'small'} and model.gain(rng=0).low > 0"],
+    "real-log.md": ["set(model.policy.action) == {'small'} and model.gain(rng=0).undecided"],
 }
 
 

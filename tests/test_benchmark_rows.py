@@ -15,7 +15,6 @@ from dialstat.cli._parser import parser
 NAMED = {name for rows in calls.sections().values() for row in rows for name in row.names}
 # `reference` is left out, as it is the kernels' baseline.
 PACKAGES = ["datasets", "hmm", "io", "kernels", "mdp", "metrics", "plot", "quality"]
-PENDING = pytest.mark.xfail(reason="its rows are being written")
 
 
 def resolved(name):
@@ -50,7 +49,6 @@ def commands(root):
     return below or [root.prog]
 
 
-@PENDING
 @pytest.mark.parametrize("package", PACKAGES)
 def test_every_public_call_has_a_row(package):
     timed = [resolved(name) for name in NAMED if name.startswith(f"{package}.")]
@@ -58,6 +56,5 @@ def test_every_public_call_has_a_row(package):
     assert not missing, " ".join(missing)
 
 
-@PENDING
 def test_every_command_has_a_row():
     assert {name for name in NAMED if name.startswith("dialstat ")} == set(commands(parser()))

@@ -85,7 +85,7 @@ class Declared(Validator):
             outer, *inner = self.obj.__qualname__.split(".")
             declared = functools.reduce(getattr, inner, names[outer])
         if inspect.isclass(declared):
-            declared = declared.__init__
+            declared = declared.__new__ if "__new__" in vars(declared) else declared.__init__
         if inspect.isfunction(inspect.unwrap(declared)) or inspect.ismethod(declared):
             self.signature = inspect.signature(declared)
 

@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import final
+from typing import Self, final
 
 from numpy.typing import ArrayLike
 
@@ -10,14 +10,14 @@ class History:
     turns: Indices
     windows: tuple[int, ...]
     totals: Floats
-    def __init__(
-        self,
+    def __new__(
+        cls,
         values: ArrayLike,
         turns: ArrayLike,
         windows: Sequence[int],
         recent: ArrayLike | None = None,
         total: ArrayLike | None = None,
-    ) -> None: ...
+    ) -> Self: ...
     @property
     def recent(self) -> Floats: ...
     def sums(self, rows: ArrayLike) -> Floats: ...

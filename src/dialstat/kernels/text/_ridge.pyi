@@ -1,4 +1,4 @@
-from typing import Any, final
+from typing import Any, Self, final
 
 from numpy.typing import ArrayLike
 
@@ -6,9 +6,9 @@ from dialstat._core.arrays import Floats
 
 @final
 class Ridge:
-    def __init__(
-        self, X: Any, targets: ArrayLike, weights: ArrayLike, folds: ArrayLike, variances: ArrayLike
-    ) -> None: ...
+    def __new__(
+        cls, X: Any, targets: ArrayLike, weights: ArrayLike, folds: ArrayLike, variances: ArrayLike
+    ) -> Self: ...
     def solve(
         self,
         penalty: float,

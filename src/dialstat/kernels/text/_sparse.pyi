@@ -1,4 +1,4 @@
-from typing import final
+from typing import Self, final
 
 from numpy.typing import ArrayLike
 
@@ -10,9 +10,9 @@ class SparseRows:
     bounds: Indices
     n_columns: int
     unit: bool
-    def __init__(
-        self, columns: ArrayLike, bounds: ArrayLike, n_columns: int, unit: bool = False
-    ) -> None: ...
+    def __new__(
+        cls, columns: ArrayLike, bounds: ArrayLike, n_columns: int, unit: bool = False
+    ) -> Self: ...
     def times(
         self, dense: ArrayLike, rows: ArrayLike | None = None, *, n_threads: int | None = None
     ) -> Floats: ...

@@ -1,5 +1,5 @@
 from collections.abc import Iterable
-from typing import final
+from typing import Self, final
 
 from numpy.typing import ArrayLike
 
@@ -12,7 +12,7 @@ def count_terms(
 
 @final
 class Vocabulary:
-    def __init__(self, terms: Iterable[str]) -> None: ...
+    def __new__(cls, terms: Iterable[str]) -> Self: ...
     def find(
         self,
         tokens: Tokens,

@@ -47,6 +47,10 @@ ROBUST = NOTHING | {
     "their usual size (0.25 to 0.1)": (robust, {"USUAL_MULTIPLE": 0.1}),
     "their chance of multiplying": (robust, {"MULTIPLYING": 0}),
     "their error as a series": (robust, {"SERIES_ERROR": 0}),
+    "their ending with the second": (
+        robust,
+        {"later_orders": lambda *a: robust._geometric(*a[:4])},
+    ),
     "a second order alone": (robust, {"CLEAR": 1e9}),
     "finer states": (_refinement, {"MOST_PARTS": 0}),
     "their count of costly choices": (_refinement, {"COST_ALARM": -1}),
@@ -70,7 +74,7 @@ WORLDS = [
     ("scattered", 300),
     ("teaching", 1000),
     ("last straw", 1000),
-    ("escalation", 1000),
+    ("spacing", 100),
     ("imbalance", 1000),
     ("wrong move", 500),
 ]

@@ -17,7 +17,7 @@ from scipy.special import chdtrc
 from dialstat import kernels
 from dialstat._core.arrays import Flags, Floats, Indices
 from dialstat.mdp._advantages import Advantages
-from dialstat.mdp._chains import at_steps, occupancy, row_sums
+from dialstat.mdp._chains import at_steps, occupancy, row_sums, state_sums
 from dialstat.mdp._experience import Experience
 from dialstat.mdp._history import commonest, logged_errors, predicts
 from dialstat.mdp._log import END
@@ -53,6 +53,7 @@ class Refinement:
 
     data: Transitions
     coarse: Indices
+    lacks_a_count: bool = False  # one that matters, but for which the log is too thin
 
     def split(self, now: NDArray[np.integer], after: NDArray[np.integer]) -> Self:
         """By a level at each step, and the level that the step leads to."""
@@ -122,6 +123,7 @@ def refinements(log: Experience, policies: Sequence[Floats], discount: float) ->
         return states
 
     tried: list[int] = []
+    lacking = False
     for _ in range(MOST_PARTS):
         parts = [p for p in _predictive(log, finest.data, discount)[1] if p.place not in tried]
         if not parts:
@@ -130,7 +132,9 @@ def refinements(log: Experience, policies: Sequence[Floats], discount: float) ->
         before, finest = finest, joined(finest, parts[0])
         if not parts[0].builds_up:
             steady = finest if steady is before else joined(steady, parts[0])
-    return [steady] if finest is steady else [steady, finest]
+        elif finest is before:
+            lacking = True
+    return [replace(steady, lacks_a_count=lacking)] if finest is steady else [steady, finest]
 
 
 def history_p_value(log: Experience, discount: float) -> float:
@@ -146,9 +150,10 @@ def _predictive(log: Experience, data: Transitions, discount: float) -> tuple[fl
         steps, turn = data.steps, data.turns
         counts = kernels.history_counts(log.data.steps, turn, _counted(log, discount))
         levels = np.vstack([counts, np.roll(commonest(steps.action) + 1, 1) * (turn > 0)])
+        tested = levels if data is log.data else np.array([_beside_usual(data, x) for x in levels])
         # Where the logged rewards average 0, a fixed horizon shows only in when dialogues end.
         errors, ends = (
-            predicts(data, values, levels)
+            predicts(data, values, tested)
             for values in (logged_errors(data, discount), (steps.next_state < 0).astype(float))
         )
         p_values = np.minimum(errors.p_value, ends.p_value) * 2 * len(levels)
@@ -157,6 +162,13 @@ def _predictive(log: Experience, data: Transitions, discount: float) -> tuple[fl
         parts = [Part(places[k], levels[k]) for k in order if p_values[k] < ALARM]
         data.cache["parts", discount] = min(p_values.min(), 1), parts
     return data.cache["parts", discount]
+
+
+def _beside_usual(data: Transitions, levels: Levels) -> Levels:
+    """Less each state's mean, or what the state already tells of a count would blunt its test."""
+    means = state_sums(data.steps, levels.astype(float)) / np.maximum(data.visits, 1)
+    lift = np.rint(means.max() - means).astype(np.intp)
+    return np.minimum(levels + lift.take(data.steps.state), 255).astype(np.uint8)
 
 
 def _counted(log: Experience, discount: float) -> Flags:

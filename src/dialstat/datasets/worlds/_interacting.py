@@ -105,3 +105,23 @@ def mismatch() -> World:
 
     starts = [(0.5, {"cheerful": x, "goodwill": 1}) for x in (0, 1)]
     return World.of_rules(starts, ("cheerful", "sober"), turn, ["cheerful"], noise=0.3)
+
+
+def spacing() -> World:
+    """Twelve turns of vocabulary. New words please, but only reviewed ones count in the test."""
+
+    def turn(s: Any, action: str) -> Branches:
+        fresh = min(s.fresh + (action == "new"), 6)
+        onward = [
+            (
+                p * q,
+                {"new": 0.35, "review": 0, "game": 0.1 + 0.2 * s.bored}[action],
+                {"bored": bored, "fresh": fresh - kept, "kept": s.kept + kept, "turn": s.turn + 1},
+            )
+            for p, kept in flag((action == "review") * (1 - 0.6**fresh))
+            for q, bored in flag(0.15 if action == "game" else 0.3 + 0.4 * s.bored)
+        ]
+        return may_end(onward, s.turn == 11, 1.2 * s.kept)
+
+    starts = [(1, {"bored": 0, "fresh": 2, "kept": 0, "turn": 0})]
+    return World.of_rules(starts, ("new", "review", "game"), turn, ["bored"], noise=0.4)

@@ -9,64 +9,60 @@ from dialstat.datasets.hidden import Branches, World
 from dialstat.datasets.worlds._rules import flag, may_end
 
 
-def frustration() -> World:
-    """Errors frustrate callers, who then hang up. The old system apologised as errors mounted."""
-    moves = {"repeat": (0.4, 0.6), "rephrase": (0.3, 0.45), "apologise": (0.45, 0.1)}
+def rapport() -> World:
+    """Small talk wastes a turn, and builds a fading rapport that makes requests succeed."""
 
     def turn(s: Any, action: str) -> Branches:
-        errs, irks = moves[action]
-        for (p, error), (q, irked) in product(flag(errs + 0.05 * s.cross), flag(irks)):
-            cross = min(s.cross + irked, 4) if error else max(s.cross - (not irked), 0)
-            change = {"error": error, "errors": min(s.errors + error, 3), "cross": cross}
-            if s.slots == 4 and not error:
-                yield p * q, 5 - 0.5 * cross, None
-            else:
-                onward = [(p * q, -0.1, change | {"slots": s.slots + 1 - error})]
-                yield from may_end(onward, 0.01 + 0.04 * cross)
-
-    starts = [(p, {"error": 0, "errors": 0, "cross": x, "slots": 0}) for p, x in flag(0.3)]
-    return World.of_rules(
-        starts, tuple(moves), turn, ["error"],
-        logging=lambda s: [2, 2, 1 + s.errors], noise=0.2,
-    )  # fmt: skip
-
-
-def spacing() -> World:
-    """Twelve turns of vocabulary. New words please, but only reviewed ones count in the test."""
-
-    def turn(s: Any, action: str) -> Branches:
-        fresh = min(s.fresh + (action == "new"), 6)
+        warms = {"request": 0, "chat": 0.7, "thank": 0.2 + 0.4 * s.agreed}[action]
+        agrees = {"request": 0.25 + 0.15 * s.rapport, "chat": 0.05, "thank": 0.15}[action]
         onward = [
-            (
-                p * q,
-                {"new": 0.35, "review": 0, "game": 0.1 + 0.2 * s.bored}[action],
-                {"bored": bored, "fresh": fresh - kept, "kept": s.kept + kept, "turn": s.turn + 1},
-            )
-            for p, kept in flag((action == "review") * (1 - 0.6**fresh))
-            for q, bored in flag(0.15 if action == "game" else 0.3 + 0.4 * s.bored)
+            (p * q * r, x, {"agreed": x, "rapport": int(np.clip(s.rapport + up - down, 0, 4))})
+            for (p, x), (q, up), (r, down) in product(flag(agrees), flag(warms), flag(0.2))
         ]
-        return may_end(onward, s.turn == 11, 1.2 * s.kept)
+        return may_end(onward, 0.14 - 0.02 * s.rapport)
 
-    starts = [(1, {"bored": 0, "fresh": 2, "kept": 0, "turn": 0})]
-    return World.of_rules(starts, ("new", "review", "game"), turn, ["bored"], noise=0.4)
+    starts = [(1, {"agreed": 0, "rapport": 1})]
+    actions = "request", "chat", "thank"
+    return World.of_rules(starts, actions, turn, ["agreed"], discount=0.97, noise=0.2)
 
 
-def haggling() -> World:
-    """A discount sells now, and teaches the buyer to wait. Large baskets got more of them."""
+def placement() -> World:
+    """Pupils learn most from tasks that they half manage. A logged pretest chose the old tasks."""
 
     def turn(s: Any, action: str) -> Branches:
-        cut = action == "discount"
-        chance = (0.06 + 0.05 * s.browsing + 0.09 * cut) * 0.85**s.spoiled
-        yield chance, (2 + s.basket) * (1 - cut * (0.2 + 0.05 * s.spoiled)), None
-        change = {"spoiled": min(s.spoiled + cut, 8)}
-        onward = [(p * (1 - chance), 0, change | {"browsing": x}) for p, x in flag(0.5)]
-        yield from may_end(onward, 0.05)
+        chance = expit(0.7 * s.ability - (3 if action == "hard" else 0.3))
+        onward = [
+            (p * q, 0.3 * x, {"correct": x, "ability": min(s.ability + learns, 8)})
+            for (p, x), (q, learns) in product(flag(chance), flag(1.6 * chance * (1 - chance)))
+        ]
+        return may_end(onward, 0.08, s.ability - s.pretest)
 
     def logging(s: Any) -> list[float]:
-        return [chance := expit(0.6 * s.basket - 1.5), 1 - chance]
+        return [chance := expit(1 - 0.6 * s.pretest - 0.5 * s.correct), 1 - chance]
 
-    starts = [(0.2, {"browsing": 1, "spoiled": 0, "basket": basket}) for basket in range(5)]
+    starts = [(0.25, {"correct": 0, "ability": x, "pretest": x}) for x in range(4)]
     return World.of_rules(
-        starts, ("discount", "hold"), turn, ["browsing"],
-        logging=logging, context={"basket": 1}, noise=0.1,
+        starts, ("easy", "hard"), turn, ["correct"],
+        logging=logging, context={"pretest": 1}, noise=0.3,
     )  # fmt: skip
+
+
+def handover() -> World:
+    """Some problems need a person, whom the old system called the more readily as time passed."""
+
+    def turn(s: Any, action: str) -> Branches:
+        if action == "hand over":
+            return [(1, 1.5 - 0.25 * s.tries, None)]
+        solves = [[0.3, 0.15 + 0.3 * (s.mood == 2)], [0.02, 0.08]][s.hard][action == "clarify"]
+        onward = [
+            (p * (1 - solves), -0.1, {"mood": max(s.mood - x, 0), "tries": min(s.tries + 1, 8)})
+            for p, x in flag(0.2 + 0.3 * s.hard)
+        ]
+        return [(solves, 3, None), *may_end(onward, 0.15 - 0.06 * s.mood, -1)]
+
+    def logging(s: Any) -> list[float]:
+        return [3, 3, 0.6 + 0.3 * s.tries]
+
+    starts = [(p, {"mood": 2, "tries": 0, "hard": hard}) for p, hard in flag(0.4)]
+    actions = "answer", "clarify", "hand over"
+    return World.of_rules(starts, actions, turn, ["mood"], logging=logging, noise=0.2)

@@ -27,7 +27,7 @@ LEAST_USERS = crossfit.LEAST_USERS
 MULTIPLES = np.concatenate([np.linspace(-0.75, 1, 50), np.linspace(1.1, 6, 30)])
 USUAL_MULTIPLE, MULTIPLYING = 0.25, 0.06
 SERIES_ERROR = 0.25  # how far the series may be from geometric, as a share of its sum
-CLEAR = 3  # standard errors
+SHOWS, CLEAR = 2, 3  # standard errors
 _NO_SPREAD = "Every logged reward is the same, so the log cannot show how large a rarer one is."
 
 
@@ -40,12 +40,13 @@ def sample(
     markov = pooled + unseen_outcome(evaluator, candidates, draws, by_state)
     policies = [c.matrix for c in candidates if c.matrix is not None]
     for states in refinements(evaluator.experience, policies, evaluator.discount):
-        if states.data is evaluator.experience.data:
-            found.append(_corrected(evaluator, candidates, pooled))
-        else:
-            finer, moved = evaluator.on(states.of(evaluator.experience), states.coarse, candidates)
-            own = _corrected(finer, moved, crossfit.pooled_draws(finer, moved, draws, by_state))
-            found.append(replace(own, samples=states.averaged(own.samples)) if by_state else own)
+        judge, judged, own = evaluator, candidates, pooled
+        if states.data is not evaluator.experience.data:
+            judge, judged = evaluator.on(states.of(evaluator.experience), states.coarse, candidates)
+            own = crossfit.pooled_draws(judge, judged, draws, by_state)
+        one = _corrected(judge, judged, own, states.lacks_a_count)
+        finer = by_state and judge is not evaluator
+        found.append(replace(one, samples=states.averaged(one.samples)) if finer else one)
     whole = hull(found)
     return Draws(
         np.clip(whole.samples, low, high),
@@ -56,7 +57,9 @@ def sample(
     )
 
 
-def _corrected(evaluator: Evaluator, candidates: Sequence[Candidate], pooled: Floats) -> Draws:
+def _corrected(
+    evaluator: Evaluator, candidates: Sequence[Candidate], pooled: Floats, suspect: bool
+) -> Draws:
     """One Markov model's draws, corrected."""
     data, rng, draws, by_state = evaluator.data, evaluator.rng, len(pooled), pooled.ndim > 1
     noise = rng.standard_normal((draws, 1) if by_state else draws)
@@ -66,7 +69,7 @@ def _corrected(evaluator: Evaluator, candidates: Sequence[Candidate], pooled: Fl
         found = (_correction.by_state if by_state else _correction.overall)(data, *policies)
         sizes = None if policies[0].ratios.weight is None else account.effective_counts(data)
         unseen = unseen_outcome(evaluator, candidates, draws, by_state, sizes)
-        later = later_orders(found.terms, found.variances, draws, rng)
+        later = later_orders(found.terms, found.variances, draws, rng, suspect)
         samples = pooled + unseen + found.shift + found.terms[0] + found.spread * noise + later
         estimate = None if found.value is None else found.value + float(np.median(later))
         return Draws(samples, estimate, markov_p_value=2 * special.ndtr(-abs(found.z)))
@@ -75,9 +78,27 @@ def _corrected(evaluator: Evaluator, candidates: Sequence[Candidate], pooled: Fl
 
 
 def later_orders(
+    terms: Floats, variances: Floats, draws: int, rng: np.random.Generator, suspect: bool = False
+) -> Floats | float:
+    """Draws of the sum of all orders past the first, given the first two.
+
+    Where the second shows, or there is cause to `suspect` one, half take the series to end with it.
+    """
+    second, error = terms[1], np.sqrt(variances[1])
+    series, shows = (
+        _geometric(terms, variances, draws, rng),
+        suspect | (abs(second) > SHOWS * error),
+    )
+    if not np.any(shows):
+        return series
+    noise = rng.standard_normal((2, draws, *[1] * np.ndim(second)))
+    return np.where(shows & (noise[0] > 0), second + error * noise[1], series)
+
+
+def _geometric(
     terms: Floats, variances: Floats, draws: int, rng: np.random.Generator
 ) -> Floats | float:
-    """Posterior draws of the sum of all orders past the first, given the first two."""
+    """Posterior draws of that sum, if each order is about a fixed share of the one before."""
     (first, second), (first_variance, second_variance) = terms, variances
     second_variance = second_variance + 1e-12 * (first**2 + second**2)
     size = np.sign(first) * np.sqrt(np.maximum(first**2 - 2 * first_variance, 0))

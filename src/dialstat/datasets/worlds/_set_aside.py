@@ -16,7 +16,7 @@ def rapport() -> World:
         warms = {"request": 0, "chat": 0.7, "thank": 0.2 + 0.4 * s.agreed}[action]
         agrees = {"request": 0.25 + 0.15 * s.rapport, "chat": 0.05, "thank": 0.15}[action]
         onward = [
-            (p * q * r, x, {"agreed": x, "rapport": int(np.clip(s.rapport + up - down, 0, 4))})
+            (p * q * r, x, {"agreed": x, "rapport": min(max(s.rapport + up - down, 0), 4)})
             for (p, x), (q, up), (r, down) in product(flag(agrees), flag(warms), flag(0.2))
         ]
         return may_end(onward, 0.14 - 0.02 * s.rapport)

@@ -24,16 +24,16 @@ from dialstat.hmm import _em, _search
 
 VARIANTS = {
     "default": ({}, []),
-    "n_init=3": ({"n_init": 3}, []),
     "one k-means start": ({"init": "kmeans"}, []),
     "no repairs": ({}, [(_search.Structure, "most_repairs", 0)]),
+    "least patience throughout": ({}, [(_search, "PATIENCE", (1, 1, 1))]),
     "one heat": ({}, [(_search, "HEATS", _search.HEATS[:1])]),
     "no momentum": ({}, [(_em.Run, "leap", _em.Run.step)]),
     "runs dropped sooner": ({}, [(_search, "HORIZON", 1)]),
-    "least patience throughout": ({}, [(_search, "PATIENCE", (1, 1, 1))]),
     "no more patience for many sequences": ({}, [(_search, "MANY_SEQUENCES", np.inf)]),
     "no longer wait after a late success": ({}, [(_search, "LONGER_WAIT", 0)]),
     "only splits by place": ({}, [(_search, "WAYS", [_search.Repairs.split_by_place])]),
+    "n_init=3": ({"n_init": 3}, []),
 }
 
 
@@ -68,7 +68,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("cache", type=Path)
-    parser.add_argument("--suite", type=int, default=2)
+    parser.add_argument("--suite", type=int, default=0)
     parser.add_argument("--seeds", type=int, default=1, help="fits of each problem")
     parser.add_argument("--time", action="store_true", help="beside hmmlearn")
     parser.add_argument("--ablate", action="store_true", help="leave out each part of the search")

@@ -19,7 +19,7 @@ from dialstat.kernels import Chain, Emissions, distributions
 # bench/starts.py --ablate shows what each of these buys.
 HEATS = [("kmeans", "windows", "dynamics", "slices"), ("quantiles", "random")]
 HORIZON = 4  # a run of t steps is dropped if HORIZON × t more like its last would leave it behind
-PATIENCE = (10, 4, 1)  # repairs a component that may fail in a row, if 1, 2 or more starts agreed
+PATIENCE = (8, 3, 1)  # repairs a component that may fail in a row, if 1, 2 or more starts agreed
 MANY_SEQUENCES = 8  # from here the kernels run them side by side, and the patience is tripled
 LONGER_WAIT = 1  # further repairs that may fail, for each up to the last success
 SAMPLE_ROWS = 4000  # the search uses about this many, or 200 a state, before it turns to all
@@ -32,7 +32,7 @@ class Structure(ABC):
     """What the search needs to know of a model's chain."""
 
     n_states: int
-    most_repairs = 200
+    most_repairs = 200  # bounds the time, where successes keep coming
     leading: tuple[str, ...] = ()  # starts of its own, which join the first heat
 
     @abstractmethod

@@ -253,7 +253,7 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
 
         init, n_iter, tol = self.init, self.n_iter, self.tol
         if (self.n_components, init) == (None, "auto") and not (plain or self._resumes):
-            # More steps would draw the states from the labels to what varies most.
+            # More steps can draw the states from the labels to what varies most.
             init, n_iter, tol = "labels", min(count("n_iter", n_iter, 0), 1), None
         run = self._train(data, structure, resumed, init, n_iter, tol)
         if "s" in self.params:

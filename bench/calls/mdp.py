@@ -91,11 +91,13 @@ def from_counts(n):
     return lambda: mdp.from_counts(counts, **options).policy, {"SciPy and QuantEcon": quantecon}
 
 
-@row("mdp.PolicyModel.interval", note="robust, propensities given", **ROWS)
+@row("mdp.PolicyModel.interval", note="robust, propensities given, random ends", **ROWS)
 def robust(n):
+    """Where all dialogues are as long, ours adds the turn to the state, and the twin cannot."""
     from twins import numpy_robust
 
-    frame, rng = logged(n).assign(propensity=0.25), np.random.default_rng(0)
+    rng = np.random.default_rng(1)
+    frame = logged(n).assign(propensity=0.25, dialogue=np.cumsum(rng.random(n) < 1 / 20))
 
     def model():
         return mdp.fit(mdp.Log(frame, propensity="propensity"), FEATURES, discount=DISCOUNT)

@@ -117,7 +117,8 @@ def test_version_2_files_still_open(name):
 def test_there_is_a_file_of_each_kind_and_each_family():
     headers = [json.loads(zipfile.Path(path_of(name), "model.json").read_bytes()) for name in FITS]
     assert {(x["kind"], x["version"]) for x in headers} == {(kind, 2) for kind in KINDS}
-    assert set(dialstat.load(path_of("hmm")).emissions_.values()) == set(FAMILIES)
+    ours = {name for name, family in FAMILIES.items() if family.__module__.startswith("dialstat.")}
+    assert set(dialstat.load(path_of("hmm")).emissions_.values()) == ours
 
 
 if __name__ == "__main__":

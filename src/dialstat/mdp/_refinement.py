@@ -31,6 +31,7 @@ MOST_PARTS, MOST_COUNTED = 2, 4
 # root of the log's. So the bands narrow as the log grows, and the noise falls too.
 SUPPORT = 0.15
 COST_ALARM, COSTLY = 0.02, 2  # the latter in standard errors
+LEAST_COSTLY = 30  # steps; fewer look costly whenever a rare loss happened to follow them
 ENDS = 6  # for each action
 TURN, RUN, LAST_ACTION = 0, 1, -1  # places among the parts; the other counts lie between
 
@@ -177,8 +178,9 @@ def _counted(log: Experience, discount: float) -> Flags:
     common = np.argsort(-counts.sum(axis=0), kind="stable")[:MOST_COUNTED, None, None]
     uses = np.broadcast_to(common == np.arange(counts.shape[1]), (len(common), *counts.shape))
     # Some choices always look costly, so they count only if all together differ beyond chance.
-    effects = Advantages(log, discount).hidden_effects()
-    freedom = np.maximum((counts > 0).sum(axis=1) - 1, 0).sum()
+    known = counts >= LEAST_COSTLY
+    effects = Advantages(log, discount).hidden_effects() * known
+    freedom = (known * (1 - log.data.logged)).sum()
     costly = effects < -COSTLY
     if chdtrc(max(freedom, 1), (effects**2 * (1 - log.data.logged)).sum()) > COST_ALARM:
         return uses

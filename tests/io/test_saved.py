@@ -120,8 +120,8 @@ def test_damage_anywhere_is_noticed_or_harmless(tmp_path):
 
 def test_a_newer_file_says_to_upgrade(tmp_path):
     with zipfile.ZipFile(tmp_path / "model", "w") as archive:
-        archive.writestr("model.json", '{"format": "dialstat", "version": 3}')
-    with pytest.raises(ValueError, match=r"format version 3.*upgrade"):
+        archive.writestr("model.json", '{"format": "dialstat", "version": 99}')
+    with pytest.raises(ValueError, match=r"format version 99.*upgrade"):
         dialstat.load(tmp_path / "model")
 
 

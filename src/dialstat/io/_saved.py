@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 
 from dialstat import __version__
 from dialstat._core.files import atomic
-from dialstat.io import _version1
+from dialstat.io import _version1, _version2
 from dialstat.io._codec import decode, encode
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # Each kind's name in a file, and its public class, which is imported only when it is needed.
 KINDS = {
     "policy": "mdp.PolicyModel",
@@ -100,9 +100,12 @@ def load(path: str | os.PathLike[str]) -> Any:
             header, array = json.loads(archive.read(_HEADER)), partial(_array, archive)
             if (version := header["version"]) == 1:
                 kind, fields = _version1.migrate(header["model"], array)
-                return _class_of(kind).from_dict(fields)
+            elif version <= FORMAT_VERSION:
+                kind, fields = header["kind"], decode(header["model"], array)
+            if version <= 2:
+                fields = _version2.migrate(kind, fields)
             if version <= FORMAT_VERSION:
-                return _class_of(header["kind"]).from_dict(decode(header["model"], array))
+                return _class_of(kind).from_dict(fields)
         except MemoryError:
             raise
         except Exception as error:  # zipfile, zlib, json and NumPy each have kinds of their own

@@ -2,13 +2,14 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass, replace
-from math import hypot, sqrt
+from math import sqrt
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri
 
 from dialstat._core.arrays import Floats
+from dialstat._core.inference import Estimate, difference_bounds
 
 _UNSEEN_MISSES = 1  # dialogues that the scores are assumed to say nothing about
 _POWER = 0.8
@@ -61,16 +62,16 @@ class Mean:
         """The number of ratings that alone would be as precise."""
         return self.spread / self.variance
 
-    def bounds(self, level: float) -> tuple[float, float]:
-        """Student's interval, or for two values Wilson's, which holds where one is rare."""
+    @property
+    def inferred(self) -> Estimate:
+        """For Student's interval, or with two values Wilson's, which holds where one is rare."""
         if self.ends is None:
-            margin = _quantile(self.freedom, level) * sqrt(self.variance)
-            return self.estimate - margin, self.estimate + margin
-        (low, high), pull = self.ends, float(ndtri((1 + level) / 2)) ** 2 / self.worth
-        share = (self.estimate - low) / (high - low)
-        centre, margin = share + pull / 2, sqrt(pull * share * (1 - share) + pull**2 / 4)
-        least, most = ((centre + sign * margin) / (1 + pull) for sign in (-1, 1))
-        return low + (high - low) * max(least, 0), low + (high - low) * min(most, 1)
+            return Estimate(self.estimate, sqrt(self.variance), self.freedom)
+        return Estimate.of_share(self.estimate, self.worth, self.ends)
+
+    def bounds(self, level: float) -> tuple[float, float]:
+        low, high = np.clip(self.inferred.bounds(level), *(self.ends or (-np.inf, np.inf))).tolist()
+        return low, high
 
     def variance_with(self, more: int) -> float:
         """With more ratings, of new dialogues once the group's own are used up."""
@@ -80,16 +81,7 @@ class Mean:
 
 
 def gap_bounds(first: Mean, second: Mean, level: float) -> tuple[float, float]:
-    """Of `first` less `second`: Welch's interval, or for two values Newcombe's."""
-    gap = first.estimate - second.estimate
-    if first.ends is None:
-        variance = first.variance + second.variance
-        freedom = 1 / sum((x.variance / variance) ** 2 / x.freedom for x in (first, second))
-        margin = _quantile(freedom, level) * sqrt(variance)
-        return gap - margin, gap + margin
-    (a_low, a_high), (b_low, b_high) = first.bounds(level), second.bounds(level)
-    below = hypot(first.estimate - a_low, b_high - second.estimate)
-    return gap - below, gap + hypot(a_high - first.estimate, second.estimate - b_low)
+    return difference_bounds(first.inferred, second.inferred, level)
 
 
 def ratings_needed(first: Mean, second: Mean, level: float) -> int | None:
@@ -101,7 +93,3 @@ def ratings_needed(first: Mean, second: Mean, level: float) -> int | None:
 
     more = bisect_left(range(_MOST_RATINGS), True, 1, key=enough)
     return more if more < _MOST_RATINGS else None
-
-
-def _quantile(freedom: float, level: float) -> float:
-    return float(stdtrit(freedom, (1 + level) / 2))

@@ -1,0 +1,11 @@
+"""Format version 2 had the same kinds and container, and some other fields."""
+
+from typing import Any
+
+from dialstat.io._version2 import hmm, policy, quality
+
+
+def migrate(kind: str, fields: dict[str, Any]) -> dict[str, Any]:
+    """The model's fields in the present format."""
+    migration = (hmm.MIGRATIONS | policy.MIGRATIONS | quality.MIGRATIONS).get(kind)
+    return fields if migration is None else migration(fields)

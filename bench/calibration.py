@@ -28,6 +28,7 @@ SIZES = [
     (50, 1000, 1),
 ]
 HARDSHIPS = ["lopsided logging", "cut-off dialogues", "bare counts"]
+RATIOS = {"width ratio": "Width over crossfit's", "over paper": "Crossfit's over the paper's"}
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,9 @@ def one_log(setting, seed):
         "crossfit value": holds(markov, truth),
         "crossfit gain": holds(gain.markov or gain, truth - logged),
         "paper": holds(paper, truth),
+        "gain found": gain.low > 0 if truth > logged + 1e-9 else np.nan,
         "width ratio": value.width / max(markov.width, 1e-12),
+        "over paper": markov.width / max(paper.width, 1e-12),
     }
 
 
@@ -122,7 +125,7 @@ def from_counts(frame, process, discount):
 
 def study(setting, n_logs):
     logs = pd.DataFrame([one_log(setting, seed) for seed in range(n_logs)]).astype(float)
-    summary = (100 * logs.mean()).to_dict() | {"width ratio": logs["width ratio"].median()}
+    summary = (100 * logs.mean()).to_dict() | logs[list(RATIOS)].median().to_dict()
     return vars(setting) | summary
 
 
@@ -131,8 +134,11 @@ def summary(table, by):
         row = {by: name}
         for part in ["value", "gain", "crossfit value", "crossfit gain", "paper"]:
             row[part.capitalize()] = f"{group[part].mean():.1f} ({group[part].min():.0f})"
-        means = {part.capitalize(): group[part].mean() for part in ["logged", "state values"]}
-        yield row | means | {"Width ratio": group["width ratio"].median()}
+        means = {
+            part.capitalize(): group[part].mean()
+            for part in ["logged", "state values", "gain found"]
+        }
+        yield row | means | {title: group[name].median() for name, title in RATIOS.items()}
 
 
 def main():

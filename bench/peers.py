@@ -59,42 +59,41 @@ def dirichlet_line(load):
     return line(load, "paper's interval", seconds, times)
 
 
-def interval_line(name, model, method, twin):
+def interval_line(name, frame, features, discount, method):
+    given = {"propensity": "propensity"} if method == "robust" else {}
+    model = mdp.fit(mdp.Log(frame, context=[], **given), features, discount=discount)
+    twin = getattr(twins.Twin(frame, features, discount), method)
     ours, seconds = timed(lambda: model.interval(method=method, rng=0))
-    samples, peer = timed(lambda: twin(1000, np.random.default_rng(0)))
-    assert ours.low < np.median(samples) < ours.high, name
-    return line(name, method, seconds, {"NumPy and SciPy": peer})
+    theirs, peer = timed(lambda: twin(1000, np.random.default_rng(0)))
+    assert ours.low < np.median(theirs[0] if given else theirs) < ours.high, name
+    return line(f"{name}, {len(frame):,} turns", method, seconds, {"NumPy and SciPy": peer})
 
 
 def crossfit_lines():
-    models = {
-        f"{load.n_states:,} states, {len(load.frame):,} turns": mdp.fit(
-            mdp.Log(load.frame), ["state"], discount=load.discount
+    for load in workloads.POLICIES:
+        yield interval_line(
+            f"{load.n_states:,} states", load.frame, ["state"], load.discount, "crossfit"
         )
-        for load in workloads.POLICIES
-    }
     if folder := os.environ.get("DIALSTAT_DATA"):
         frame = datasets.read_deep_thought(Path(folder) / "deep_thought/level_difficulty.csv")
-        log = mdp.Log(frame, dialogue="student", action="priorTutorAction", prior_action=True)
-        models["Deep Thought"] = mdp.fit(log, ["Level", "probDiff"], discount=0.9)
-    for name, model in models.items():
-        yield interval_line(name, model, "crossfit", partial(twins.numpy_crossfit, model))
+        following = frame.groupby("student")[["priorTutorAction", "reward"]].shift(-1)
+        frame = frame.assign(
+            dialogue=frame.student, action=following.priorTutorAction, reward=following.reward
+        )
+        yield interval_line(
+            "Deep Thought", frame.dropna(subset="action"), ["Level", "probDiff"], 0.9, "crossfit"
+        )
 
 
 def robust_lines():
     """Uniform logging, and an old system that went by a column."""
+    for load in workloads.POLICIES:
+        frame = load.frame.assign(propensity=0.25)
+        yield interval_line(f"{load.n_states:,} states", frame, ["state"], load.discount, "robust")
     world = datasets.world("confidence")
-    logs = [
-        (f"{load.n_states:,} states", load.frame.assign(propensity=0.25), "state", load.discount)
-        for load in workloads.POLICIES
-    ] + [
-        ("confidence", world.simulate(n, propensity=True, rng=0), "easy", world.discount)
-        for n in (1000, 100_000)
-    ]
-    for name, frame, feature, discount in logs:
-        model = mdp.fit(mdp.Log(frame, propensity="propensity"), [feature], discount=discount)
-        twin = partial(twins.numpy_robust, model, frame.propensity.to_numpy())
-        yield interval_line(f"{name}, {len(frame):,} turns", model, "robust", twin)
+    for n in (1000, 100_000):
+        frame = world.simulate(n, propensity=True, rng=0)
+        yield interval_line("confidence", frame, ["easy"], world.discount, "robust")
 
 
 def density_line(load):

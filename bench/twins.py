@@ -1,20 +1,16 @@
-"""The crossfit and robust intervals in vectorised NumPy and SciPy, to check and to time ours by.
+"""The policy intervals in vectorised NumPy and SciPy, to check and to time dialstat's by.
 
-Both sides reuse what a model keeps from its first interval: merged steps, grouped rewards, the
-extreme errors and the tests of history.
+They are written from the equations of docs/methods.md, start from the frame, and import nothing of
+dialstat. They leave out the finer states and the tests of history.
 """
 
+from functools import cached_property
+
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse.linalg import bicgstab
 from scipy.special import ndtri, stdtrit
-
-from dialstat import reference
-from dialstat.mdp._chains import with_few_rewards
-from dialstat.mdp.evaluation._folds import SURE, TOSS_UP
-from dialstat.mdp.evaluation._unseen import STRETCH, _room
-from dialstat.mdp.evaluation.crossfit import MOST_CLUSTERS, NO_EXTRA
-from dialstat.mdp.evaluation.robust import later_orders
 
 TOLERANCE = 1e-8  # of a residual, which is looser than our bound on the error
 MOST_DENSE = 150  # states, beyond which iteration is faster
@@ -76,149 +72,196 @@ class Rows:
         ])  # fmt: skip
 
 
-def numpy_crossfit(model, draws, rng):
-    """The Markov interval: 30 fold policies, then draws with users reweighted."""
-    data, discount = with_few_rewards(model._data, model.discount), model.discount
-    steps, n, n_actions = data.steps, data.steps.n_states, data.steps.n_actions
-    n_users, dense, onward = (
-        data.start_user.max() + 1,
-        n <= MOST_DENSE,
-        steps.next_state % (n + 1),
-    )
-    row = steps.row.astype(np.int64)
-    edges, edge = np.unique(row * (n + 1) + onward, return_inverse=True)
-    edge_row, edge_next = divmod(edges, n + 1)
-    kept = np.zeros(len(row))
-    for _ in range(6):
-        fold = (rng.permutation(n_users) % 5)[steps.user]
-        counts = np.bincount(fold * len(edges) + edge, None, 5 * len(edges)).reshape(5, -1)
-        paid = np.bincount(fold * n * n_actions + row, steps.reward, 5 * n * n_actions).reshape(
-            5, -1
+class Twin:
+    """The policy of `mdp.fit`, on whole dialogues that stand in order, each of its own user."""
+
+    def __init__(self, frame, features, discount):
+        self.frame, self.discount = frame, discount
+        self.state = frame.groupby(features).ngroup().to_numpy()
+        self.action, self.actions = pd.factorize(frame.action, sort=True)
+        self.user, self.reward = pd.factorize(frame.dialogue)[0], frame.reward.to_numpy(float)
+        self.n, self.n_users = self.state.max() + 1, self.user[-1] + 1
+        self.first = np.append(True, self.user[1:] != self.user[:-1])
+        self.opening = np.flatnonzero(self.first)[self.user]  # each step's dialogue's first step
+        self.turn = np.arange(len(frame)) - self.opening
+        self.onward = np.where(np.roll(self.first, -1), self.n, np.roll(self.state, -1))
+        self.row, self.dense = self.state * len(self.actions) + self.action, self.n <= MOST_DENSE
+        self.counts = self.by_row(None)
+        self.visits = self.counts.sum(axis=1)
+        self.start = np.bincount(self.state[self.first], minlength=self.n) / self.n_users
+        edges, self.edge = np.unique(self.row * (self.n + 1) + self.onward, return_inverse=True)
+        self.edge_row, self.edge_next = divmod(edges, self.n + 1)
+        paid = self.by_row(self.reward).ravel()
+        self.policy, self.values = self.solve(np.bincount(self.edge), paid, np.zeros(self.n))
+
+    def by_row(self, values):
+        return np.bincount(self.row, values, self.n * len(self.actions)).reshape(self.n, -1)
+
+    def errors(self, values, reward=None):
+        reward = self.reward if reward is None else reward
+        return reward + self.discount * np.append(values, 0)[self.onward] - values[self.state]
+
+    def solve(self, counts, paid, values):
+        """Policy iteration, from the count of each edge and the rewards of each row."""
+        n, n_actions = self.counts.shape
+        totals, going = np.bincount(self.edge_row, counts, n * n_actions), self.edge_next < n
+        scale, states, policy = 1 / np.maximum(totals, 1), np.arange(n), None
+        chances = self.discount * (counts * scale[self.edge_row])[going]
+        steps = sparse.csr_array(
+            (chances, (self.edge_row[going], self.edge_next[going])), (n * n_actions, n)
         )
-        policies = np.array([
-            _policy(model, edge_row, edge_next, counts.sum(0) - c, paid.sum(0) - p, dense)
-            for c, p in zip(counts, paid, strict=True)
-        ])  # fmt: skip
-        kept += (policies[fold, steps.state] == steps.action) / 6
+        steps = steps.toarray() if self.dense else steps
+        while True:
+            worth = np.where(totals > 0, paid * scale + steps @ values, -np.inf).reshape(n, -1)
+            if policy is not None and (worth[states, policy] >= worth.max(axis=1) - 1e-6).all():
+                return policy, values
+            policy = worth.argmax(axis=1)
+            rows = states * n_actions + policy
+            if self.dense:
+                values = np.linalg.solve(np.eye(n) - steps[rows], (paid * scale)[rows])
+            else:
+                equations = sparse.eye_array(n) - steps[rows]
+                values = bicgstab(equations, (paid * scale)[rows], values, rtol=TOLERANCE)[0]
 
-    n_clusters = min(n_users, MOST_CLUSTERS)
-    # As in ours, a few steps drawn at random carry a pseudo-count that the kept ones outweigh.
-    atoms = 256 / (np.bincount(steps.state, kept, n) + 0.8)
-    chance = np.minimum(1, np.ceil(atoms) / np.maximum(data.visits, 1))[steps.state]
-    pseudo = (rng.random(len(row)) < chance) * 0.8 / (chance * data.visits[steps.state])
-    used = np.flatnonzero(kept + pseudo)
-    rewards = np.unique(steps.reward[used], return_inverse=True)[1]
-    keys = (steps.state[used].astype(np.int64) * (n + 1) + onward[used]) * (rewards.max() + 1)
-    _, first, outcome = np.unique(keys + rewards, return_index=True, return_inverse=True)
-    first, prior = used[first], np.bincount(outcome, pseudo[used])[:, None]
-    by_user = sparse.csr_array(
-        (kept[used], (outcome, steps.user[used] % n_clusters)), shape=(len(first), n_clusters)
-    )
-    if dense and by_user.nnz > np.prod(by_user.shape) / 20:
-        by_user = by_user.toarray()
+    def chain(self, weight):
+        """With the pseudo-count: each step's share of its state, the values, and the visits."""
+        weight = weight + 0.8 / self.visits[self.state]
+        share, going = weight / np.bincount(self.state, weight)[self.state], self.edge_next < self.n
+        places = self.edge_row[going] // len(self.actions), self.edge_next[going]
+        moves = sparse.csr_array((np.bincount(self.edge, share)[going], places), (self.n, self.n))
+        equations = sparse.eye_array(self.n) - self.discount * moves
+        paid = np.bincount(self.state, share * self.reward)
+        values = bicgstab(equations, paid, self.values, rtol=TOLERANCE)[0]
+        return share, values, bicgstab(equations.T, self.start, rtol=1e-5)[0]
 
-    luck = np.clip((SURE - _gaps(model)) / (SURE - TOSS_UP), NO_EXTRA, 1)[steps.state[first], None]
+    def held_out(self, rng):
+        """How often each step's action is that of a policy learned without its user."""
+        kept, n_edges, n_rows = np.zeros(len(self.row)), len(self.edge_row), self.counts.size
+        for _ in range(6):
+            fold = (rng.permutation(self.n_users) % 5)[self.user]
+            counts = np.bincount(fold * n_edges + self.edge, None, 5 * n_edges).reshape(5, -1)
+            paid = np.bincount(fold * n_rows + self.row, self.reward, 5 * n_rows).reshape(5, -1)
+            policies = np.array([
+                self.solve(counts.sum(0) - c, paid.sum(0) - p, self.values)[0]
+                for c, p in zip(counts, paid, strict=True)
+            ])  # fmt: skip
+            kept += (policies[fold, self.state] == self.action) / 6
+        return kept
 
-    def shapes(m):
-        users = by_user @ rng.standard_exponential((n_clusters, m))
-        return (users + prior * rng.standard_exponential(m)) / luck
+    @cached_property
+    def doubt(self):
+        """From by how many standard errors each state's action beats its nearest rival."""
+        errors, n = self.errors(self.values), np.maximum(self.counts, 1)
+        sums, squares = self.by_row(errors), self.by_row(errors**2)
+        chosen = self.policy[:, None] == np.arange(len(self.actions))
+        variance = (squares - sums**2 / n + (squares.sum(axis=1) / n.sum(axis=1))[:, None]) / n**2
+        variance += (variance * chosen).sum(axis=1, keepdims=True) + 1e-300
+        gaps = np.where((self.counts > 0) & ~chosen, -sums / n / np.sqrt(variance), np.inf)
+        return np.clip((4.5 - gaps.min(axis=1)) / 2, 0, 1)
 
-    rows = Rows(
-        steps.state[first].astype(np.int64), onward[first], steps.reward[first], n, discount
-    )
-    samples = rows.draw(shapes, draws, data.start, rng, dense, model._policy.solution.values)
-    student = stdtrit(n_users - 1, 0.975) / ndtri(0.975) * np.sqrt((n_users + 1) / (n_users - 1))
-    centre = np.median(samples)
-    return centre + student * (samples - centre) + _unseen(model, draws, rng)
+    @cached_property
+    def logged_errors(self):
+        return self.errors(self.chain(np.ones(len(self.row)))[1])
 
+    @cached_property
+    def outcomes(self):
+        """Each step's reward, in bands if they are continuous, and which outcome that makes it."""
+        reward, errors = self.reward, self.logged_errors
+        if len(np.unique(reward[:10_000])) > 1000 and len(reward) > 64 * self.counts.size:
+            band = self.row * 128 + np.clip(4 * errors / errors.std() + 64, 0, 127).astype(int)
+            reward = (
+                reward
+                - errors
+                + (np.bincount(band, errors) / np.maximum(np.bincount(band), 1))[band]
+            )
+        codes = np.unique(reward.round(9), return_inverse=True)[1]
+        return reward, (self.state * (self.n + 1) + self.onward) * (codes.max() + 1) + codes
 
-def _gaps(model):
-    """By how many standard errors each state's action beats its nearest rival."""
-    steps, counts, chosen = model._data.outcomes, model._data.counts, model._policy.matrix
-    errors = reference.td_errors(steps, model._policy.solution.values, discount=model.discount)
-    sums, squares = (
-        np.bincount(steps.row, steps.weight * x, counts.size).reshape(counts.shape)
-        for x in (errors, errors**2)
-    )
-    n = np.maximum(counts, 1)
-    variance = (squares - sums**2 / n + (squares.sum(axis=1) / n.sum(axis=1))[:, None]) / n**2
-    variance += (variance * chosen).sum(axis=1, keepdims=True) + 1e-300
-    return np.where((counts > 0) & (chosen == 0), -sums / n / np.sqrt(variance), np.inf).min(axis=1)
+    @cached_property
+    def unseen(self):
+        """How far one more step, with the log's best or worst TD error, would move the value."""
+        own = np.arange(self.n), self.policy
+        flow = self.chain(1.0 * (self.action == self.policy[self.state]))[2]
+        leverage = flow**2 / (self.counts[own] + 1) / flow.sum()
+        means = self.by_row(self.logged_errors)[own] / self.counts[own]
+        return leverage @ (self.logged_errors.max() - means), leverage @ (
+            means - self.logged_errors.min()
+        )
 
+    def crossfit(self, draws, rng, kept=None):
+        """Draws of the Markov interval, with users reweighted."""
+        kept = self.held_out(rng) if kept is None else kept
+        n_clusters, state, (reward, keys) = min(self.n_users, 512), self.state, self.outcomes
+        # A few steps drawn at random carry a pseudo-count that the kept ones outweigh.
+        atoms = 256 / (np.bincount(state, kept, self.n) + 0.8)
+        chance = np.minimum(1, np.ceil(atoms) / self.visits)[state]
+        pseudo = (rng.random(len(state)) < chance) * 0.8 / (chance * self.visits[state])
+        used = np.flatnonzero(kept + pseudo)
+        _, first, outcome = np.unique(keys[used], return_index=True, return_inverse=True)
+        first, prior = used[first], np.bincount(outcome, pseudo[used])[:, None]
+        by_user = sparse.csr_array(
+            (kept[used], (outcome, self.user[used] % n_clusters)), shape=(len(first), n_clusters)
+        )
+        if self.dense and by_user.nnz > np.prod(by_user.shape) / 20:
+            by_user = by_user.toarray()
+        extra = np.maximum(0.75 * self.doubt, 0.01)[state[first], None]
 
-def _unseen(model, draws, rng):
-    """What one more step, with the log's best or worst TD error, would add."""
-    data, policy, discount = model._data, model._policy.matrix, model.discount
-    steps = data.moves[0] if data.has_many_rewards else data.outcomes
-    horizon = 3 * min(len(data.turn) / len(data.start_state), 1 / max(1 - discount, 1e-9))
-    visits = reference.expected_visits(
-        steps, policy, data.start, discount=discount, horizon=int(horizon) + 1
-    )
-    flow = visits[:, None] * policy
-    leverage, noise = flow**2 / (data.counts + 1) / flow.sum(), STRETCH * rng.laplace(size=draws)
-    rise, fall = ((leverage * room).sum() for room in _room(data, discount))
-    return noise * np.where(noise > 0, rise, fall)
+        def shapes(m):
+            users = by_user @ rng.standard_exponential((n_clusters, m))
+            return (users + prior * rng.standard_exponential(m)) / extra
 
+        rows = Rows(state[first], self.onward[first], reward[first], self.n, self.discount)
+        samples = rows.draw(shapes, draws, self.start, rng, self.dense, self.values)
+        n, centre = self.n_users, np.median(samples)
+        student = stdtrit(n - 1, 0.975) / ndtri(0.975) * np.sqrt((n + 1) / (n - 1))
+        noise = np.log(40) / np.log(20) * rng.laplace(size=draws)
+        rise, fall = (x**2 / np.hypot(x, 2 * samples.std()) for x in self.unseen)
+        return centre + student * (samples - centre) + noise * np.where(noise > 0, rise, fall)
 
-def _policy(model, edge_row, edge_next, counts, paid, dense):
-    """Policy iteration from the whole log's policy."""
-    n, n_actions = model._data.counts.shape
-    totals = np.bincount(edge_row, counts, n * n_actions)
-    scale, states = 1 / np.maximum(totals, 1), np.arange(n)
-    going = edge_next < n
-    steps = sparse.csr_array(
-        (model.discount * (counts * scale[edge_row])[going], (edge_row[going], edge_next[going])),
-        shape=(n * n_actions, n),
-    )
-    steps, values, policy = steps.toarray() if dense else steps, model._policy.solution.values, None
-    while True:
-        worth = np.where(totals > 0, paid * scale + steps @ values, -np.inf).reshape(n, n_actions)
-        if policy is not None and (worth[states, policy] >= worth.max(axis=1) - 1e-6).all():
-            return policy
-        policy = worth.argmax(axis=1)
-        rows = states * n_actions + policy
-        if dense:
-            values = np.linalg.solve(np.eye(n) - steps[rows], (paid * scale)[rows])
-        else:
-            values = bicgstab(
-                sparse.eye_array(n) - steps[rows], (paid * scale)[rows], values, rtol=TOLERANCE
-            )[0]
+    def before(self, values):
+        """Each step's sum over the earlier steps of its dialogue."""
+        running = np.cumsum(values) - values
+        return running - running[self.opening]
 
+    def ratio_chain(self, ratio):
+        ratio = ratio * (self.visits / np.bincount(self.state, ratio))[self.state]
+        return ratio, self.chain(
+            ratio * (self.visits / np.bincount(self.state, ratio**2))[self.state]
+        )
 
-def numpy_robust(model, propensity, draws, rng):
-    """The robust interval for the policy of `fit`, where the states need no refining."""
-    data, discount, policy = model._data, model.discount, model._policy.matrix
-    steps, n_dialogues, row = data.steps, len(data.start_state), data.steps.row
-    row_ratio = policy / np.maximum(data.logged, 1e-300)
-    weight = data.logged.ravel()[row] / propensity
-    ratio = row_ratio.ravel()[row] * weight
-    ratio *= (data.visits / np.maximum(np.bincount(steps.state, ratio), 1e-300))[steps.state]
-    values, weighted = _chain(data, ratio, discount)
-    plain_values, plain = _chain(data, row_ratio.ravel()[row], discount)
+    def orders(self, values, ratio, row_ratio, weight):
+        """(2, users) each one's part in the first two orders."""
+        decay, totals = self.discount**self.turn, np.maximum(np.bincount(self.row, weight), 1e-300)
 
-    terms = reference.correction_terms(
-        steps, data.turn, values, ratio, row_ratio, discount=discount, weight=weight
-    )
-    means = terms.sum(axis=0) / n_dialogues
-    parts = (terms - np.outer(np.bincount(data.start_user), means)) / n_dialogues
-    added = max(((parts[:, 0] + weighted) ** 2).sum() - (plain**2).sum(), 0)
-    first = data.start @ (values - plain_values) + means[0] + rng.normal(0, np.sqrt(added), draws)
-    later = later_orders(means, (parts**2).sum(axis=0), draws, rng)
-    return numpy_crossfit(model, draws, rng) + first + later
+        def centred(x):
+            return x - (np.bincount(self.row, weight * x) / totals)[self.row]
 
+        error = weight * centred(self.errors(values))
+        later = np.bincount(self.user, decay * error)[self.user] - self.before(decay * error)
+        baseline = (np.bincount(self.turn, later / decay) / (np.bincount(self.turn) + 20))[
+            self.turn
+        ]
+        once = self.before(ratio - 1)
+        twice, control = self.before((ratio - 1) * once), decay * (ratio - 1) * baseline
+        first = error * centred(decay * (row_ratio + once)) - control
+        second = error * centred(decay * ((row_ratio - 1) * once + twice)) - control * once
+        return np.array([np.bincount(self.user, x) for x in (first, second)]) / self.n_users
 
-def _chain(data, weight, discount):
-    """The weighted steps' values, and each user's part in the error of their mean."""
-    steps, n, going = data.steps, data.steps.n_states, data.steps.next_state >= 0
-    chance = weight / np.maximum(np.bincount(steps.state, weight, n), 1e-300)[steps.state]
-    used = going & (weight > 0)
-    moves = sparse.csr_array((chance[used], (steps.state[used], steps.next_state[used])), (n, n))
-    equations = sparse.eye_array(n) - discount * moves
-    values = bicgstab(
-        equations, np.bincount(steps.state, chance * steps.reward, n), rtol=TOLERANCE
-    )[0]
-    visits = bicgstab(equations.T, data.start, rtol=1e-3)[0]
-    errors = steps.reward + discount * values[steps.next_state] * going - values[steps.state]
-    starts = (values[data.start_state] - data.start @ values) / len(data.start_state)
-    by_step = np.bincount(steps.user, visits[steps.state] * chance * errors)
-    return values, by_step + np.bincount(data.start_user, starts)
+    def robust(self, draws, rng):
+        """The extrapolated bounds, by the column `propensity`, and the Markov interval's draws."""
+        shares = (self.counts / self.visits[:, None]).ravel()[self.row]
+        follows, chances = self.action == self.policy[self.state], self.frame.propensity.to_numpy()
+        kept, (ratio, (_, values, _)) = self.held_out(rng), self.ratio_chain(follows / chances)
+        terms = self.orders(values, ratio, follows / shares, shares / chances)
+        (first, second), parts = terms.sum(axis=1), terms - terms.mean(axis=1, keepdims=True)
+        optimism = self.start @ (self.ratio_chain(follows / shares)[1][1] - self.chain(kept)[1])
+
+        share, held, visits = self.ratio_chain(kept / chances)[1]
+        errors = visits[self.state] * share * self.errors(held) / np.maximum(1 - share, 0.1)
+        starts = (held[self.state[self.first]] - self.start @ held) / self.n_users
+        variance = ((np.bincount(self.user, errors) + starts + parts[0]) ** 2).sum()
+        variance += (self.doubt[self.state] * errors**2).sum()
+        second *= max(1 - 3 * (parts[1] ** 2).sum() / second**2, 0)
+        variance += (0.3 * first) ** 2 + (0.5 * second) ** 2
+        centre = self.start @ values - optimism + 1.2 * first + 0.5 * second
+        return centre + ndtri([0.025, 0.975]) * np.sqrt(variance), self.crossfit(draws, rng, kept)

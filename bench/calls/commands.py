@@ -7,7 +7,7 @@ import pandas as pd
 
 import dialstat
 from calls import Program, command, row, scratch
-from calls.mdp import logged
+from calls.mdp import experiment, logged
 from dialstat import quality
 
 MILLION = {"sizes": (5_000, 1_000_000), "baseline": True}
@@ -47,6 +47,13 @@ model = mdp.improve(log, state, discount=0.95)
 print(model.policy, model.interval(rng=0), model.gain(rng=0))"""
     ours = command("policy", path, "--state", "level,sure", "--discount", 0.95)
     return ours, script(path, "mdp", code)
+
+
+@row("dialstat ab", **MILLION)
+def ab(n):
+    experiment(n).to_csv(path := scratch(f"experiment{n}.csv"), index=False)
+    code = "print(mdp.ab_test(mdp.Log(frame, dialogue=None), 'A'))"
+    return command("ab", path, "--one-step", "--control", "A"), script(path, "mdp", code)
 
 
 @row("dialstat quality train", **MILLION)

@@ -5,6 +5,8 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from scipy import stats
+from twins import Twin
 
 from calls import row
 from dialstat import mdp
@@ -103,8 +105,6 @@ def from_counts(n):
 @row("mdp.PolicyModel.interval", note="robust, propensities given, random ends", **ROWS)
 def robust(n):
     """Where all dialogues are as long, ours adds the turn to the state, and the twin cannot."""
-    from twins import numpy_robust
-
     rng = np.random.default_rng(1)
     frame = logged(n).assign(propensity=0.25, dialogue=np.cumsum(rng.random(n) < 1 / 20))
 
@@ -112,14 +112,12 @@ def robust(n):
         return mdp.fit(mdp.Log(frame, propensity="propensity"), FEATURES, discount=DISCOUNT)
 
     return lambda: model().interval(rng=0), {
-        "NumPy and SciPy": lambda: numpy_robust(model(), frame.propensity.to_numpy(), 1000, rng)
+        "NumPy and SciPy": lambda: Twin(frame, FEATURES, DISCOUNT).robust(1000, rng)
     }
 
 
 def crossfit_by_numpy(n):
-    from twins import numpy_crossfit
-
-    return lambda: numpy_crossfit(fitted(n), 1000, np.random.default_rng(0))
+    return lambda: Twin(logged(n), FEATURES, DISCOUNT).crossfit(1000, np.random.default_rng(0))
 
 
 @row("mdp.PolicyModel.interval", note="crossfit", **ROWS)
@@ -223,6 +221,32 @@ def interval_of(n):
     draws = np.random.default_rng(0).normal(size=n)
     return lambda: mdp.Interval.of(draws, 0.95, "dirichlet"), {
         "`numpy.quantile`": lambda: np.quantile(draws, [0.025, 0.5, 0.975])
+    }
+
+
+@cache
+def experiment(n):
+    rng = np.random.default_rng(0)
+    return pd.DataFrame({"action": rng.choice(["A", "B"], n), "reward": rng.normal(size=n)})
+
+
+def t_test(frame):
+    return stats.ttest_ind(*(x for _, x in frame.groupby("action").reward), equal_var=False)
+
+
+@row("mdp.ab_test", "mdp.ABTest.difference", "mdp.ABTest.to_frame", **ROWS)
+def ab_test(n):
+    def run():
+        result = mdp.ab_test(mdp.Log(experiment(n), dialogue=None), "A")
+        return result.difference("B"), result.to_frame()
+
+    return run, {"pandas and SciPy's t-test": lambda: t_test(experiment(n)).confidence_interval()}
+
+
+@row("mdp.sample_size", **ROWS, baseline=True)
+def sample_size(n):
+    return lambda: mdp.sample_size(mdp.Log(experiment(n), dialogue=None), 0.1), {
+        "pandas and SciPy's t-test": lambda: t_test(experiment(n))
     }
 
 

@@ -37,6 +37,7 @@ def test_deep_thought(run, data):
     found = run(f"{command} --json --method crossfit", path)
     assert found["in_sample_ecr"] == pytest.approx(36.7173157781, abs=1e-9)
     assert 20 < found["low"] < found["estimate"] < found["high"] < 50
+    command += " --learner fit"
     found = run(f"{command} --json", path)
     assert found["in_sample_ecr"] == pytest.approx(36.7173157781, abs=1e-9)
     assert found["gain"]["low"] < 0 < found["gain"]["high"]

@@ -7,7 +7,8 @@ import dialstat
 from dialstat import datasets, mdp
 from dialstat.mdp import _learning, _states
 
-FIELDS = "features states actions discount policy values eligible judges steps starts logging"
+FIELDS = """features states actions discount policy values eligible judges steps starts assigned
+logging prognosis"""
 
 
 def test_a_version_1_policy_gets_its_turns_back():

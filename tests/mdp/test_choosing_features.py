@@ -27,7 +27,8 @@ def test_diffs_and_policy_change_by_hand():
         dialogue=range(20), u=[0, 1] * 10
     )
     sets = {"rich": ["s", "t"], "plain": ["s"], "other": ["u"]}
-    table = mdp.compare(mdp.Log(frame), sets, discount=1, baseline="plain", rng=0).to_frame()
+    options = {"discount": 1, "baseline": "plain", "learner": "fit", "rng": 0}
+    table = mdp.compare(mdp.Log(frame), sets, **options).to_frame()
     assert table.loc["rich", ["states", "diffs", "policy_change"]].tolist() == [3, 1, 0.1]
     assert table.loc["rich", "in_sample_ecr"] == pytest.approx(1)
     assert table.loc["plain", ["diffs", "difference_high", "verdict"]].tolist() == [
@@ -66,7 +67,7 @@ def test_a_curve_point_is_the_comparison_of_the_first_users(frame):
     )
     assert curve.sizes == [*range(16, 300, 16), 300]
     table = curve.to_frame().set_index(["users", "features"])
-    first = mdp.fit(mdp.Log(frame[frame.dialogue < 80]), SETS["rich"], discount=0.95)
+    first = mdp.improve(mdp.Log(frame[frame.dialogue < 80]), SETS["rich"], discount=0.95)
     assert table.in_sample_ecr[80, "rich"] == pytest.approx(first.in_sample_ecr)
 
     leads = table.low.unstack()["rich"] > table.high.unstack()["plain"]
@@ -108,7 +109,7 @@ def test_the_switcher_loses_nothing_to_a_bad_dialogue(frame):
         switcher.observe(dialogues[1].drop(columns="extra"))
     for rows in dialogues[1:]:
         switcher.observe(rows)
-    expected = mdp.fit(mdp.Log(frame[frame.dialogue < 3]), ["stage"], discount=0.9)
+    expected = mdp.improve(mdp.Log(frame[frame.dialogue < 3]), ["stage"], discount=0.9)
     pd.testing.assert_frame_equal(switcher.model.policy, expected.policy)
 
 
@@ -138,7 +139,7 @@ def test_the_searchs_interval_allows_for_the_search(frame):
 def test_a_search_of_deep_thought(data):
     frame = datasets.read_deep_thought(data / "deep_thought/raw_features.csv")
     assert "cannot judge" in repr(decisions.search(frame, max_features=1, rng=0).gain)
-    found = decisions.search(frame, method="crossfit", rng=0)
+    found = decisions.search(frame, method="crossfit", learner="fit", rng=0)
     assert found.features[0] == "probDiff"
     assert found.gain.estimate > 10
 

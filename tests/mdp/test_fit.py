@@ -229,7 +229,8 @@ def test_icu_sepsis(data):
     assert process.value(expert, discount=1) == pytest.approx(0.7818449, abs=1e-7)
     learned = mdp.fit(mdp.Log(process.simulate(5000, rng=0)), ["state"], discount=1)
     interval = learned.interval(rng=0)
-    assert interval.low < process.value(learned, discount=1) < interval.high < learned.in_sample_ecr
+    assert interval.low < process.value(learned, discount=1) < interval.high < interval.low + 0.5
+    assert max(interval.estimate, interval.markov.high) < learned.in_sample_ecr
 
 
 @pytest.mark.parametrize("discount", [0.9, 1])

@@ -55,13 +55,13 @@ def test_a_searchs_model_is_judged_by_the_users_that_it_did_not_see(frame):
     noise = {f"n{i}": np.random.default_rng(i).integers(2, size=len(frame)) for i in range(8)}
     log = mdp.Log(frame.assign(**noise))
     found = mdp.select_features(
-        log, list(noise), discount=0.95, confidence=0, max_features=2, rng=0
+        log, list(noise), discount=0.95, confidence=0, max_features=2, learner="fit", rng=0
     )
     naive = mdp.fit(log, found.features, discount=0.95).interval(draws=4000, rng=0)
     for model in (found.model, pickle.loads(pickle.dumps(found.model))):
         own = model.interval(draws=4000, rng=0)
         assert own.estimate == pytest.approx(found.interval.estimate, abs=own.width / 5)
-        assert own.width > 1.2 * naive.width
+        assert own.markov.width > 1.2 * naive.markov.width
 
 
 @pytest.mark.parametrize("name", ["user", "user_id", "User ID"])

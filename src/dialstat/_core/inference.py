@@ -3,13 +3,13 @@
 Policies, A/B tests and `compare_groups` all end here. docs/methods.md has the equations.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import copysign, hypot, inf, log, sqrt
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtr, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 from dialstat._core.arrays import Floats
 
@@ -19,9 +19,9 @@ class Estimate:
     """An estimate, with what a score interval needs to know of its error.
 
     Were the truth d above `value`, the estimate's variance would be
-    ``error**2 + slope * d - curvature * d**2``. The interval holds every d that is within Student's
-    quantile of such standard errors. With no slope that is the t interval. For a share it is
-    Wilson's, which holds where an outcome is rare.
+    ``error**2 + slope * d - curvature * d**2``. The interval holds every d that is within a normal
+    quantile of such standard errors, with Student's in its place for the `error`. With no slope
+    that is the t interval. For a share it is Wilson's, which holds where an outcome is rare.
 
     Attributes
     ----------
@@ -54,12 +54,25 @@ class Estimate:
         slope = (above - below) / size
         return cls(value, sqrt(below * above / size), inf, (slope, slope), 1 / size)
 
-    def quantiles(self, chances: ArrayLike) -> Floats:
-        """For each chance, the bound that the truth is below with that confidence."""
-        t = stdtrit(self.freedom, chances)
-        half_slope, scale = t * np.where(t < 0, *self.slopes) / 2, 1 + t * t * self.curvature
-        reach = half_slope + np.hypot(half_slope, np.sqrt(scale) * self.error)
-        return self.value + t * reach / scale
+    def widened(self, error: float) -> Self:
+        """With a further, independent error, whose size is known."""
+        errors = np.array([self.error, error])
+        freedom = satterthwaite(errors, np.array([self.freedom, inf]))
+        return replace(self, error=norm(errors), freedom=freedom)
+
+    def quantiles(self, chances: ArrayLike, n_intervals: float = 1) -> Floats:
+        """For each chance, the bound that the truth is below with that confidence.
+
+        From a level of a half up, the bounds are those that hold for `n_intervals` together.
+        """
+        side, tails = (
+            np.sign(np.subtract(chances, 0.5)),
+            np.minimum(chances, np.subtract(1, chances)),
+        )
+        tails = tails / (1 + (n_intervals - 1) * np.clip(2 - 4 * tails, 0, 1))
+        z, t = ndtri(tails), stdtrit(self.freedom, tails)
+        pull, scale = z * z * np.where(side < 0, *self.slopes) / 2, 1 + z * z * self.curvature
+        return self.value + (pull + side * np.hypot(pull, t * np.sqrt(scale) * self.error)) / scale
 
     def bounds(self, level: float) -> tuple[float, float]:
         low, high = self.quantiles([(1 - level) / 2, (1 + level) / 2]).tolist()
@@ -78,19 +91,22 @@ def difference_bounds(first: Estimate, second: Estimate, level: float) -> tuple[
 
 
 def ratio_bounds(
-    top: Estimate, bottom: Estimate, correlation: float, level: float
+    top: Estimate, bottom: Estimate, shared: float, level: float
 ) -> tuple[float, float]:
-    """Of `top` over the size of `bottom`, by Fieller's theorem; infinite if `bottom` may be 0."""
+    """Of `top` over the size of `bottom`, by Fieller's theorem; infinite if `bottom` may be 0.
+
+    `shared` is their `correlation`.
+    """
     low, high = bottom.bounds(level)
     if low <= 0 <= high:
         return -inf, inf
-    size, correlation = abs(bottom.value), correlation * copysign(1, bottom.value)
+    size, shared = abs(bottom.value), shared * copysign(1, bottom.value)
     ratio, found = top.value / size, []
     for side, bound in zip((-1, 1), top.bounds(level), strict=True):
         # The ratio's size is greatest where the bottom's is least.
         end = (min if side * bound > 0 else max)(abs(low), abs(high))
         up, down = abs(bound - top.value) / size, abs(end - size) / size
-        centre, scale = ratio - correlation * up * down, 1 - down**2
+        centre, scale = ratio - shared * up * down, 1 - down**2
         if scale <= 0:  # the bottom is known only to within its own size
             found.append(bound / end)
         else:
@@ -128,7 +144,16 @@ def variance_slope(weights: Floats, residuals: Floats) -> float:
     The shape is that of all the `residuals`, so a small arm is credited with the rare outcomes of
     a large one. Where two arms are of one size, their skews cancel and this is 0.
     """
-    return _skew(weights) * _skew(residuals)
+    size = norm(weights) or 1
+    sides = [np.maximum(sign * weights / size, 0) for sign in (1, -1)]
+    # Each side's mean moves in proportion to its share of the variance.
+    up, down = (np.square(side).sum() ** 2 / (side.sum() or 1) for side in sides)
+    return size * float(up - down) * _skew(residuals)
+
+
+def correlation(first: Floats, second: Floats) -> float:
+    """Of two estimates, from each user's part in their errors."""
+    return float((first / (norm(first) or 1) * (second / (norm(second) or 1))).sum())
 
 
 def norm(parts: Floats) -> float:

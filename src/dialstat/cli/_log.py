@@ -1,7 +1,8 @@
-"""Read the log and the policies that `dialstat policy` names."""
+"""Read the log and the policies that `dialstat policy` and `dialstat ab` name."""
 
 import warnings
 from argparse import Namespace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,24 @@ from dialstat.cli._output import read
 _ROLES = ("dialogue", "action", "reward", "outcome", "user", "order", "ended", "propensity")
 
 
-def read_log(args: Namespace, features: dict[str, str]) -> tuple[mdp.Log, list[str]]:
-    """The log, and the `features`, each with its option, or all that a bare --search may use."""
+def read_log(
+    args: Namespace,
+    features: dict[str, str],
+    *,
+    metrics: Sequence[str] = (),
+    bins: Any = None,
+    all_features: bool = False,
+) -> mdp.Log:
+    """`features` has the option that names each. With `all_features`, any column may be one."""
     roles = {role: getattr(args, role) for role in _ROLES if getattr(args, role) is not None}
     if args.one_step:
         del roles["dialogue"]
     if not (args.outcome or args.reward):
         roles["reward"] = "reward"
-    binned = dict.fromkeys(args.bins if isinstance(args.bins, dict) else (), "bins")
+    binned = dict.fromkeys(bins if isinstance(bins, dict) else (), "bins")
     wanted = {name: role for role, name in roles.items()} | dict.fromkeys(args.context, "context")
     wanted |= features | binned | dict.fromkeys(args.categorical, "categorical")
+    wanted |= dict.fromkeys(metrics, "metrics")
     try:
         table = read(args, wanted, others=True)  # any of them may have decided the action
     except OptionError as error:
@@ -38,7 +47,7 @@ def read_log(args: Namespace, features: dict[str, str]) -> tuple[mdp.Log, list[s
         column = table[name]
         if name == args.ended:
             return column.text()
-        if name in (roles.get("reward"), args.outcome, args.propensity) or name in binned:
+        if name in (roles.get("reward"), args.outcome, args.propensity, *binned, *metrics):
             return column.numbers()
         if name == args.order:
             return column.times()
@@ -50,9 +59,9 @@ def read_log(args: Namespace, features: dict[str, str]) -> tuple[mdp.Log, list[s
             return column.labels().astype("category")
         if name in args.context and name not in features:
             return column.values()
-        if name in features or args.search == []:
+        if name in features or all_features:
             few = len(column.texts) <= FEW_VALUES
-            return column.feature(exact=few or not isinstance(args.bins, int))
+            return column.feature(exact=few or not isinstance(bins, int))
         try:
             with warnings.catch_warnings(action="ignore"):
                 return column.values()
@@ -64,12 +73,15 @@ def read_log(args: Namespace, features: dict[str, str]) -> tuple[mdp.Log, list[s
         roles["reward"] = args.outcome
     context = args.context if args.context or args.no_context else None
     options: dict[str, Any] = {"dialogue": None} | roles
-    log = mdp.Log(frame, **options, context=context, prior_action=args.prior_action)
-    if args.search != []:
-        return log, list(features)
-    kinds = io.column_kinds(frame, options["dialogue"])
-    usable = [name for name, kind in kinds.items() if kind in ("number", "category")]
-    return log, [name for name in usable if name not in [*roles.values(), log.user]]
+    options |= {"context": context, "assigned": args.assigned, "prior_action": args.prior_action}
+    return mdp.Log(frame, **options)
+
+
+def usable_features(args: Namespace, log: mdp.Log) -> list[str]:
+    """All the columns that a bare --search may use."""
+    taken = [log.user, args.reward or "reward", *(getattr(args, role) for role in _ROLES)]
+    kinds = io.column_kinds(log.frame, None if args.one_step else args.dialogue)
+    return [n for n, kind in kinds.items() if kind in ("number", "category") and n not in taken]
 
 
 def read_policy(text: str | None, log: mdp.Log) -> Any:

@@ -8,7 +8,7 @@ import dialstat
 from dialstat._core.errors import Option
 from dialstat._core.formatting import printable
 from dialstat.cli._options import add_command, add_seed
-from dialstat.cli._policy_options import add_policy
+from dialstat.cli._policy_options import add_ab, add_policy
 from dialstat.cli._quality_options import add_quality
 
 
@@ -30,6 +30,7 @@ def parser() -> argparse.ArgumentParser:
     commands = root.add_subparsers(required=True, title="commands")
     add_seed(add_command(commands, "demo", "_demo", "run both methods on simulated data"))
     add_policy(commands)
+    add_ab(commands)
     about = "estimate the quality of each exchange of a dialogue"
     actions = commands.add_parser("quality", help=about, description=about)
     add_quality(actions.add_subparsers(required=True, title="commands"))

@@ -12,7 +12,7 @@ import dialstat
 from dialstat import mdp
 from dialstat._core.errors import OptionError
 from dialstat._core.formatting import bracket
-from dialstat.cli._log import read_log, read_policy
+from dialstat.cli._log import read_log, read_policy, usable_features
 from dialstat.cli._options import column_list
 from dialstat.cli._output import check_outputs, show, show_json, write_plot
 from dialstat.cli._parser import spelled
@@ -30,7 +30,8 @@ def policy(args: Namespace) -> None:
     check_outputs(inputs, output=args.output, save=args.save, plot=args.plot)
     named = {name: "compare" for names in sets.values() for name in names}
     named |= dict.fromkeys(args.state, "state") | dict.fromkeys(args.search or (), "search")
-    log, features = read_log(args, named)
+    log = read_log(args, named, bins=args.bins, all_features=args.search == [])
+    features = usable_features(args, log) if args.search == [] else list(named)
     analysis = _Analysis(args, log, sets, features)
     if args.save:
         dialstat.save(analysis.model, args.save)
@@ -166,6 +167,7 @@ class _Analysis:
             "n_transitions": self.log.n_transitions,
             "n_dialogues": self.log.n_dialogues,
             "n_users": self.log.n_users,
+            "design": self.log.design,
             "policy": self.model.policy,
         }
         if found := self.diagnosis:
@@ -195,6 +197,7 @@ class _Analysis:
         parts = [
             f"{log.n_transitions:,} transitions, {log.n_dialogues:,} dialogues, "
             f"{log.n_users:,} users, {len(log.actions)} actions; discount {self.model.discount:g}",
+            f"The actions were {log.design}.",
             "",
         ]
         if self.selection:
@@ -269,6 +272,8 @@ class _Judged:
         own, markov = (
             {f: getattr(x, f, None) for f in fields} for x in (self.interval, self.markov)
         )
+        basis = ("exact", "adjusted_for", "added_to_state", "assumed")
+        own |= {name: getattr(self.interval, name) for name in basis}
         return own | {"judged": self.known, "markov": self.markov and markov}
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""The options of `dialstat policy`."""
+"""The options of `dialstat policy` and `dialstat ab`."""
 
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,14 @@ _EXAMPLES = """examples:
   dialstat policy log.csv --state correct --policy mine.csv --discount 0.95 --diagnose
   dialstat policy log.csv --search --bins 3 --discount 0.95
 """
+_AB_EXAMPLES = """examples:
+  dialstat ab log.csv --action bot --control old --outcome solved
+  dialstat ab log.csv --control old --context last_month --metrics seconds --by channel
+  dialstat ab clicks.csv --one-step --control A --sequential 20000
+"""
 
 
-def add_policy(commands: Any) -> None:
-    about = "learn a policy from a log, and say how far to trust it"
-    command = add_command(commands, "policy", "_policy", about, _EXAMPLES)
+def _add_log(command: Any) -> None:
     add = options.add_file(command)
     add("--action", metavar="COL", default="action", help="what the system did (default: action)")
     add("--reward", metavar="COL", help="what followed (default: reward)")
@@ -32,7 +35,31 @@ def add_policy(commands: Any) -> None:
     add("--propensity", metavar="COL", help="the probability that the logged action had")
     add("--context", **columns("other columns that were known before the action"))
     add("--no-context", action="store_true", help="there are no such columns")
+    about = "what kept one action (default: the largest of these that always did)"
+    add("--assigned", choices=["turn", "dialogue", "user"], help=about)
 
+
+def add_ab(commands: Any) -> None:
+    about = "compare every arm of an experiment with its control"
+    command = add_command(commands, "ab", "_ab", about, _AB_EXAMPLES)
+    _add_log(command)
+    add = command.add_argument_group("analysis").add_argument
+    add("--control", metavar="ARM", required=True, help="the action to compare the others with")
+    add("--metrics", **columns("further results to compare, such as guardrails"))
+    add("--by", metavar="COL", help="also compare within each value of this column")
+    about = "hold however often you look; narrowest at USERS, if given, or else at 5,000"
+    planned = whole(2, None, about) | {"metavar": "USERS", "default": False}
+    add("--sequential", nargs="?", const=True, **planned)
+    about = "a reward t turns ahead counts DISCOUNT**t (default: 1)"
+    add("--discount", type=float, default=1, help=about)
+    add("--level", type=float, default=0.95, help="of all the intervals together (default: 0.95)")
+    add("--json", action="store_true", help="print JSON")
+
+
+def add_policy(commands: Any) -> None:
+    about = "learn a policy from a log, and say how far to trust it"
+    command = add_command(commands, "policy", "_policy", about, _EXAMPLES)
+    _add_log(command)
     group = command.add_argument_group("analysis")
     add, either = group.add_argument, group.add_mutually_exclusive_group(required=True).add_argument
     either("--state", **columns("the columns that make up the state"))

@@ -2,9 +2,12 @@
 
 Read a table of turns with `Log`, learn with `improve`, and ask the resulting `PolicyModel` for its
 `gain`. `compare`, `learning_curve` and `select_features` help to choose the state's features.
+`ab_test` compares the arms of an experiment, and `sample_size` plans one.
 """
 
 from dialstat.kernels import UnboundedError
+from dialstat.mdp._ab_results import ABTest
+from dialstat.mdp._ab_test import ab_test
 from dialstat.mdp._compare import Comparison, compare
 from dialstat.mdp._counts import from_counts
 from dialstat.mdp._curves import LearningCurve, learning_curve
@@ -13,11 +16,13 @@ from dialstat.mdp._interval import Interval
 from dialstat.mdp._learning import fit, improve
 from dialstat.mdp._log import Log
 from dialstat.mdp._model import PolicyModel
+from dialstat.mdp._sample_size import SampleSize, sample_size
 from dialstat.mdp._search import Selection, select_features
 from dialstat.mdp._switcher import ModelSwitcher
 from dialstat.mdp.evaluation import TooLittleData
 
 __all__ = [
+    "ABTest",
     "Comparison",
     "Diagnosis",
     "Interval",
@@ -25,13 +30,16 @@ __all__ = [
     "Log",
     "ModelSwitcher",
     "PolicyModel",
+    "SampleSize",
     "Selection",
     "TooLittleData",
     "UnboundedError",
+    "ab_test",
     "compare",
     "fit",
     "from_counts",
     "improve",
     "learning_curve",
+    "sample_size",
     "select_features",
 ]

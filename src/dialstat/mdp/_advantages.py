@@ -5,11 +5,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.special import chdtrc
 
 from dialstat import kernels
 from dialstat._core.arrays import Codes, Flags, Floats, Indices
-from dialstat.mdp._chains import logged_values, row_sums, sums, turn_means
+from dialstat.mdp._chains import at_steps, logged_values, row_sums, sums, turn_means
 from dialstat.mdp._experience import Experience
+from dialstat.mdp._nuisances.propensity import Propensities
+from dialstat.mdp._transitions import Transitions
 
 
 class Moments(NamedTuple):
@@ -21,7 +26,7 @@ class Moments(NamedTuple):
     squares: Floats
 
     @classmethod
-    def of(cls, group: Indices, n_groups: int, weight: Floats, values: Floats) -> "Moments":
+    def of(cls, group: Codes | Indices, n_groups: int, weight: Floats, values: Floats) -> "Moments":
         weighted = weight * values
         parts = weight, weight * weight, weighted, weighted * values
         return cls(*(sums(group, part, n_groups) for part in parts))
@@ -50,9 +55,13 @@ class Advantages:
     The Markov one is far less noisy. Both weight the steps to undo the logging policy.
     """
 
-    def __init__(self, experience: Experience, discount: float) -> None:
-        data = self._data = experience.data
-        weight = experience.logging.accounts[0].weight
+    def __init__(self, data: Transitions, propensities: Propensities, discount: float) -> None:
+        if discount == 1:  # every dialogue ends, so what all ends pay is no reason to hasten one
+            ends = data.steps.next_state < 0
+            usual = data.steps.reward[ends].mean() if ends.any() else 0
+            data = data.paying(data.steps.reward - usual * ends)
+        self._data, self.counts, weight = data, data.counts, propensities.weights(data)
+        self.n_choices = np.count_nonzero(data.visits)
         self._weight = data.steps.weight if weight is None else weight
         decay = discount ** np.arange(data.longest, dtype=np.float64)
         self._early = self._weight * decay.take(data.turns)
@@ -64,26 +73,22 @@ class Advantages:
         returns = kernels.returns_to_go(self._errors, data.turns, discount=discount)
         self._returns = returns - turn_means(returns, data.turns)
 
-    @classmethod
-    def of(cls, experience: Experience, discount: float) -> "Advantages":
-        """Built once, for the learning and for every interval after it."""
-        if discount not in experience.advantages:
-            experience.advantages[discount] = cls(experience, discount)
-        return experience.advantages[discount]
-
     def choose(self, eligible: Flags) -> tuple[Codes, Floats]:
         """Each state's action, and its gap in standard errors."""
         return self._choose(eligible, *self._whole)
 
-    def choose_without(self, eligible: Flags, fold: Codes, n_folds: int) -> Codes:
-        """(folds, S) the actions chosen with each fold of the steps left out."""
-        others = [x.sum(axis=1, keepdims=True) - x for x in self._by_fold(fold, n_folds)]
-        return np.array(
-            [
+    def follows_held_out(self, eligible: Flags, folds: Codes, n_folds: int) -> Floats:
+        """How often each step's action is the one chosen without its user's fold."""
+        steps, follows = self._data.steps, np.zeros(len(self._data.steps.state))
+        for by_user in folds:
+            fold = by_user.take(steps.user)
+            others = [x.sum(axis=1, keepdims=True) - x for x in self._by_fold(fold, n_folds)]
+            chosen = [
                 self._choose(eligible, *(Moments(*x[:, k]) for x in others))[0]
                 for k in range(n_folds)
             ]
-        )
+            follows += np.ravel(chosen).take(fold * steps.n_states + steps.state) == steps.action
+        return follows / len(folds)
 
     def observed(self) -> tuple[Floats, Floats]:
         """(S, A) advantages in the returns alone, and their variances."""
@@ -91,10 +96,21 @@ class Advantages:
         return logged + excess, noise
 
     def hidden_effects(self) -> Floats:
-        """(S, A) in standard errors, what the returns show and the Markov model does not."""
-        _, excess, noise = self._observed(*self._whole)
-        shares = self._data.logged
-        return excess / np.sqrt(noise * (1 - shares) + 1e-300) * ((shares > 0) & (shares < 1))
+        """(S, A) in standard errors, how far an action moves the Markov model's later errors."""
+        data, shares = self._data, self._data.logged
+        later = self._returns - self._errors + turn_means(self._errors, data.turns)
+        rows = Moments(
+            *np.reshape(
+                Moments.of(data.steps.row, shares.size, self._early, later), (4, *shares.shape)
+            )
+        )
+        noise = rows.plus(-rows.mean).noise() * (1 - shares)
+        return self._centred(rows.mean) / np.sqrt(noise + 1e-300) * ((shares > 0) & (shares < 1))
+
+    def hidden_effects_p_value(self) -> float:
+        """Of the returns' showing nothing that the Markov model does not."""
+        free = (1 - self._data.logged) * (self.counts > 0)
+        return float(chdtrc(max(free.sum(), 1), (self.hidden_effects() ** 2 * free).sum()))
 
     @cached_property
     def _whole(self) -> list[Moments]:
@@ -162,6 +178,59 @@ class Advantages:
         trust = _trust(excess - pooled, noise, precision > 0)
         prior = markov + pooled
         return prior + trust * (logged + excess - prior), markov_noise + trust * noise
+
+
+class ArmAdvantages:
+    """Where each dialogue kept one action, the states that a dialogue can link share one choice."""
+
+    def __init__(self, data: Transitions, propensities: Propensities, discount: float) -> None:
+        moves, n = data.moves[0], data.steps.n_states
+        linked = data.goes_on(moves.next_state)
+        links = coo_array(
+            (moves.weight[linked], (moves.state[linked], moves.next_state[linked])), (n, n)
+        )
+        n_groups, self._group = connected_components(links, directed=False)
+        self._dialogue, arms = np.cumsum(data.turns == 0) - 1, data.with_returns(discount)
+        if propensities.chances is None:
+            propensities = Propensities(at_steps(arms.steps, arms.logged))
+        group = self._group.take(arms.steps.state)
+        arms = replace(
+            arms, steps=replace(arms.steps, n_states=n_groups, state=group), start_state=group
+        )
+        self._grouped = Advantages(arms, propensities, discount)
+        self.counts = arms.counts[self._group] * (data.visits > 0)[:, None]
+        self.n_choices = self._grouped.n_choices
+
+    def choose(self, eligible: Flags) -> tuple[Codes, Floats]:
+        chosen, gaps = self._grouped.choose(self._everywhere(eligible))
+        return chosen[self._group], gaps[self._group]
+
+    def follows_held_out(self, eligible: Flags, folds: Codes, n_folds: int) -> Floats:
+        follows = self._grouped.follows_held_out(self._everywhere(eligible), folds, n_folds)
+        return follows[self._dialogue]
+
+    def observed(self) -> tuple[Floats, Floats]:
+        advantages, variances = self._grouped.observed()
+        return advantages[self._group], variances[self._group]
+
+    def _everywhere(self, eligible: Flags) -> Flags:
+        common = self._grouped.counts > 0
+        np.logical_and.at(common, self._group, eligible)
+        if (self._grouped.counts.any(axis=1) & ~common.any(axis=1)).any():
+            raise ValueError(
+                "allowed: each dialogue kept one action, and none is allowed in all of its states"
+            )
+        return common
+
+
+def advantages_of(experience: Experience, discount: float) -> Advantages | ArmAdvantages:
+    """Built once, for the learning and for every interval after it."""
+    if discount not in experience.advantages:
+        kind = ArmAdvantages if experience.data.has_arms else Advantages
+        experience.advantages[discount] = kind(
+            experience.data, experience.logging.models[0], discount
+        )
+    return experience.advantages[discount]
 
 
 def _trust(estimates: Floats, noise: Floats, known: Flags) -> Floats:

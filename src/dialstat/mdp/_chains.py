@@ -12,6 +12,7 @@ from dialstat.kernels import TabularMDP
 from dialstat.mdp._transitions import Transitions
 
 PSEUDO_COUNT = 0.8
+LONG_RUN = 12  # times the usual number of turns, which shows where a loop with few ways out leads
 
 
 def sums(group: Codes | Indices, values: Floats, n_groups: int) -> Floats:
@@ -64,12 +65,21 @@ def logged_values(data: Transitions, discount: float) -> Floats:
     return data.cache["values", discount]
 
 
-def occupancy(data: Transitions, policy: Floats, discount: float, times: int = 3) -> Floats:
-    """The expected discounted visits to each state, in some `times` as many turns as are usual."""
+def occupancy(
+    data: Transitions,
+    policy: Floats,
+    discount: float,
+    times: int = 3,
+    model: TabularMDP | None = None,
+) -> Floats:
+    """The expected discounted visits to each state, in some `times` as many turns as are usual.
+
+    They are by the log's own moves, unless another `model` is given.
+    """
     usual = 1000 if data.turn is None else len(data.turn) / len(data.start_state)
     horizon = times * min(usual, 1 / max(1 - discount, 1e-9))
     return kernels.expected_visits(
-        data.moves[0] if data.has_many_rewards else data.outcomes,
+        model or (data.moves[0] if data.has_many_rewards else data.outcomes),
         policy,
         data.start,
         discount=discount,

@@ -65,7 +65,7 @@ class Rivals:
     ) -> None:
         log = log._with_context(codings.union.states.names)
         self.models = {
-            name: learner(Experience.of(log, coding, codings.bins), log.actions, discount)
+            name: learner(Experience.of(log, coding, codings.bins), discount)
             for name, coding in codings.own.items()
         }
         union = Experience.of(log, codings.union)
@@ -193,7 +193,7 @@ def compare(
     level: float = 0.95,
     draws: int = 1000,
     method: str = "robust",
-    learner: str = "fit",
+    learner: str = "improve",
     evaluate_on: str = "union",
     bins: Bins = None,
     rng: Seed = None,
@@ -217,7 +217,7 @@ def compare(
         The number of random draws behind each interval.
     method : str, default "robust"
         As for `PolicyModel.interval`. With "dirichlet", differences are by "crossfit".
-    learner : {"fit", "improve"}, default "fit"
+    learner : {"improve", "fit"}, default "improve"
         The function that learns each policy.
     evaluate_on : {"union", "own"}, default "union"
         A model that lacks a feature which matters also misjudges its own policy, so by default

@@ -78,4 +78,4 @@ def from_counts(
     numbers = np.arange(n, dtype=np.int32)
     states = States((Feature("state", numbers.tolist()),), numbers[:, None])
     data = Transitions(steps, numbers, weights.copy())
-    return by_model(Experience(data, states), pd.RangeIndex(steps.n_actions), discount)
+    return by_model(Experience(data, states, pd.RangeIndex(steps.n_actions)), discount)

@@ -123,7 +123,7 @@ def learning_curve(
     level: float = 0.95,
     draws: int = 1000,
     method: str = "robust",
-    learner: str = "fit",
+    learner: str = "improve",
     evaluate_on: str = "union",
     bins: Bins = None,
     rng: Seed = None,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from html import escape
 
 import numpy as np
@@ -10,14 +10,12 @@ import pandas as pd
 
 from dialstat._core.formatting import bracket
 from dialstat.kernels import UnboundedError
-from dialstat.mdp._advantages import Advantages
-from dialstat.mdp._history import history, logged_errors, predicts
-from dialstat.mdp._interval import Interval, p_value
+from dialstat.mdp._advantages import advantages_of
+from dialstat.mdp._interval import MARKOV_SIGNIFICANCE, Interval, p_value
 from dialstat.mdp._log import repeats_an_outcome
-from dialstat.mdp.evaluation import Candidate, Evaluator, NoOverlap, crossfit, ratios
+from dialstat.mdp.evaluation import Candidate, Evaluator, NoOverlap, Target, crossfit, markov_tests
 
 METHODS = ("robust", "doubly_robust", "crossfit", "dirichlet")
-ALARM = 0.01
 POWER = 2.8 / 1.96  # the gain, in half-widths, that an interval finds four times in five
 
 
@@ -48,6 +46,8 @@ class Diagnosis:
         Whether the gain is just a change in the dialogues' length.
     n_users, n_turns : int
         The size of the log.
+    design : str
+        How the actions were assigned, in words.
     """
 
     gains: dict[str, Interval]
@@ -60,6 +60,7 @@ class Diagnosis:
     only_length: bool
     n_users: int
     n_turns: int
+    design: str
 
     def to_frame(self) -> pd.DataFrame:
         """The gains as a table.
@@ -70,7 +71,7 @@ class Diagnosis:
             A row for each method: the gain's estimate, low and high.
         """
         rows = pd.concat(gain.to_frame() for gain in self.gains.values())
-        return rows.set_index("method").drop(columns="level")
+        return rows.set_axis(pd.Index(self.gains, name="method")).drop(columns=["level", "method"])
 
     @property
     def thinnest(self) -> pd.DataFrame:
@@ -89,10 +90,11 @@ class Diagnosis:
         ]
         return [
             self._verdict(),
+            *([robust.basis] if robust else []),
             self._markov(),
             f"Besides the state, the logged actions vary with {', '.join(self.logging_causes[:4])}."
             if self.logging_causes
-            else "The logged actions look random, given the state.",
+            else f"The logged actions look random, given the state. They were {self.design}.",
             f"The {self.n_turns:,} logged turns tell as much as {self.effective_sample_size:,.0f} "
             f"under this policy would. Its least logged choices are {', '.join(places)}.",
             *["The gain is only a change in the length of dialogues."] * self.only_length,
@@ -111,7 +113,7 @@ class Diagnosis:
         )
 
     def _markov(self) -> str:
-        found = self.history[self.history["p_value"] < ALARM].head(3)
+        found = self.history[self.history["p_value"] < MARKOV_SIGNIFICANCE].head(3)
         if found.empty:
             return "History does not predict the Markov model's errors, as far as the log shows."
         parts = ", ".join(f"{part} ({p_value(p)})" for part, p in found["p_value"].items())
@@ -130,14 +132,14 @@ class Diagnosis:
 
 
 def diagnose(
-    evaluator: Evaluator, pair: Sequence[Candidate], actions: pd.Index, level: float, draws: int
+    evaluator: Evaluator, pair: Sequence[Candidate], level: float, draws: int
 ) -> Diagnosis:
     data, gains, refusals = evaluator.data, {}, {}
-    history_tests = _history(evaluator, actions)
+    history_tests = markov_tests(evaluator.experience, evaluator.discount).copy()
     evaluator.require_users(crossfit.LEAST_USERS)
     for method in METHODS:
         try:
-            gains[method] = evaluator.interval(method, level, draws, *pair)
+            gains[method] = evaluator.beside_markov(evaluator.interval, method, level, draws, *pair)
         except ValueError as error:
             refusals[method] = str(error)
     if not gains:
@@ -146,55 +148,38 @@ def diagnose(
         gains,
         refusals,
         history_tests,
-        _logging_causes(evaluator),
+        [*map(str, evaluator.nuisances.logging.ambiguous), *evaluator.nuisances.causes],
         _effective_size(evaluator, pair[0]),
-        _choices(evaluator, pair[0], actions),
+        _choices(evaluator, pair[0]),
         _users_needed(gains.get("robust"), data.n_users or 0),
         _only_length(evaluator, pair, gains, level, draws),
         data.n_users or 0,
         len(data.turns),
+        source.log.design
+        if (source := evaluator.experience.source)
+        else f"assigned by {data.assigned}",
     )
 
 
-def _history(evaluator: Evaluator, actions: pd.Index) -> pd.DataFrame:
-    data, errors = evaluator.data, logged_errors(evaluator.data, evaluator.discount)
-    parts = {part.name: part.levels for part in history(data, actions)}
-    table = pd.DataFrame(0.0, pd.Index(parts, name="part"), ["p_value", "explained"])
-    if parts:
-        table["p_value"], _, table["explained"] = predicts(
-            data, errors, np.array([*parts.values()])
-        )
-    table["p_value"] = np.minimum(table["p_value"] * len(table), 1)
-    return table.sort_values(["p_value", "explained"], ascending=[True, False])
-
-
-def _logging_causes(evaluator: Evaluator) -> list[str]:
-    data, logging = evaluator.data, evaluator.logging
-    if (account := logging.accounts[0]).given:
-        return ["the propensities given"] * (not account.by_state_alone(data))
-    return [*map(str, logging.suspects), *account.causes]
-
-
 def _effective_size(evaluator: Evaluator, candidate: Candidate) -> float:
-    """Kish's, of the turns' importance ratios."""
-    account = evaluator.logging.accounts[0]
-    try:
-        ratio = ratios(evaluator, candidate, account).by_step
-    except NoOverlap:
-        ratio = ratios(evaluator, candidate, replace(account, impossible=None, given=False)).by_step
-    return float(ratio.sum() ** 2 / (ratio**2).sum())
+    """Kish's, of the importance ratios of the decisions, times the turns that each stood for."""
+    data = evaluator.data.decisions
+    ratio = Target(candidate.matrix).ratios(data, evaluator.nuisances.logging.models[0])
+    return float(
+        ratio.sum() ** 2 / max((ratio**2).sum(), 1e-300) * len(evaluator.data.turns) / len(ratio)
+    )
 
 
-def _choices(evaluator: Evaluator, candidate: Candidate, actions: pd.Index) -> pd.DataFrame:
+def _choices(evaluator: Evaluator, candidate: Candidate) -> pd.DataFrame:
     data, policy = evaluator.experience.data, evaluator.within_the_log(candidate)
-    advantage, variance = Advantages.of(evaluator.experience, evaluator.discount).observed()
+    advantage, variance = advantages_of(evaluator.experience, evaluator.discount).observed()
     margin = advantage - (policy * advantage).sum(axis=1, keepdims=True)
     variance = variance * (data.counts > 0)
     variance = variance * (1 - 2 * policy) + (policy**2 * variance).sum(axis=1, keepdims=True)
     state, action = np.nonzero(data.counts)
     return evaluator.states.to_frame(
         state,
-        action=actions[action],
+        action=evaluator.experience.actions[action],
         count=data.counts[state, action].astype(np.int64),
         chosen=policy[state, action] > 0,
         margin=margin[state, action],
@@ -220,16 +205,14 @@ def _only_length(
 ) -> bool:
     """Whether most of a gain would remain if every turn, and every end, paid the log's average."""
     method = next((m for m in ("robust", "crossfit") if m in gains and gains[m].low > 0), None)
-    experience = evaluator.experience
-    steps, turn = experience.data.steps, experience.data.turns
-    if method is None or experience.data.longest == 1:
+    data = evaluator.data
+    steps, turn = data.steps, data.turns
+    if method is None or data.longest == 1:
         return False
     kind = (steps.next_state < 0) * (not repeats_an_outcome(steps.reward, turn))
     flat = (np.bincount(kind, steps.reward) / np.maximum(np.bincount(kind), 1)).take(kind)
-    averaged = replace(experience.data, steps=replace(steps, reward=flat))
-    experience = replace(experience, data=averaged, saved_logging=experience.logging)
-    same, candidates = evaluator.on(experience, np.arange(steps.n_states), pair)
-    with suppress(UnboundedError):
+    same, candidates = evaluator.on(data.paying(flat), np.arange(steps.n_states), pair)
+    with suppress(NoOverlap, UnboundedError):
         from_length = same.interval(method, level, draws, *candidates)
         return bool(from_length.low > 0 and from_length.estimate > 0.75 * gains[method].estimate)
     return False

@@ -1,14 +1,17 @@
 """A log as it falls in one set of states: its transitions, and how its actions were chosen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
-from dialstat._core.arrays import Indices
+from dialstat._core.arrays import Floats, Indices
 from dialstat.mdp._log import Log
-from dialstat.mdp._propensities import Logging, logging_of
+from dialstat.mdp._nuisances.covariates import Covariate, known_before
+from dialstat.mdp._nuisances.outcome import prognostic_score
+from dialstat.mdp._nuisances.propensity import Logging, logging_of
 from dialstat.mdp._states import Bins, Coding, States
 from dialstat.mdp._transitions import Transitions
 
@@ -22,16 +25,29 @@ class Source:
 
 @dataclass(frozen=True, eq=False)
 class Experience:
-    """Counts and loaded models have no `source`. The latter know their `saved_logging` instead."""
+    """Counts and loaded models have no `source`.
+
+    The latter know instead what the log's other columns said: their `saved_logging`, and their
+    `saved_prognosis` at the model's discount.
+    """
 
     data: Transitions
     states: States
+    actions: pd.Index
     source: Source | None = None
     saved_logging: Logging | None = None
+    saved_prognosis: Floats | None = None
 
     @classmethod
     def of(cls, log: Log, coding: Coding, bins: Bins = None) -> Self:
-        return cls(Transitions.of(log, coding), coding.states, Source(log, coding, bins))
+        return cls(
+            Transitions.of(log, coding), coding.states, log.actions, Source(log, coding, bins)
+        )
+
+    def paying(self, reward: Floats) -> Self:
+        """The same actions, chosen in the same way, with other rewards."""
+        data = self.data.paying(reward)
+        return replace(self, data=data, saved_logging=self.logging, saved_prognosis=None)
 
     @cached_property
     def listed(self) -> Indices:
@@ -42,10 +58,31 @@ class Experience:
 
     @cached_property
     def advantages(self) -> dict[float, Any]:
-        """By discount, as `Advantages.of` has worked them out."""
+        """By discount, as `advantages_of` has worked them out."""
         return {}
 
     @cached_property
     def logging(self) -> Logging:
         log = self.source.log if self.source else None
-        return self.saved_logging or logging_of(self.data, self.states, log)
+        return self.saved_logging or logging_of(self.data.decisions, self.states, self.actions, log)
+
+    @cached_property
+    def context(self) -> list[Covariate]:
+        """What else was known at each decision."""
+        if self.source is None:
+            return []
+        log = self.source.log
+        return known_before(log, self.states, log._row[log._decisions])
+
+    def prognosis(self, discount: float) -> Floats | None:
+        """Each decision's prognostic score."""
+        if self.saved_prognosis is not None:
+            return self.saved_prognosis
+        if discount not in self._prognoses:
+            data = self.data.with_returns(discount)
+            self._prognoses[discount] = prognostic_score(data, discount, self.context)
+        return self._prognoses[discount]
+
+    @cached_property
+    def _prognoses(self) -> dict[float, Floats | None]:
+        return {}

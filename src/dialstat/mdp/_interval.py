@@ -9,9 +9,10 @@ import pandas as pd
 
 from dialstat._core.arrays import Floats
 from dialstat._core.checks import count, numbers, real
-from dialstat._core.formatting import bracket
+from dialstat._core.formatting import bracket, printable
 
 MAX_DRAWS = 100_000_000
+MARKOV_SIGNIFICANCE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,15 +30,24 @@ class Interval:
     method : str
         The method that gave it.
     samples : ndarray
-        The random draws behind it.
+        Draws that show its uncertainty.
     notes : tuple of str
         Whatever qualifies the result, in words.
     markov : Interval or None
         For the robust method, the interval that a Markov state and random actions would give.
     markov_p_value : float or None
-        Small if the log contradicts the assumptions of `markov`, for this policy.
+        Small if the log contradicts the Markov assumption. None if no dialogue has a second turn.
     paired : bool
         Whether it is for the difference of two policies.
+    exact : bool
+        Whether it rests on no assumption about what the state hides.
+    adjusted_for : tuple of str
+        What the logged actions depended on besides the state, and it allows for.
+    added_to_state : tuple of str
+        If it was extrapolated, the parts of the history that were added to the state.
+    assumed : float or None
+        If it was extrapolated, the share of its width that is assumption: what would be left if
+        more data took all the noise out of the same figures.
     """
 
     estimate: float
@@ -50,6 +60,10 @@ class Interval:
     markov: "Interval | None" = None
     markov_p_value: float | None = None
     paired: bool = False
+    exact: bool = False
+    adjusted_for: tuple[str, ...] = ()
+    added_to_state: tuple[str, ...] = ()
+    assumed: float | None = None
 
     @classmethod
     def of(cls, samples: Floats, level: float, method: str, estimate: float | None = None) -> Self:
@@ -107,15 +121,35 @@ class Interval:
 
     @property
     def remarks(self) -> list[str]:
-        """The notes, and what the Markov assumption would give if a difference is undecided."""
-        if self.markov is None or self.markov_p_value is None or not self.undecided:
-            return list(self.notes)
-        verdict = "contradicts" if self.markov_p_value < 0.05 else "does not contradict"
-        markov = (
+        """What it rests on, what the Markov assumption would give if it is undecided, and notes."""
+        return [*filter(None, [self.basis, self._if_markov()]), *self.notes]
+
+    @property
+    def basis(self) -> str:
+        """Whether it is exact or extrapolated, in words; empty for the Markov methods."""
+        adjusted = f" Adjusted for {_listed(self.adjusted_for)}." * bool(self.adjusted_for)
+        if self.exact:
+            return f"Exact: it assumes nothing about what the state hides.{adjusted}"
+        if self.assumed is None:
+            return ""
+        added = f", with {_listed(self.added_to_state)} in the state" * bool(self.added_to_state)
+        return f"Extrapolated{added}: {self.assumed:.0%} of the width is assumption.{adjusted}"
+
+    def _if_markov(self) -> str:
+        p = self.markov_p_value
+        if (
+            self.markov is None
+            or p is None
+            or self.exact
+            or self.adjusted_for
+            or not self.undecided
+        ):
+            return ""
+        verdict = "contradicts" if p < MARKOV_SIGNIFICANCE else "does not contradict"
+        return (
             f"Undecided. The Markov assumption would give {bracket(self.markov)}, "
-            f"and the log {verdict} it ({p_value(self.markov_p_value)})."
+            f"and the log {verdict} it ({p_value(p)})."
         )
-        return [markov, *self.notes]
 
     def __repr__(self) -> str:
         return (
@@ -126,6 +160,11 @@ class Interval:
     def _repr_html_(self) -> str:
         remarks = "".join(f"<p>{escape(remark)}</p>" for remark in self.remarks)
         return self.to_frame().to_html(index=False) + remarks
+
+
+def _listed(names: tuple[str, ...]) -> str:
+    shown = [*map(printable, names[:3]), *[f"{len(names) - 3} more"] * (len(names) > 3)]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def p_value(p: float) -> str:

@@ -4,13 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from dialstat import kernels
 from dialstat._core.arrays import Flags, Seed
 from dialstat._core.checks import choice, count, generator, real
 from dialstat._core.errors import Option, OptionError
-from dialstat.mdp._advantages import Advantages
+from dialstat.mdp._advantages import advantages_of
 from dialstat.mdp._chains import at_steps, pooled_values, sums
 from dialstat.mdp._experience import Experience
 from dialstat.mdp._log import Log
@@ -23,7 +22,7 @@ from dialstat.mdp.evaluation import MOST_UNSUPPORTED
 
 LEAST_COUNT = 5
 
-Learner = Callable[[Experience, pd.Index, float], PolicyModel]
+Learner = Callable[[Experience, float], PolicyModel]
 
 
 def improve(
@@ -39,7 +38,8 @@ def improve(
     """Learn a policy from what followed each action, to the end of its dialogue.
 
     Unlike `fit`, this does not take the state to be Markov. It leans on the Markov model, which
-    needs less data, only as far as the observed returns agree with it.
+    needs less data, only as far as the observed returns agree with it. Where each logged dialogue
+    kept one action, so does the policy.
 
     Parameters
     ----------
@@ -75,7 +75,7 @@ def improve(
     """
     generator(rng)
     experience = Experience.of(log, Coding.of(log, features, bins), bins)
-    return by_returns(experience, log.actions, discount, allowed, count("least_count", least_count))
+    return by_returns(experience, discount, allowed, count("least_count", least_count))
 
 
 def fit(log: Log, features: Features, *, discount: float, bins: Bins = None) -> PolicyModel:
@@ -110,41 +110,47 @@ def fit(log: Log, features: Features, *, discount: float, bins: Bins = None) -> 
     >>> mdp.fit(mdp.Log(frame), ["lost"], discount=0.9).act({"lost": 1})
     'help'
     """
-    return by_model(Experience.of(log, Coding.of(log, features, bins), bins), log.actions, discount)
+    return by_model(Experience.of(log, Coding.of(log, features, bins), bins), discount)
 
 
 def learner_named(name: str) -> Learner:
     return by_model if choice("learner", name, "fit", "improve") == "fit" else by_returns
 
 
-def by_model(experience: Experience, actions: pd.Index, discount: float) -> PolicyModel:
-    discount, states = _checked(discount, experience), experience.states
+def by_model(experience: Experience, discount: float) -> PolicyModel:
+    discount, states = checked_discount(discount, experience), experience.states
     with states.naming_loops():
         solution = kernels.solve_mdp(experience.data.model, discount=discount)
-    return PolicyModel(Policy(states, actions, solution, discount), experience)
+    return PolicyModel(Policy(states, experience.actions, solution, discount), experience)
 
 
 def by_returns(
     experience: Experience,
-    actions: pd.Index,
     discount: float,
     allowed: Any = None,
     least_count: int = LEAST_COUNT,
 ) -> PolicyModel:
-    discount, data, states = _checked(discount, experience), experience.data, experience.states
-    counts = data.counts * allowed_actions(allowed, states, actions, experience.listed)
+    discount, data, states = (
+        checked_discount(discount, experience),
+        experience.data,
+        experience.states,
+    )
+    actions = experience.actions
+    with states.naming_loops():
+        advantages = advantages_of(experience, discount)
+    counts = advantages.counts * allowed_actions(allowed, states, actions, experience.listed)
     if (lacking := (data.visits > 0) & ~counts.any(axis=1)).any():
         raise ValueError(
             f"allowed: no such action was ever logged in {states.describe(int(lacking.argmax()))}"
         )
     eligible = counts >= least_count
-    if (impossible := experience.logging.accounts[0].impossible) is not None:
-        overlapping = eligible & _overlaps(data, impossible)
+    if (impossible := experience.logging.models[0].impossible) is not None:
+        overlapping = eligible & _overlaps(data.decisions, impossible)
         eligible = np.where(overlapping.any(axis=1, keepdims=True), overlapping, eligible)
     eligible[np.arange(len(counts)), counts.argmax(axis=1)] |= ~eligible.any(axis=1)
     eligible &= counts > 0
     with states.naming_loops():
-        chosen = Advantages.of(experience, discount).choose(eligible)[0]
+        chosen = advantages.choose(eligible)[0]
         follows = at_steps(data.steps, chosen[:, None] == np.arange(len(actions)))
         values = pooled_values(data, follows, discount)
     solution = kernels.Solution(chosen, values)
@@ -162,7 +168,7 @@ def _overlaps(data: Transitions, impossible: Flags) -> Flags:
     return np.logical_or(found[::2], found[1::2]).T
 
 
-def _checked(discount: float, experience: Experience) -> float:
+def checked_discount(discount: float, experience: Experience) -> float:
     discount, source = real("discount", discount, 0, 1), experience.source
     if discount < 1 and source and source.log._has_outcome and experience.data.longest > 1:
         raise OptionError(

@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from copy import copy
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -11,11 +13,12 @@ from numpy.typing import NDArray
 
 from dialstat._core.arrays import Codes, Flags, Floats, Indices
 from dialstat._core.categories import factorize
-from dialstat._core.checks import LARGEST
+from dialstat._core.checks import LARGEST, choice
 from dialstat._core.columns import column, folded, order_keys, refuse
 from dialstat._core.errors import Option, OptionError
 from dialstat._core.tables import as_frame, as_series
 from dialstat.kernels import TabularMDP
+from dialstat.mdp import _design
 
 END = np.int32(TabularMDP.END)
 MAX_TURNS = 200_000_000
@@ -26,6 +29,7 @@ _USER_NAMES = ("user", "user_id", "userid", "user id", "user-id")
 _PER_STEP = (
     "_row",
     "_next_row",
+    "_paid_row",
     "_action",
     "_reward",
     "_turn",
@@ -70,6 +74,9 @@ class Log:
         Columns that were known before the action, so that the old system may have gone by them.
         ``[]`` says that there are none. If not given, intervals allow for any other column's being
         either a cause or a consequence of the action.
+    assigned : {"turn", "dialogue", "user"}, optional
+        What was given an action: each turn, or each dialogue or user for good, as in an A/B test.
+        By default, the largest of these that always keeps one action.
     prior_action : bool, default False
         A row instead holds the action and reward that led to its state, and the last row's state
         is the end.
@@ -82,13 +89,15 @@ class Log:
         The distinct logged actions.
     user : column name or None
         The column that names the users, given or found.
+    assigned : str
+        The unit of assignment, given or found.
 
     Examples
     --------
     >>> from dialstat import mdp
     >>> frame = pd.DataFrame({"dialogue": [1, 1, 2], "action": list("aba"), "reward": [0, 1, 0]})
     >>> mdp.Log(frame)
-    Log(3 transitions, 2 dialogues, 2 users, 2 actions)
+    Log(3 transitions, 2 dialogues, 2 users, 2 actions; assigned by turn)
     """
 
     def __init__(
@@ -104,6 +113,7 @@ class Log:
         ended: Hashable | None = None,
         propensity: Hashable | None = None,
         context: str | Iterable[Hashable] | None = None,
+        assigned: str | None = None,
         prior_action: bool = False,
     ) -> None:
         self.frame = frame = as_frame(frame, keep=True)
@@ -114,7 +124,7 @@ class Log:
         rows, owners = np.arange(len(frame), dtype=np.int32)[in_order], dialogues[in_order]
         first = _begins(owners)
         last = np.append(first[1:], True)
-        self._rows, self._first_row = rows, rows[first]
+        self._rows, self._first_row, self._first_dialogue = rows, rows[first], owners[first]
         finishes = last.copy()
         if ended is not None:
             finishes[last] = _flags(column(frame, ended, "ended").iloc[rows[last]])
@@ -140,7 +150,7 @@ class Log:
         self._row, self._next_row, self._cut_off = rows[steps], following[steps], cut_off[steps]
         if not len(self._row):
             raise ValueError("frame holds no transitions: no dialogue has a turn that leads on")
-        self._dialogue = owners[steps]
+        self._dialogue, self._paid_row = owners[steps], acted if prior_action else self._row
         self._turn = turns(_begins(self._dialogue))
 
         self._action, self.actions = _codes(actions, "action", acted)
@@ -151,8 +161,9 @@ class Log:
             )
         self._reward = _numbers(rewards, acted, "reward", "needs a finite number (0 for no reward)")
         self._has_outcome = outcome is not None
+        self._result_name = (outcome if named_outcome else "outcome") if unpaid else reward
         if outcome is not None:
-            paid = (self._next_row == END) & ~self._cut_off
+            paid = self._ends
             self._reward[paid] += self._outcomes(outcome, dialogues, self._dialogue[paid])
         elif repeats_an_outcome(self._reward, self._turn):
             warnings.warn(
@@ -168,11 +179,13 @@ class Log:
 
         self.user, self._first_user = self._users(user, dialogue, dialogues)
         self._user = self._dialogue if self.user is None else self._first_user[self._dialogue]
+        self.assigned, self._order = self._unit(assigned), order
         results = [propensity, outcome if named_outcome else None]
         self._results = [] if prior_action else [action, reward, *results]
         roles = [dialogue, action, reward, self.user, order, ended, *results]
         others = [name for name in frame.columns if name not in roles]
         self._context = [] if context is None else column_names(context, "context")
+        self._named = self._context
         for name in self._context:
             self._feature(name, "context")
         self._unnamed = others if context is None else []
@@ -194,16 +207,91 @@ class Log:
         """The number of users. Without a user column, each dialogue is its own user."""
         return int(self._first_user.max()) + 1
 
+    @property
+    def drift(self) -> str | None:
+        """What the actions' shares drifted along, such as a time column; None if they did not."""
+        return self._drift.name if self._drift else None
+
+    @property
+    def design(self) -> str:
+        """How the actions were assigned, in words."""
+        drift = f", in shares that drift with {self.drift}" if self._drift else ""
+        return f"assigned by {self.assigned}{drift}"
+
     def __repr__(self) -> str:
         return (
             f"Log({self.n_transitions} transitions, {self.n_dialogues} dialogues, "
-            f"{self.n_users} users, {len(self.actions)} actions)"
+            f"{self.n_users} users, {len(self.actions)} actions; {self.design})"
         )
+
+    @property
+    def _decisions(self) -> Rows:
+        """The steps at which an action was assigned."""
+        return _ALL if self.assigned == "turn" else self._turn == 0
+
+    @property
+    def _ends(self) -> Flags:
+        """The steps that really finished a dialogue."""
+        return (self._next_row == END) & ~self._cut_off
+
+    def _unit(self, assigned: str | None) -> str:
+        if assigned is None:
+            if not self._turn.any() and (self._next_row != END).any():
+                return "turn"  # lone steps out of longer dialogues
+            return _design.unit_of_assignment(self._action, self._turn, self._user)
+        if choice("assigned", assigned, *_design.UNITS) != "turn":
+            switches = _design.switches(self._action, self._turn, self._user)[assigned]
+            if switches.any():
+                name = self._ids[self._dialogue[switches.argmax()]]
+                whose = "the user of " * (assigned == "user")
+                raise OptionError(
+                    f"{whose}dialogue {name} has several actions, so leave out ",
+                    Option("assigned", assigned),
+                    ". Or put the arm that was assigned in the action column",
+                )
+        return assigned
+
+    @cached_property
+    def _time_columns(self) -> list[Hashable]:
+        names = [*self._context, *self._unnamed]
+        return [name for name in names if _design.is_time(self._feature(name, "context"))]
+
+    @cached_property
+    def _drift(self) -> _design.Clock | None:
+        """The first clock along which the shares drift. The rows are one only if none is logged."""
+        units = self._user if self.assigned == "user" else self._dialogue
+        units = pd.factorize(units)[0].astype(np.int32)
+        firsts = np.flatnonzero(np.diff(np.maximum.accumulate(units), prepend=-1))
+        clocks, rows = [], self._row[firsts]
+        for name in [self._order] * (self._order is not None) + self._time_columns:
+            with suppress(ValueError):  # dates that cannot be read leave the rows to tell
+                times = _design.as_times(column(self.frame, name, "order"))
+                if len(np.unique(times[rows[:: 1 + len(rows) // 1000]])) > 1:  # not a turn number
+                    clocks.append(_design.Clock(name, times))
+        decisions = self._decisions
+        for clock in clocks or [_design.Clock(None, np.arange(len(self.frame), dtype=float))]:
+            if _design.drifts(self._action[decisions], units[decisions], clock.times[rows]):
+                return clock if clocks or not self._sorted(units, firsts) else None
+        return None
+
+    def _sorted(self, units: Codes, firsts: Indices) -> bool:
+        """Whether the units stand in the order of their actions or results, and so not of time."""
+        place, rows = np.argsort(self._row[firsts]), np.sort(self._row[firsts])
+        columns: list[Any] = [self._action[firsts][place], np.bincount(units, self._reward)[place]]
+        for name in self._unnamed:
+            values = self._feature(name, "context").iloc[rows]
+            if values.dtype.kind in "bf" or (values.dtype.kind in "iu" and not values.is_unique):
+                columns.append(values.to_numpy(float, na_value=np.nan))
+        return _design.sorted_by_any(columns)
 
     def _feature(self, name: Hashable, argument: str) -> pd.Series:
         if name is not None and name in self._results:
             raise ValueError(f"{argument}: {name!r} is not known until the action is taken")
         return column(self.frame, name, argument)
+
+    def _result(self, name: Hashable, argument: str) -> pd.Series:
+        """A column's value beside each step's reward."""
+        return column(self.frame, name, argument).iloc[self._paid_row]
 
     def _users(
         self, name: Hashable | None, dialogue: Hashable | None, dialogues: Codes
@@ -252,16 +340,36 @@ class Log:
         return pd.unique(self._first_user[np.argsort(self._first_row)])
 
     def _of_users(self, users: Indices) -> Self:
-        """The dialogues of these users alone. The frame stays whole, so rows keep their numbers."""
-        renamed = np.full(self.n_users, -1, dtype=np.int32)
-        renamed[np.sort(users)] = np.arange(len(users))
-        part, steps, starts = copy(self), renamed[self._user] >= 0, renamed[self._first_user] >= 0
+        return self._of_dialogues(np.isin(self._first_user, users))
+
+    def _of_dialogues(self, chosen: Flags) -> Self:
+        """These of its dialogues alone. The frame stays whole, so rows keep their numbers."""
+        kept = np.zeros(len(self._ids), dtype=bool)
+        kept[self._first_dialogue[chosen]] = True
+        renamed = np.cumsum(np.bincount(self._first_user, chosen) > 0, dtype=np.int32) - 1
+        part, steps = copy(self), kept[self._dialogue]
+        vars(part).pop("_drift", None)
         for name in _PER_STEP:
             if (values := getattr(self, name)) is not None:
                 setattr(part, name, values[steps])
-        part._user, part._first_user = renamed[self._user[steps]], renamed[self._first_user[starts]]
-        part._first_row = self._first_row[starts]
+        part._user, part._first_user = renamed[self._user[steps]], renamed[self._first_user[chosen]]
+        part._first_row, part._first_dialogue = (
+            self._first_row[chosen],
+            self._first_dialogue[chosen],
+        )
         return part
+
+    def _with_results(self, names: list[Hashable], argument: str) -> Self:
+        """Columns offered as results came after the action."""
+        if both := [name for name in names if name in self._named]:
+            raise ValueError(f"{argument}: {both[0]!r} is context, which no action can change")
+        later = copy(self)
+        later._results = [*self._results, *names]
+        later._context, later._unnamed = (
+            [name for name in known if name not in names]
+            for known in (self._context, self._unnamed)
+        )
+        return later
 
     def _with_context(self, names: Iterable[Hashable]) -> Self:
         """Columns offered as state features were known before the action."""

@@ -17,7 +17,7 @@ from dialstat.mdp._policy import Policy
 from dialstat.mdp._saved import from_fields, to_fields
 from dialstat.mdp._states import Features
 from dialstat.mdp._transitions import Transitions
-from dialstat.mdp.evaluation import Candidate, Evaluator, crossfit
+from dialstat.mdp.evaluation import Candidate, Evaluator, Learners, crossfit
 
 _RAISE: Any = object()
 _REPEATED = "The reward repeats in every row of a dialogue, so a gain may be length alone."
@@ -103,6 +103,8 @@ class PolicyModel:
         method: str | None = None,
         policy: Any = None,
         extra_features: Features = (),
+        propensity_model: Any = None,
+        outcome_model: Any = None,
         rng: Seed = None,
         n_threads: int | None = None,
     ) -> Interval:
@@ -116,20 +118,24 @@ class PolicyModel:
             The number of random draws behind the interval.
         method : {"robust", "crossfit", "dirichlet", "doubly_robust"}, optional
             "robust", the default for a log, does not take the state to be Markov or the logged
-            actions to be random. "crossfit", the default for bare counts, takes both, and is
+            actions to be random. It is the exact "doubly_robust" where the log's design allows,
+            and otherwise extrapolates. "crossfit", the default for bare counts, takes both, and is
             narrower. "dirichlet", the method of Tetreault, Bohus and Litman, also judges the policy
-            by the counts that chose it. "doubly_robust" uses full importance weights, and can be
-            far too narrow on long dialogues.
+            by the counts that chose it.
         policy : object, optional
             The learned policy by default. Otherwise "logged"; another model; one action; a table
             like `policy`, with a `probability` column if stochastic; an array that lines up with
             that table; or a function or mapping from a state to an action or to
-            {action: probability}. It must have been fixed without looking at this log, unless it
-            is a model learned from this log, or this model's own policy with or without edits.
+            {action: probability}. A function gets raw values, and may read any column. The policy
+            must have been fixed without looking at this log, unless it is a model learned from
+            this log, or this model's own table with or without edits.
         extra_features : column names, optional
             Columns that the policy ignores but that bear on what happens next.
+        propensity_model, outcome_model : scikit-learn estimator, optional
+            A classifier of the logged action, and a regressor of the return, in place of the
+            defaults. Each is cross-fitted by user. Only the exact estimate has an outcome model.
         rng : int or Generator, optional
-            The seed of the draws.
+            The seed of the draws, and of those estimators' folds.
         n_threads : int, optional
             The most threads to use. The result does not depend on it.
 
@@ -154,8 +160,10 @@ class PolicyModel:
         True
         """
         check_level(level, draws)
-        evaluator, candidates = self._evaluator([policy], extra_features, rng, n_threads)
-        return evaluator.interval(method, level, draws, *candidates)
+        evaluator, candidates = self._evaluator(
+            [policy], extra_features, rng, n_threads, Learners(propensity_model, outcome_model)
+        )
+        return evaluator.beside_markov(evaluator.interval, method, level, draws, *candidates)
 
     def gain(
         self,
@@ -166,6 +174,8 @@ class PolicyModel:
         policy: Any = None,
         over: Any = "logged",
         extra_features: Features = (),
+        propensity_model: Any = None,
+        outcome_model: Any = None,
         rng: Seed = None,
         n_threads: int | None = None,
     ) -> Interval:
@@ -185,8 +195,10 @@ class PolicyModel:
             The policy to beat, in any form that `policy` takes.
         extra_features : column names, optional
             Columns that the policy ignores but that bear on what happens next.
+        propensity_model, outcome_model : scikit-learn estimator, optional
+            As for `interval`.
         rng : int or Generator, optional
-            The seed of the draws.
+            The seed of the draws, and of those estimators' folds.
         n_threads : int, optional
             The most threads to use. The result does not depend on it.
 
@@ -204,9 +216,17 @@ class PolicyModel:
         True
         """
         check_level(level, draws)
-        evaluator, candidates = self._evaluator([policy, over], extra_features, rng, n_threads)
-        gain, data = evaluator.interval(method, level, draws, *candidates), self._data
-        if data.turn is not None and repeats_an_outcome(data.steps.reward, data.turn):
+        evaluator, candidates = self._evaluator(
+            [policy, over],
+            extra_features,
+            rng,
+            n_threads,
+            Learners(propensity_model, outcome_model),
+        )
+        gain = evaluator.beside_markov(evaluator.interval, method, level, draws, *candidates)
+        if self._data.turn is not None and repeats_an_outcome(
+            self._data.steps.reward, self._data.turn
+        ):
             return replace(gain, notes=(*gain.notes, _REPEATED))
         return gain
 
@@ -245,9 +265,11 @@ class PolicyModel:
             A row for each state: its features, estimate, low and high.
         """
         check_level(level, draws)
-        if isinstance(policy, PolicyModel) and not set(policy.features) <= set(self.features):
-            raise ValueError(f"policy uses features beyond {self.features}: ask it for its own")
         evaluator, candidates = self._evaluator([policy], (), rng, n_threads)
+        if evaluator.experience is not self._experience:
+            raise ValueError(
+                f"policy goes by more than the states of {self.features}: ask for its gain"
+            )
         found = evaluator.sample(method, draws, *candidates, by_state=True)
         listed = self._experience.listed
         low, median, high = bounds(found.samples, level)[:, listed]
@@ -286,7 +308,7 @@ class PolicyModel:
         """
         check_level(level, draws)
         evaluator, candidates = self._evaluator([policy, over], (), rng, n_threads)
-        return diagnose(evaluator, candidates, self.actions, level, draws)
+        return diagnose(evaluator, candidates, level, draws)
 
     def uncertainty(self, *, rng: Seed = None, n_threads: int | None = None) -> pd.DataFrame:
         """Where more turns would narrow the Markov interval most.
@@ -294,7 +316,7 @@ class PolicyModel:
         Parameters
         ----------
         rng : int or Generator, optional
-            The seed of the folds.
+            For bare counts, the seed of the folds.
         n_threads : int, optional
             The most threads to use. The result does not depend on it.
 
@@ -365,9 +387,20 @@ class PolicyModel:
         return self._experience.data
 
     def _evaluator(
-        self, policies: list[Any], extra_features: Features, rng: Seed, n_threads: int | None
+        self,
+        policies: list[Any],
+        extra_features: Features,
+        rng: Seed,
+        n_threads: int | None,
+        learners: Learners | None = None,
     ) -> tuple[Evaluator, list[Candidate]]:
-        models = [self if policy is None else policy for policy in policies]
+        models = [self if policy is None else _owner(policy) for policy in policies]
         others = [(m._policy, m._experience) if isinstance(m, PolicyModel) else m for m in models]
         found = Candidates((self._policy, self._experience), others, extra_features)
-        return Evaluator(found.experience, self.discount, rng, n_threads, found.all), found.all
+        evaluator = Evaluator(found.experience, self.discount, rng, n_threads, found.all, learners)
+        return evaluator, found.all
+
+
+def _owner(policy: Any) -> Any:
+    """A model's `act` stands for the model."""
+    return policy.__self__ if getattr(policy, "__func__", None) is PolicyModel.act else policy

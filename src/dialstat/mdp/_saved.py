@@ -6,8 +6,8 @@ import pandas as pd
 
 from dialstat.kernels import Solution, TabularMDP
 from dialstat.mdp._experience import Experience
+from dialstat.mdp._nuisances.propensity import Logging, Propensities
 from dialstat.mdp._policy import Policy
-from dialstat.mdp._propensities import Logging, Propensities
 from dialstat.mdp._states import Feature, States
 from dialstat.mdp._transitions import Transitions
 
@@ -29,22 +29,28 @@ def to_fields(policy: Policy, experience: Experience) -> dict[str, Any]:
         "judges": policy.judges,
         "steps": {name: getattr(data.steps, name) for name in _STEP_FIELDS} | {"turn": data.turn},
         "starts": {"state": data.start_state, "weight": data.start_weight, "user": data.start_user},
+        "assigned": data.assigned,
         "logging": None if data.turn is None else _logging_fields(experience.logging),
+        "prognosis": (
+            experience.prognosis(policy.discount)
+            if experience.context
+            else experience.saved_prognosis
+        ),
     }
 
 
 def _logging_fields(logging: Logging) -> dict[str, Any]:
-    accounts = [
+    models = [
         {
-            "weight": account.weight,
-            "impossible": account.impossible,
-            "causes": list(account.causes),
-            "assumed": list(account.assumed),
-            "given": account.given,
+            "chances": model.chances,
+            "impossible": model.impossible,
+            "causes": list(model.causes),
+            "assumed": list(model.assumed),
+            "given": model.given,
         }
-        for account in logging.accounts
+        for model in logging.models
     ]
-    return {"accounts": accounts, "suspects": logging.suspects}
+    return {"models": models, "ambiguous": logging.ambiguous}
 
 
 def from_fields(fields: dict[str, Any]) -> tuple[Policy, Experience]:
@@ -54,18 +60,20 @@ def from_fields(fields: dict[str, Any]) -> tuple[Policy, Experience]:
     solution = Solution(fields["policy"], fields["values"])
     steps = TabularMDP(len(states), len(actions), *map(fields["steps"].get, _STEP_FIELDS))
     turn, logging = fields["steps"]["turn"], fields["logging"]
-    data = Transitions(steps, starts["state"], starts["weight"], starts["user"], turn)
+    data = Transitions(
+        steps, starts["state"], starts["weight"], starts["user"], turn, fields["assigned"]
+    )
     return (
         Policy(states, actions, solution, fields["discount"], fields["eligible"], fields["judges"]),
-        Experience(data, states, saved_logging=logging and _logging(logging)),
+        Experience(data, states, actions, None, logging and _logging(logging), fields["prognosis"]),
     )
 
 
 def _logging(fields: dict[str, Any]) -> Logging:
-    accounts = [
+    models = [
         Propensities(
-            a["weight"], a["impossible"], tuple(a["causes"]), tuple(a["assumed"]), a["given"]
+            m["chances"], m["impossible"], tuple(m["causes"]), tuple(m["assumed"]), m["given"]
         )
-        for a in fields["accounts"]
+        for m in fields["models"]
     ]
-    return Logging(accounts, fields["suspects"])
+    return Logging(models, fields["ambiguous"])

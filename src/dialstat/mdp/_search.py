@@ -77,7 +77,7 @@ def select_features(
     level: float = 0.95,
     draws: int = 1000,
     method: str = "robust",
-    learner: str = "fit",
+    learner: str = "improve",
     rng: Seed = None,
     n_jobs: int | None = None,
     n_threads: int | None = None,
@@ -140,9 +140,7 @@ def select_features(
     seen = log._of_users(searchers)
     folds = draw_folds(seen.n_users, rng)
 
-    best = by_model(
-        Experience.of(seen, coding := Coding.single(len(log.frame))), log.actions, discount
-    )
+    best = by_model(Experience.of(seen, coding := Coding.single(len(log.frame))), discount)
     steps: list[tuple[Hashable, int, float]] = []
     while remaining and len(steps) < max_features:
         follows = kernels.cross_fit(best._data.steps, folds, discount=discount, n_threads=n_threads)
@@ -152,7 +150,7 @@ def select_features(
         gains = np.concatenate(spread(task, batches, n_jobs, f"feature {len(steps) + 1}"))
         name = list(remaining)[int(gains.argmax())]
         richer = Experience.of(seen, joined := coding.joined(remaining.pop(name)))
-        rival = by_model(richer, log.actions, discount)
+        rival = by_model(richer, discount)
         pair = [learned(model._policy, model._experience, richer) for model in (rival, best)]
         lead = Evaluator(richer, discount, rng, n_threads).sample("crossfit", draws, *pair)
         if (lead.samples > 0).mean() < confidence:
@@ -161,7 +159,7 @@ def select_features(
         steps.append((name, len(coding.states), float(gains.max())))
 
     whole = Experience.of(log, coding, bins)
-    policy = learn(whole, log.actions, discount)._policy
+    policy = learn(whole, discount)._policy
     model = PolicyModel(replace(policy, judges=np.isin(np.arange(log.n_users), judges)), whole)
     evaluator, (own, logged) = model._evaluator([None, "logged"], (), rng, n_threads)
     interval = partial(evaluator.interval_or_range, method, level, draws)

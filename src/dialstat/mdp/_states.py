@@ -138,7 +138,7 @@ class Coding:
 
     def projection(self, coarser: "Coding") -> NDArray[np.intp]:
         """The state of `coarser` that each of these states falls in."""
-        found = np.empty(len(self.states), dtype=np.intp)
+        found = np.zeros(len(self.states), dtype=np.intp)
         found[self.of_row] = coarser.of_row
         return found
 

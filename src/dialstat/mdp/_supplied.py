@@ -24,12 +24,8 @@ def policy_matrix(policy: Any, states: States, actions: pd.Index, listed: Any) -
     known = Categories(actions)
 
     def choose(state: int, choice: Any) -> None:
-        if state < 0:  # the log never shows this state
-            return
-        for action, chance in (choice if hasattr(choice, "items") else {choice: 1}).items():
-            if known.code(action) >= 0 or (chance and key(action) not in (None, -1)):
-                code = _code(action, known, "policy takes")
-                matrix[state, code] += real("policy's probability", chance, 0, 1)
+        if state >= 0:  # or else the log never shows this state
+            matrix[state] += chances_of(choice, known)
 
     policy = as_frame(policy, "policy") if is_table(policy) else policy
     if isinstance(policy, pd.Series | pd.DataFrame) and set(policy.index.names) & set(states.names):
@@ -58,6 +54,20 @@ def policy_matrix(policy: Any, states: States, actions: pd.Index, listed: Any) -
             f"policy as an array must have shape ({len(listed)},) or "
             f"({len(listed)}, {len(actions)}), as the policy table has, not {np.shape(policy)}"
         )
+    return summing_to_one(matrix, states)
+
+
+def chances_of(choice: Any, actions: Categories) -> Floats:
+    """(A,) from an action or {action: probability}; zero for None."""
+    chances = np.zeros(len(actions.values))
+    for action, chance in (choice if hasattr(choice, "items") else {choice: 1}).items():
+        if actions.code(action) >= 0 or (chance and key(action) not in (None, -1)):
+            code = action_code(action, actions, "policy takes")
+            chances[code] += real("policy's probability", chance, 0, 1)
+    return chances
+
+
+def summing_to_one(matrix: Floats, states: States) -> Floats:
     totals = matrix.sum(axis=1)
     if (wrong := (totals > 0) & (abs(totals - 1) > 1e-5)).any():
         raise ValueError(
@@ -83,14 +93,16 @@ def allowed_actions(allowed: Any, states: States, actions: pd.Index, listed: Any
     for state, choices in pairs:
         if state >= 0 and choices is not None:
             one = isinstance(choices, str) or not np.iterable(choices)
-            codes = [_code(a, known, "allowed names") for a in ([choices] if one else choices)]
+            codes = [
+                action_code(a, known, "allowed names") for a in ([choices] if one else choices)
+            ]
             flags[state, codes] = mentioned[state] = True
     if isinstance(allowed, Mapping) and allowed and not mentioned.any():
         raise ValueError(f"allowed: no key is a state of the log, by the features {states.names}")
     return flags | ~mentioned[:, None]
 
 
-def _code(action: Any, known: Categories, who: str) -> int:
+def action_code(action: Any, known: Categories, who: str) -> int:
     if (code := known.code(action)) < 0:
         raise ValueError(
             f"{who} {action!r}, which is not a logged action; {suggestion(action, known.values)}"

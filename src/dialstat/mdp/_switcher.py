@@ -36,8 +36,9 @@ class ModelSwitcher:
 
     At 20 users, and whenever their number has grown by half, each set with a feature that the
     current one lacks is compared with it. The chance of ever switching to a policy that is no
-    better is at most 1 - `level`, over all looks and sets together. Threads may share a switcher,
-    and `dialstat.save` stores it whole.
+    better is at most 1 - `level`, over all looks and sets together. A policy that is shown to lose
+    to the logged one is never served: the switcher then goes on acting as the log did. Threads may
+    share a switcher, and `dialstat.save` stores it whole.
 
     Parameters
     ----------
@@ -71,7 +72,7 @@ class ModelSwitcher:
     current : hashable
         The name of the set in use.
     model : PolicyModel or None
-        Its policy; None before any dialogue.
+        The policy that it serves; None before any dialogue, or while its own is shown to lose.
 
     Examples
     --------
@@ -94,7 +95,7 @@ class ModelSwitcher:
         actions: Sequence[Hashable] | None = None,
         level: float = 0.95,
         method: str = "robust",
-        learner: str = "fit",
+        learner: str = "improve",
         bins: Bins = None,
         rng: Seed = None,
         n_threads: int | None = None,
@@ -108,7 +109,7 @@ class ModelSwitcher:
         self.exploration = real("exploration", exploration, 0, 1)
         self.level, self.method, self.learner = level, method, learner
         self.bins, self.n_threads = bins, n_threads
-        self.model: PolicyModel | None = None
+        self._learned: tuple[PolicyModel | None, bool] = None, False  # and whether it loses
         self._actions = [] if actions is None else list(dict.fromkeys(actions))
         self._given_actions = actions is not None
         features = [name for names in self.feature_sets.values() for name in names]
@@ -118,6 +119,12 @@ class ModelSwitcher:
         self._retired: list[Hashable] = []
         self._n_looks = self._fitted_at = 0
         self._next_look = FIRST_LOOK
+
+    @property
+    def model(self) -> PolicyModel | None:
+        """The policy that it serves, if any."""
+        model, loses = self._learned
+        return None if loses else model
 
     def act(self, state: Any) -> Any:
         """The current policy's action, or a random one when exploring or in an unseen state.
@@ -132,9 +139,9 @@ class ModelSwitcher:
         hashable
             The action to take.
         """
-        model, actions = self.model, self._actions
+        (model, loses), actions = self._learned, self._actions
         if model is not None and self._rng.random() >= self.exploration:
-            action = model.act(state, fallback=None)
+            action = self._as_logged(model, state) if loses else model.act(state, fallback=None)
             if action is not None:
                 return action
         if not actions:
@@ -179,11 +186,13 @@ class ModelSwitcher:
             The options, the current policy, and the dialogues observed so far.
         """
         with self._lock:
+            model, loses = self._learned
             return {
                 "feature_sets": self.feature_sets,
                 "options": {name: getattr(self, name) for name in _OPTIONS},
                 "current": self.current,
-                "model": self.model and self.model.to_dict(),
+                "model": model and model.to_dict(),
+                "loses": loses,
                 "actions": self._actions,
                 "given_actions": self._given_actions,
                 "generator": self._rng.bit_generator.state,
@@ -210,7 +219,7 @@ class ModelSwitcher:
         self = cls(fields["feature_sets"], initial=fields["current"], **fields["options"])
         bits = _BIT_GENERATORS[fields["generator"]["bit_generator"]]()
         bits.state, self._rng = fields["generator"], np.random.Generator(bits)
-        self.model = fields["model"] and PolicyModel.from_dict(fields["model"])
+        self._learned = fields["model"] and PolicyModel.from_dict(fields["model"]), fields["loses"]
         self._actions, self._given_actions = fields["actions"], fields["given_actions"]
         self._looks, self._retired = list(fields["looks"]), list(fields["retired"])
         self._n_looks, self._next_look, self._fitted_at = fields["schedule"]
@@ -226,16 +235,30 @@ class ModelSwitcher:
             f"exploration={self.exploration:g}, {self._archive.n_dialogues} dialogues)"
         )
 
+    def _as_logged(self, model: PolicyModel, state: Any) -> Any:
+        """An action drawn by its share in the state; None if the log never acted there."""
+        if (found := model._policy.states.find(state)) < 0 or not model._data.visits[found]:
+            return None
+        return model.actions[self._rng.choice(len(model.actions), p=model._data.logged[found])]
+
+    def _adopt(self, model: PolicyModel) -> None:
+        evaluator, pair = model._evaluator([None, "logged"], (), self._rng, self.n_threads)
+        try:
+            loses = evaluator.interval(self.method, self.level, DRAWS, *pair).high < 0
+        except TooLittleData:
+            loses = False
+        self._learned = model, loses
+
     def _learn(self, log: Log, look: bool) -> None:
         try:
             if look:
                 return self._look(log)
             coding = Coding.of(log, self.feature_sets[self.current], self.bins)
             experience = Experience.of(log, coding, self.bins)
-            self.model = learner_named(self.learner)(experience, log.actions, self.discount)
+            self._adopt(learner_named(self.learner)(experience, self.discount))
         except UnboundedError:
             # That is the fault of all the counts together, which more dialogues may mend.
-            if self.model is None:
+            if self._learned[0] is None:
                 raise
 
     def _look(self, log: Log) -> None:
@@ -271,4 +294,4 @@ class ModelSwitcher:
         ]
         self._n_looks += 1
         self._next_look = int(np.ceil(LOOK_GROWTH * log.n_users))
-        self.model = compared.models[self.current]
+        self._adopt(compared.models[self.current])

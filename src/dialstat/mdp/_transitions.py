@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from dialstat import kernels
 from dialstat._core.arrays import Codes, Flags, Floats, Indices
 from dialstat._core.categories import factorize_integers
 from dialstat.kernels import TabularMDP
@@ -21,6 +22,7 @@ class Transitions:
 
     From a log, the steps are one dialogue after another, with a `turn` each, and each start is a
     dialogue of its `start_user`. Bare counts have neither, and their starts' weights are exact.
+    `assigned` is the unit of assignment.
     """
 
     steps: TabularMDP
@@ -28,6 +30,7 @@ class Transitions:
     start_weight: Floats
     start_user: Codes | None = None
     turn: Codes | None = None
+    assigned: str = "turn"
 
     @classmethod
     def of(cls, log: Log, coding: Coding) -> Self:
@@ -51,7 +54,12 @@ class Transitions:
         if log._cut_off.any():
             _impute_next_states(steps, log._cut_off)
         starts = state_of[log._first_row]
-        return cls(steps, starts, np.ones(log.n_dialogues), log._first_user, log._turn)
+        return cls(
+            steps, starts, np.ones(log.n_dialogues), log._first_user, log._turn, log.assigned
+        )
+
+    def paying(self, reward: Floats) -> Self:
+        return replace(self, steps=replace(self.steps, reward=reward))
 
     def of_users(self, chosen: Flags) -> Self:
         """The dialogues of the users flagged, who keep their numbers."""
@@ -67,6 +75,56 @@ class Transitions:
             self, steps=steps, start_state=self.start_state[starts], turn=self.turns[own],
             start_weight=self.start_weight[starts], start_user=self.start_user[starts],
         )  # fmt: skip
+
+    def one_step(self, chosen: Flags | Indices, reward: Floats | None = None) -> Self:
+        """Some steps, each as a dialogue of its own."""
+        old, user = self.steps, self.users[chosen]
+        state, ones = old.state[chosen], np.ones(len(user))
+        steps = TabularMDP(
+            old.n_states, old.n_actions, state, old.action[chosen], np.full_like(state, END),
+            old.reward[chosen] if reward is None else reward, ones, user,
+        )  # fmt: skip
+        return type(self)(steps, state, ones, user, np.zeros_like(state), self.assigned)
+
+    @property
+    def has_arms(self) -> bool:
+        """Whether it has dialogues of several turns, each of which kept one action."""
+        return self.assigned != "turn" and self.longest > 1
+
+    @cached_property
+    def decisions(self) -> "Transitions":
+        """The steps at which an action was assigned."""
+        return self.one_step(self.turns == 0) if self.has_arms else self
+
+    def with_returns(self, discount: float) -> "Transitions":
+        """The `decisions`, each paid all the logged rewards that its action was kept for."""
+        if not self.has_arms:
+            return self
+        first = self.turns == 0
+        returns = kernels.returns_to_go(self.steps.reward, self.turns, discount=discount)
+        return self.one_step(first, returns[first])
+
+    @property
+    def users(self) -> Codes:
+        """Each step's."""
+        assert self.steps.user is not None
+        return self.steps.user
+
+    @cached_property
+    def independence(self) -> float:
+        """How many independent assignments a decision is worth, by Kish's formula."""
+        sizes = np.bincount(self.users) if self.assigned == "user" else np.ones(1)
+        return float(sizes.sum() / (sizes**2.0).sum())
+
+    @cached_property
+    def last(self) -> Flags:
+        """Flags for each dialogue's last step."""
+        return np.append(self.turns[1:] == 0, True)
+
+    @cached_property
+    def cut_off(self) -> Flags:
+        """Flags for the last steps that did not end their dialogue."""
+        return self.last & (self.steps.next_state >= 0)
 
     @property
     def turns(self) -> Codes:
@@ -169,8 +227,7 @@ class Transitions:
     @cached_property
     def horizon(self) -> float:
         """The longest dialogue, unless some were cut off."""
-        last = np.append(self.turns[1:] == 0, True)
-        return np.inf if (self.steps.next_state[last] >= 0).any() else self.longest
+        return np.inf if self.cut_off.any() else self.longest
 
     @cached_property
     def _extreme_rewards(self) -> list[list[float]]:

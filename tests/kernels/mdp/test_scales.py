@@ -105,7 +105,7 @@ def test_a_trap_changes_nothing_else_in_a_model_that_is_iterated(discount, cost)
     rng = np.random.default_rng(0)
     plain = make.process(rng, 300, 2, 9, n_users=20)
     model, expected = with_a_trap(plain, cost), kernels.solve_mdp(plain, discount=discount)
-    policy, folds = np.append(expected.policy, 2), rng.integers(3, size=(1, 20))
+    policy, folds = np.append(expected.policy, np.int32(2)), rng.integers(3, size=(1, 20))
     batch = replace(model, weight=np.tile(model.weight, (2, 1)))
     for one in [model, model.merged()]:  # the second is in order of rows
         solution = kernels.solve_mdp(one, discount=discount)

@@ -22,7 +22,7 @@ def test_a_small_part_of_the_calibration_study():
     settings = [calibration.Setting(kind, 12, 100, 0.95) for kind in datasets.KINDS] + [
         calibration.Setting("one action", 4, 100, 1, hardship) for hardship in calibration.HARDSHIPS
     ]
-    table = pd.DataFrame([calibration.study(setting, 30) for setting in settings])
+    table = pd.DataFrame([calibration.study(setting, 60) for setting in settings])
     assert table[["value", "gain", "crossfit value"]].min().min() >= 85
     covering = ["value", "gain", "logged", "state values", "crossfit value", "crossfit gain"]
     assert table[covering].mean().min() >= 93

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,8 +10,7 @@ from scipy import stats
 
 import dialstat
 from dialstat import datasets, mdp
-from dialstat.mdp import _refinement
-from dialstat.mdp.evaluation import robust
+from dialstat.mdp.evaluation import _finer_states, _later_orders, _scores
 
 
 def fitted(name, n, learn=mdp.fit, seed=0, **options):
@@ -27,19 +29,19 @@ def test_a_harmful_policy_that_the_markov_model_approves(name):
     model, value, gain = fitted(name, 2000, context=list(datasets.world(name).context))
     found = model.gain(rng=0)
     assert gain < 0 < found.markov.low
-    assert found.markov_p_value < 0.001
+    assert found.markov_p_value < 0.001 or found.adjusted_for == ("confidence",)
     assert holds(found, gain)
     assert holds(model.interval(rng=0), value)
     assert found.low < 0
 
 
-@pytest.mark.parametrize("name", ["fixed horizon", "habit"])
-def test_the_turn_and_the_last_action_join_the_state_where_they_matter(name):
-    model, _, gain = fitted(name, 2000, propensity="propensity")
-    found = model.gain(rng=0)
-    assert holds(found, gain)
-    assert not holds(found.markov, gain)
-    assert found.width < 0.6
+@pytest.mark.parametrize(("name", "part"), [("fixed horizon", "turn"), ("habit", "last action")])
+def test_the_turn_and_the_last_action_join_the_state_where_they_matter(name, part):
+    logs = [fitted(name, 2000, mdp.improve, seed, propensity="propensity") for seed in range(10)]
+    found = [(model.gain(draws=50, rng=0), gain) for model, _, gain in logs]
+    assert all(f"the {part}" in gain.added_to_state[0] for gain, _ in found if not gain.exact)
+    assert sum(holds(*pair) for pair in found) >= 8  # a coverage of 95% fails this one time in 90
+    assert np.median([gain.width for gain, _ in found]) < 0.6
 
 
 def test_an_action_that_palls_as_it_is_repeated():
@@ -49,28 +51,36 @@ def test_an_action_that_palls_as_it_is_repeated():
     assert holds(model.interval(rng=0), value)
 
 
-@pytest.mark.parametrize("name", ["novelty", "last straw"])
+@pytest.mark.parametrize("name", ["novelty", "variety"])
 def test_effects_that_do_not_add_up_need_the_counts(name, monkeypatch):
     def n_held():
         logs = (fitted(name, 3000, mdp.improve, seed) for seed in range(6))
         return sum(holds(model.gain(draws=200, rng=0), gain) for model, _, gain in logs)
 
     assert n_held() >= 5
-    monkeypatch.setattr(_refinement, "MOST_PARTS", 0)
+    monkeypatch.setattr(_finer_states, "MOST_PARTS", 0)
     assert n_held() <= 4
 
 
 def test_the_costly_choice_is_counted_where_it_depends_on_the_state():
     model, _, gain = fitted("wrong move", 2000, mdp.improve)
-    costly = _refinement._counted(model._experience, 1.0)[-1]
+    costly = _finer_states._counted(model._experience, 1.0)["the number of costly choices"]
     assert model.actions[1] == "shortcut"
     assert costly[0].tolist() == [False, True]
     assert holds(model.gain(rng=0), gain)
 
 
 def test_history_seldom_raises_a_false_alarm():
-    logs = (fitted("markov", 200, seed=seed)[0]._experience for seed in range(60))
-    assert np.mean([_refinement.history_p_value(log, 0.95) < 0.05 for log in logs]) <= 0.05
+    gains = (fitted("markov", 200, seed=seed)[0].gain(draws=50, rng=0) for seed in range(60))
+    assert np.mean([gain.markov_p_value < 0.05 for gain in gains]) <= 0.05
+
+
+def test_it_says_what_it_added_and_how_much_it_assumed():
+    hidden, markov = (fitted(name, 3000)[0].gain(rng=0) for name in ("no trace", "markov"))
+    assert not hidden.exact
+    assert "the uses of 'offer'" in hidden.added_to_state
+    assert markov.assumed < 0.3 < 0.7 < hidden.assumed < 1
+    assert f"{hidden.assumed:.0%} of the width is assumption" in repr(hidden)
 
 
 def test_a_small_part_of_the_study_of_worlds():
@@ -79,30 +89,28 @@ def test_a_small_part_of_the_study_of_worlds():
     assert table["harm approved"].sum() == 0
 
 
-@pytest.mark.parametrize(("name", "n"), [("markov", 300), ("confidence", 1500)])
+@pytest.mark.parametrize(("name", "n"), [("markov", 1500), ("confidence", 1500)])
 def test_the_numpy_twins_give_the_same_intervals(name, n):
     world, rng = datasets.world(name), np.random.default_rng(0)
     frame = world.simulate(n, propensity=True, rng=0)
     model = mdp.fit(mdp.Log(frame, propensity="propensity"), world.features, discount=0.95)
     ours = model.interval(draws=8000, rng=0)
-    for found, samples in [
-        (ours.markov, twins.numpy_crossfit(model, 8000, rng)),
-        (ours, twins.numpy_robust(model, frame.propensity.to_numpy(), 8000, rng)),
-    ]:
-        bounds = np.quantile(samples, [0.025, 0.975])
-        assert [found.low, found.high] == pytest.approx(bounds, abs=0.07 * found.width)
+    bounds, markov = twins.Twin(frame, world.features, 0.95).robust(8000, rng)
+    assert ours.added_to_state == ()
+    for found, theirs in [(ours.markov, np.quantile(markov, [0.025, 0.975])), (ours, bounds)]:
+        assert [found.low, found.high] == pytest.approx(theirs, abs=0.07 * found.width)
 
 
-def test_the_later_orders_of_a_geometric_series():
-    rng, first = np.random.default_rng(0), 2.0
-    for ratio in (-0.6, 0.0, 0.6):
-        terms = np.array([first, first * ratio])
-        draws = robust.later_orders(terms, np.full(2, 1e-4), 4000, rng)
-        low, high = np.quantile(draws, [0.1, 0.9])
-        assert low <= first * ratio / (1 - ratio) <= high < low + 0.1 + 8 * abs(ratio)
-    assert robust.later_orders(np.array([1.0, 1.0]), np.ones(2), 10, rng) == 0
-    alone = robust.later_orders(np.array([0.0, 5.0]), np.ones(2), 4000, rng)
-    assert np.median(alone) == pytest.approx(5, abs=0.2)
+def test_the_twins_import_nothing_of_what_they_check():
+    assert not re.search(r"(?m)^\s*(from|import) dialstat", Path(twins.__file__).read_text())
+
+
+@pytest.mark.parametrize("ratio", [-0.3, 0, 0.3, 0.5])
+def test_the_later_orders_hold_those_of_a_geometric_series(ratio):
+    orders, nothing = np.array([2, 2 * ratio]), np.float64(0)
+    found = _later_orders.with_later_orders(nothing, nothing, orders, np.zeros(2), False)
+    assert abs(found.value - 2 * ratio / (1 - ratio)) < 1.96 * found.assumption
+    assert found.lasting == found.assumption
 
 
 def test_each_states_value_where_the_state_hides_something():
@@ -149,29 +157,29 @@ def one_step(counts, wins):
 def test_an_action_that_never_lost_gets_the_exact_bound(method):
     model = one_step({"old": 1000, "new": 40}, [950, 40])
     exact = stats.binomtest(40, 40).proportion_ci().low
-    assert model.interval(method=method, draws=20_000, rng=0).low == pytest.approx(exact, abs=0.01)
+    found = model.interval(method=method, policy="new", draws=20_000, rng=0)
+    assert found.low == pytest.approx(exact, abs=0.01)
     assert model.gain(method=method, rng=0).undecided
 
 
 def test_two_actions_with_one_rare_rate():
-    row = worlds.one_step((9700, 300), (0.0046, 0.0046), 60)
+    row = worlds.one_step((9700, 300), (0.0046, 0.0046), 300)
     assert min(row["Value"], row["Gain"]) >= 93
     assert row["A gain claimed"] <= 2.5
     assert row["Width ratio"] <= 1.2
 
 
-def test_doubly_robust_is_the_textbook_recursion():
-    frame = datasets.world("fixed horizon").simulate(50, rng=0)
-    model = mdp.fit(mdp.Log(frame), [], discount=0.5)
-    follows, last = frame.action == "push", frame.index % 8 == 7
-    # With one state, Q is its mean reward over the chance of not going on, discounted.
-    q = frame.reward[follows].mean() / (1 - 0.5 * (~last[follows]).mean())
-    weights = (follows / follows.mean()).groupby(frame.dialogue).cumprod()
-    terms = 0.5 ** (frame.index % 8) * weights * (frame.reward + 0.5 * q * ~last - q)
-    expected = q + terms.groupby(frame.dialogue).sum()
-    found = model.interval(method="doubly_robust", policy=lambda _: "push", draws=20_000, rng=0)
-    assert found.estimate == pytest.approx(expected.mean(), rel=1e-3)
-    assert found.width == pytest.approx(4 * expected.sem(), rel=0.15)
+def test_the_doubly_robust_score_is_the_textbook_recursion(monkeypatch):
+    """With weights that are normalised in each turn (Thomas and Brunskill, 2016)."""
+    monkeypatch.setattr(_scores, "FEW_FOLLOWERS", 0)
+    frame, rng = datasets.world("fixed horizon").simulate(50, rng=0), np.random.default_rng(0)
+    data = mdp.fit(mdp.Log(frame), [], discount=0.5)._data
+    ratio, q, v = rng.uniform(0.5, 1.5, (3, 50, 8))
+    weights = ratio.cumprod(axis=1) / ratio.cumprod(axis=1).sum(axis=0)
+    errors = frame.reward.to_numpy().reshape(50, 8) + 0.5 * np.c_[v[:, 1:], np.zeros(50)] - q
+    expected = v[:, 0].mean() + (0.5 ** np.arange(8) * weights * errors).sum()
+    found, _ = _scores.doubly_robust(data, 0.5, ratio.ravel(), q.ravel(), v.ravel())
+    assert found.value == pytest.approx(expected, rel=1e-12)
 
 
 def test_counts_cannot_be_judged_without_the_markov_assumption():

@@ -1,7 +1,9 @@
 """Policies judged on one log, on one set of states, with one set of folds."""
 
+import math
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, reduce
 from importlib import import_module
@@ -11,24 +13,18 @@ import numpy as np
 
 from dialstat._core.arrays import Codes, Flags, Floats, Indices, Seed
 from dialstat._core.checks import choice, generator
-from dialstat.mdp._chains import occupancy
+from dialstat.kernels import UnboundedError
 from dialstat.mdp._experience import Experience
-from dialstat.mdp._interval import Interval, bounds
+from dialstat.mdp._interval import Interval
+from dialstat.mdp._nuisances.propensity import Propensities
 from dialstat.mdp._policy import Policy
-from dialstat.mdp._propensities import Logging
 from dialstat.mdp._transitions import Transitions
-from dialstat.mdp.evaluation import _folds
+from dialstat.mdp.evaluation import _folds, _targets
+from dialstat.mdp.evaluation._draws import Draws
 from dialstat.mdp.evaluation._folds import Support
-
-MOST_UNSUPPORTED = 0.05  # of a policy's turns
-
-
-class TooLittleData(ValueError):
-    """The log cannot support the interval that was asked for."""
-
-
-class NoOverlap(TooLittleData):
-    """The policy often takes an action that the logging policy would not have taken there."""
+from dialstat.mdp.evaluation._markov_test import markov_tests
+from dialstat.mdp.evaluation._nuisances import Learners, Nuisances
+from dialstat.mdp.evaluation._targets import NoOverlap, Target, TooLittleData
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,32 +52,6 @@ class Candidate:
         return self.learned is not None and self.learned.policy.eligible is not None
 
 
-@dataclass(frozen=True, eq=False)
-class Draws:
-    """(draws,) or (draws, S) samples, and an estimate if that is not their median.
-
-    A method that checks the Markov model adds that model's draws, and the p-value of the check.
-    """
-
-    samples: Floats
-    estimate: Any = None
-    markov: Floats | None = None
-    markov_p_value: float | None = None
-    notes: tuple[str, ...] = ()
-
-
-def hull(found: Sequence[Draws]) -> Draws:
-    """The first, with draws whose every central interval holds those of all."""
-    if len(found) == 1:
-        return found[0]
-    ordered = np.sort([draws.samples for draws in found], axis=1)
-    half = ordered.shape[1] // 2
-    samples = np.concatenate([ordered.min(axis=0)[:half], ordered.max(axis=0)[half:]])
-    centres = [bounds(d.samples, 0)[1] if d.estimate is None else d.estimate for d in found]
-    estimate = (np.min(centres, axis=0) + np.max(centres, axis=0)) / 2
-    return replace(found[0], samples=samples, estimate=estimate)
-
-
 @cache
 def _methods() -> list[str]:
     modules = pkgutil.iter_modules(import_module(__package__).__path__)
@@ -102,34 +72,34 @@ class Evaluator:
         rng: Seed,
         n_threads: int | None,
         candidates: Sequence[Candidate] = (),
+        learners: Learners | None = None,
     ) -> None:
         self.experience, self.states, self.discount = experience, experience.states, discount
         self.data, self.rng, self.n_threads = experience.data, generator(rng), n_threads
         self._supports: dict[Candidate, Support] = {}
-        self._matrices: dict[Candidate, Floats] = {}
-        self._visits: dict[Candidate, Floats] = {}
         self._judged: Flags | None = None
+        users = None
         judges = [c.learned.policy.judges for c in candidates if c.learned]
         if searched := [users for users in judges if users is not None]:
             users = reduce(np.logical_and, searched)
             self._judged, self.data = users[self.data.steps.user], self.data.of_users(users)
+        self.nuisances = Nuisances(
+            experience, self.data, users, discount, learners or Learners(), self.rng
+        )
 
     def on(
-        self, finer: Experience, projection: Indices, candidates: Sequence[Candidate]
+        self, data: Transitions, projection: Indices, candidates: Sequence[Candidate]
     ) -> tuple["Evaluator", list[Candidate]]:
-        """The same evaluation on finer states, each of which projects to one of the present."""
-        moved = [
-            Candidate(
-                None if c.matrix is None else c.matrix[projection],
-                c.learned,
-                None if c.edited is None else c.edited[projection],
-            )
-            for c in candidates
-        ]
-        evaluator = Evaluator(finer, self.discount, self.rng, self.n_threads, moved)
-        for old, new in zip(candidates, moved, strict=True):
+        """The same steps as `data` has them, on states that each project to one of the present."""
+        states = replace(self.states, table=self.states.table[projection])
+        experience = Experience(data, states, self.experience.actions, None, self.nuisances.logging)
+        evaluator, moved = Evaluator(experience, self.discount, self.rng, self.n_threads), []
+        for old in candidates:
+            matrix = None if old.matrix is None else old.matrix[projection]
+            edited = None if old.edited is None else old.edited[projection]
+            moved.append(Candidate(matrix, old.learned, edited))
             if old.learned:
-                evaluator._supports[new] = self.support(old).on(projection)
+                evaluator._supports[moved[-1]] = self.support(old).on(projection)
         return evaluator, moved
 
     def default(self, method: str | None) -> str:
@@ -141,15 +111,24 @@ class Evaluator:
         """For one policy's value, or for the first's less the second's."""
         method = self.default(method)
         found = self.sample(method, draws, *candidates)
-        interval = Interval.of(found.samples, level, method, found.estimate)
-        markov = None if found.markov is None else Interval.of(found.markov, level, "crossfit")
-        return replace(
-            interval,
-            paired=len(candidates) == 2,
-            markov=markov,
-            markov_p_value=found.markov_p_value,
-            notes=found.notes,
-        )
+        return found.interval(level, method, paired=len(candidates) == 2)
+
+    def beside_markov(
+        self,
+        call: Callable[..., Interval],
+        method: str | None,
+        level: float,
+        draws: int,
+        *candidates: Candidate,
+    ) -> Interval:
+        """What `call` finds. A robust interval also gets the Markov one, and the test of that."""
+        found = call(method, level, draws, *candidates)
+        if self.default(method) == "robust":
+            with suppress(TooLittleData, UnboundedError):
+                markov = self.interval("crossfit", level, draws, *candidates)
+                p_value = min(markov_tests(self.experience, self.discount)["p_value"], default=None)
+                return replace(found, markov=markov, markov_p_value=p_value)
+        return found
 
     def interval_or_range(
         self, method: str | None, level: float, draws: int, *candidates: Candidate
@@ -184,12 +163,34 @@ class Evaluator:
         low, high = self.experience.data.possible_returns(self.discount, horizon)
         return (low, high) if n_candidates == 1 else (low - high, high - low)
 
-    @cached_property
-    def logging(self) -> Logging:
-        whole, judged = self.experience.logging, self._judged
-        if judged is None:
-            return whole
-        return replace(whole, accounts=[account.at(judged) for account in whole.accounts])
+    def targets(self, candidates: Sequence[Candidate]) -> list[tuple[Propensities, list[Target]]]:
+        """The candidates on the log's decisions, under each model of the logging policy."""
+        return self.nuisances.supported([self._target(candidate) for candidate in candidates])
+
+    def _target(self, candidate: Candidate) -> Target:
+        data, target = self.data, Target(candidate.matrix)
+        if candidate.matrix is None:
+            return target
+        if candidate.learned is None or candidate.edited is not None:
+            _targets.require_tried(data.decisions, self.states, candidate.matrix, self.discount)
+        if data.has_arms:
+            turns = _targets.turns_off_the_arm(data, self.states, candidate.matrix, self.discount)
+            target = replace(target, unsupported_turns=turns)
+        if candidate.learned is None or not (support := self.support(candidate)).doubt.any():
+            return target
+        held_out = support.at(data.turns == 0).held_out if data.has_arms else support.held_out
+        return replace(
+            target, held_out=held_out, doubt=support.doubt, by_returns=candidate.chose_by_returns
+        )
+
+    def contenders(self, candidates: Sequence[Candidate]) -> int | None:
+        """Among how many arms the learned candidates were picked; None unless each is one arm."""
+        if self.data.assigned == "turn":
+            return None
+        counts = [
+            _folds.contenders(c.learned.experience, self.discount) for c in candidates if c.learned
+        ]
+        return None if None in counts else math.prod(filter(None, counts))
 
     def support(self, candidate: Candidate) -> Support:
         """What the steps of `by_user` say of a policy."""
@@ -198,9 +199,8 @@ class Evaluator:
         return self._supports[candidate]
 
     def _support(self, candidate: Candidate) -> Support:
-        matrix, learned = self.within_the_log(candidate), candidate.learned
-        if learned is None:
-            return _folds.fixed_support(self.by_user, matrix)
+        if (learned := candidate.learned) is None:
+            return _folds.fixed_support(self.by_user, self.within_the_log(candidate))
         own = learned.experience
         if self.data.turn is None:
             own = replace(own, data=self.by_user)
@@ -210,7 +210,7 @@ class Evaluator:
             found = found.at(self._judged)
         if candidate.edited is None:
             return found
-        return found.edited(self.by_user, matrix, candidate.edited)
+        return found.edited(self.by_user, self.within_the_log(candidate), candidate.edited)
 
     @cached_property
     def by_user(self) -> Transitions:
@@ -226,38 +226,15 @@ class Evaluator:
 
     @cached_property
     def _fold_of_user(self) -> Codes:
-        users = self.experience.data.start_user
-        n_users = _folds.N_PSEUDO_USERS if users is None else int(users.max()) + 1
-        return _folds.draw_folds(n_users, self.rng)
-
-    def visits(self, candidate: Candidate) -> Floats:
-        """A policy's expected discounted visits to each state."""
-        if candidate not in self._visits:
-            policy = self.within_the_log(candidate)
-            self._visits[candidate] = occupancy(self.data, policy, self.discount)
-        return self._visits[candidate]
+        if self.data.turn is None:
+            return _folds.draw_folds(_folds.N_PSEUDO_USERS, self.rng)
+        return _folds.folds_of(self.experience.data)
 
     def within_the_log(self, candidate: Candidate) -> Floats:
         """Where a policy's action was never tried, act as logged; refuse if that is often."""
-        if candidate not in self._matrices:
-            self._matrices[candidate] = self._within_the_log(candidate)
-        return self._matrices[candidate]
-
-    def _within_the_log(self, candidate: Candidate) -> Floats:
         data = self.data
         if candidate.matrix is None:
             return data.logged
-        tried = candidate.matrix * (data.counts > 0)
-        untried = np.where(data.visits > 0, 1 - tried.sum(axis=1), 0)
-        if untried.max() < 1e-5:
-            return tried
-        matrix = data.as_logged_if_untried(candidate.matrix)
         if candidate.learned is None or candidate.edited is not None:
-            visits = occupancy(data, matrix, self.discount) * (data.visits > 0)
-            if (share := (visits * untried).sum() / visits.sum()) > MOST_UNSUPPORTED:
-                raise TooLittleData(
-                    f"the log cannot judge policy: in {share:.0%} of its turns it gives no action, "
-                    "or one never logged in that state, above all in "
-                    f"{self.states.describe(int((visits * untried).argmax()))}"
-                )
-        return matrix
+            _targets.require_tried(data, self.states, candidate.matrix, self.discount)
+        return data.as_logged_if_untried(candidate.matrix)

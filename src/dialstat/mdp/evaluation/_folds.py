@@ -3,19 +3,19 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from dialstat import kernels
 from dialstat._core.arrays import Codes, Flags, Floats, Indices
 from dialstat.kernels import TabularMDP
-from dialstat.mdp._advantages import Advantages
-from dialstat.mdp._chains import at_steps, row_sums, with_few_rewards
+from dialstat.mdp._advantages import advantages_of
+from dialstat.mdp._chains import at_steps, row_sums, sums, with_few_rewards
 from dialstat.mdp._experience import Experience
 from dialstat.mdp._policy import Policy
 from dialstat.mdp._transitions import Transitions
 
 N_FOLDS = 5
 N_SPLITS = 6
-IMPROVE_SPLITS = 2
 N_PSEUDO_USERS = N_FOLDS * N_SPLITS
 LEAST_COUNTS = 10
 # An action gap of fewer standard errors than the first is a toss-up; of the second, sure.
@@ -29,18 +29,18 @@ class Support:
     Attributes
     ----------
     step_weight : how far each step follows the policy, from 0 to 1
-    action_uncertainty : (S,) how far each state's choice was a matter of luck, from 0 to 1
+    doubt : (S,) how far noise may have made each state's choice, from 0 to 1
     held_out : for a learned policy, the probability of each step's action under the policies that
         were learned without its user
     """
 
     step_weight: Floats
-    action_uncertainty: Floats
+    doubt: Floats
     held_out: Floats | None = None
 
     def on(self, projection: Indices | slice) -> "Support":
         """For finer states, each of which projects to one of the present ones."""
-        return replace(self, action_uncertainty=self.action_uncertainty[projection])
+        return replace(self, doubt=self.doubt[projection])
 
     def at(self, steps: Flags) -> "Support":
         held_out = None if self.held_out is None else self.held_out[steps]
@@ -51,7 +51,7 @@ class Support:
         own, held_out = states.take(data.steps.state), self.held_out
         return Support(
             np.where(own, fixed_support(data, policy).step_weight, self.step_weight),
-            self.action_uncertainty * ~states,
+            self.doubt * ~states,
             None if held_out is None else np.where(own, at_steps(data.steps, policy), held_out),
         )
 
@@ -60,6 +60,16 @@ def draw_folds(n_users: int, rng: np.random.Generator) -> Codes:
     folds = np.empty((N_SPLITS, n_users), dtype=np.intp)  # NumPy shuffles this type fastest
     folds[:] = np.arange(n_users) % N_FOLDS
     return rng.permuted(folds, axis=1, out=folds).astype(np.int32)
+
+
+def folds_of(data: Transitions) -> Codes:
+    """(splits, users) folds that depend on what users did, and not on their numbers or a seed."""
+    steps, turn = data.steps, data.turns
+    moves = pd.util.hash_array(steps.row.astype(np.int64) * (data.longest + 1) + turn) >> 32
+    assert data.start_user is not None
+    n_users = int(data.start_user.max()) + 1
+    keys = [sums(data.users, x, n_users) for x in (steps.reward, moves.astype(np.float64))]
+    return draw_folds(n_users, np.random.default_rng(0))[:, np.lexsort(keys).argsort()]
 
 
 def fixed_support(data: Transitions, policy: Floats) -> Support:
@@ -79,21 +89,23 @@ def learned_support(
         follows = kernels.cross_fit(grouped, folds, discount=policy.discount, n_threads=n_threads)
         gaps = action_gaps(data, policy)
     else:
-        advantages = Advantages.of(experience, policy.discount)
-        follows = _follows_improved(advantages, data, policy.eligible, folds)
+        advantages = advantages_of(experience, policy.discount)
+        follows = advantages.follows_held_out(policy.eligible, folds, N_FOLDS)
         gaps = advantages.choose(policy.eligible)[1]
+    if data.turn is not None:
+        gaps = gaps * np.sqrt(data.decisions.independence)
     return Support(follows, np.clip((SURE - gaps) / (SURE - TOSS_UP), 0, 1), follows)
 
 
-def _follows_improved(
-    advantages: Advantages, data: Transitions, eligible: Flags, folds: Codes
-) -> Floats:
-    steps, follows = data.steps, np.zeros(len(data.steps.state))
-    for by_user in folds[:IMPROVE_SPLITS]:
-        fold = by_user.take(steps.user)
-        policies = advantages.choose_without(eligible, fold, N_FOLDS)
-        follows += policies.ravel().take(fold * steps.n_states + steps.state) == steps.action
-    return follows / IMPROVE_SPLITS
+def contenders(experience: Experience, discount: float) -> int | None:
+    """If a policy makes but one choice, how many actions might have won it."""
+    advantages = advantages_of(experience, discount)
+    if advantages.n_choices > 1:
+        return None
+    state = experience.data.visits.argmax()
+    worth, variance = (x[state, advantages.counts[state] > 0] for x in advantages.observed())
+    errors = np.sqrt((variance + variance[worth.argmax()]) / experience.data.decisions.independence)
+    return int(np.count_nonzero(worth.max() - worth <= SURE * errors))
 
 
 def action_gaps(data: Transitions, policy: Policy) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from dialstat import kernels
 from dialstat._core.arrays import Floats
-from dialstat.mdp._chains import logged_values, row_sums
+from dialstat.mdp._chains import logged_values, occupancy, row_sums
 from dialstat.mdp._transitions import Transitions
 from dialstat.mdp.evaluation._evaluator import Candidate, Evaluator
 
@@ -15,40 +15,39 @@ STRETCH = np.log(40) / np.log(20)
 
 
 def unseen_outcome(
-    evaluator: Evaluator,
-    candidates: Sequence[Candidate],
-    draws: int,
-    by_state: bool,
-    sizes: Floats | None = None,
+    evaluator: Evaluator, candidates: Sequence[Candidate], samples: Floats
 ) -> Floats:
     """Draws of what one more step, with the log's best or worst TD error, would add to the value.
 
-    For a share of wins this gives Clopper and Pearson's bound. `sizes` (S, A) are effective counts,
-    if the steps are weighted.
+    For a share of wins this gives Clopper and Pearson's bound.
     """
     data, discount, flows = evaluator.data, evaluator.discount, []
+    draws, by_state = len(samples), samples.ndim > 1
     for candidate in candidates:
         policy = evaluator.within_the_log(candidate)
-        flows.append(policy if by_state else evaluator.visits(candidate)[:, None] * policy)
+        flows.append(policy if by_state else occupancy(data, policy, discount)[:, None] * policy)
     flow, axis = flows[0] - sum(flows[1:]), 1 if by_state else None
     # A step's leverage is its row's flow over its count. Take their mean, weighted by the flow.
-    squares = flow**2 / ((data.counts if sizes is None else sizes) + 1)
+    squares = flow**2 / (data.counts + 1)
     total = np.maximum(abs(flow).sum(axis=axis) / len(flows), 1e-300)
-    up, down = _room(data, discount)
+    up, down = _extremes(data, discount)
     rise, fall = (
         (squares * np.where(flow > 0, *ends)).sum(axis=axis) / total
         for ends in [(up, down), (down, up)]
     )
+    # It fades where the draws already reach as far.
+    reach = 2 * np.hypot.reduce(samples - samples.mean(axis=0)) / np.sqrt(draws)
+    rise, fall = (x * (x / (np.hypot(x, reach) + 1e-300)) for x in (rise, fall))
     noise = STRETCH * evaluator.rng.laplace(size=(draws, 1) if by_state else draws)
     return noise * np.where(noise > 0, rise, fall)
 
 
-def _room(data: Transitions, discount: float) -> tuple[Floats, Floats]:
+def _extremes(data: Transitions, discount: float) -> tuple[Floats, Floats]:
     """(S, A) how far the log's extreme TD errors lie above and below each row's mean.
 
     Where a user's dialogues go alike, one more user brings several such steps.
     """
-    if ("room", discount) not in data.cache:
+    if ("extremes", discount) not in data.cache:
         outcomes = data.outcomes
         errors = kernels.td_errors(outcomes, logged_values(data, discount), discount=discount)
         means = row_sums(outcomes, outcomes.weight * errors) / np.maximum(data.counts, 1e-300)
@@ -57,8 +56,8 @@ def _room(data: Transitions, discount: float) -> tuple[Floats, Floats]:
             own = kernels.td_errors(data.steps, logged_values(data, discount), discount=discount)
             own /= max(abs(own).max(), 1e-300)
             alike = max((np.bincount(data.steps.user, own) ** 2).sum() / max((own**2).sum(), 1), 1)
-        data.cache["room", discount] = (
+        data.cache["extremes", discount] = (
             alike * (errors.max() - means),
             alike * (means - errors.min()),
         )
-    return data.cache["room", discount]
+    return data.cache["extremes", discount]

@@ -23,16 +23,16 @@ from dialstat.mdp._chains import (
     state_sums,
     with_few_rewards,
 )
-from dialstat.mdp._interval import bounds
 from dialstat.mdp._log import END
 from dialstat.mdp._transitions import Transitions
-from dialstat.mdp.evaluation._evaluator import Candidate, Draws, Evaluator
+from dialstat.mdp.evaluation._draws import Draws, evenly
+from dialstat.mdp.evaluation._evaluator import Candidate, Evaluator
 from dialstat.mdp.evaluation._folds import Support
 from dialstat.mdp.evaluation._unseen import unseen_outcome
 
 LEAST_USERS = 5
-# A difference is little but the luck of choosing, whose tails are longer than a normal's.
-PAIRED_LUCK = 1.5
+# What a toss-up adds to the variance of a value, and to that of a difference.
+CHOICE_VARIANCE = 0.75, 1.5
 # The pseudo-count's pull is a bias common to all states. So it is one more user, whose weight
 # varies from draw to draw in all states together.
 NOBODY, PRIOR, FIRST_USER = -1, 0, 1
@@ -49,8 +49,8 @@ Part = tuple[Codes, Codes, Codes, Floats, Floats, Codes]
 def sample(
     evaluator: Evaluator, candidates: Sequence[Candidate], draws: int, by_state: bool
 ) -> Draws:
-    samples = pooled_draws(evaluator, candidates, draws, by_state)
-    samples = samples + unseen_outcome(evaluator, candidates, draws, by_state)
+    samples = _pooled_draws(evaluator, candidates, draws, by_state)
+    samples = samples + unseen_outcome(evaluator, candidates, samples)
     low, high = evaluator.possible(len(candidates), evaluator.data.visits.sum())
     if by_state and not evaluator.data.visits.all():  # ends are worth 0
         low, high = min(low, 0), max(high, 0)
@@ -62,7 +62,7 @@ def row_variances(evaluator: Evaluator, candidate: Candidate) -> Floats:
     support, data, discount = evaluator.support(candidate), evaluator.by_user, evaluator.discount
     weight = pooled_weights(data, support.step_weight)
     pooled = replace(data, steps=replace(data.steps, weight=weight))
-    leverage = occupancy(pooled, pooled.logged, discount) ** 2 * (1 + support.action_uncertainty)
+    leverage = occupancy(pooled, pooled.logged, discount) ** 2 * (1 + support.doubt)
     leverage /= np.maximum(pooled.visits * (pooled.visits + 1), 1)
     errors = kernels.td_errors(
         data.steps, pooled_values(data, support.step_weight, discount), discount=discount
@@ -71,7 +71,7 @@ def row_variances(evaluator: Evaluator, candidate: Candidate) -> Floats:
     return (leverage[:, None] * row_sums(data.steps, squares)).ravel()
 
 
-def pooled_draws(
+def _pooled_draws(
     evaluator: Evaluator, candidates: Sequence[Candidate], draws: int, by_state: bool
 ) -> Floats:
     """Draw the value of one policy, or the first's less the second's: (draws,) or (draws, S)."""
@@ -152,11 +152,11 @@ def _ways_out(data: Transitions, supports: Sequence[Support]) -> Floats:
 def _extra(data: Transitions, supports: Sequence[Support]) -> Floats:
     """The variance that the Dirichlet draw adds in each state, as a share of the ordinary one.
 
-    Reweighting users gives the variance once. Where the choice of action is luck, the folds'
-    policies share their data, which doubles it. Bare counts have no users, so the draw gives both.
+    Reweighting users gives the variance once. Where the choice of action is a toss-up, the folds'
+    policies share their data, which adds more. Bare counts have no users, so the draw gives both.
     """
-    luck = np.maximum.reduce([support.action_uncertainty for support in supports])
-    extra = luck * (PAIRED_LUCK if len(supports) == 2 else 1) + (data.start_user is None)
+    doubt = np.maximum.reduce([support.doubt for support in supports])
+    extra = doubt * CHOICE_VARIANCE[len(supports) - 1] + (data.start_user is None)
     return np.maximum(np.append(extra, 0), NO_EXTRA)
 
 
@@ -221,10 +221,18 @@ def _prior(data: Transitions, sizes: Floats, discount: float, rng: np.random.Gen
 
 
 def _widened(samples: Floats, n_users: int | None) -> Floats:
-    """Student's correction for a spread judged from few users, kept within what was drawn."""
+    """Student's correction for a spread judged from few users."""
     if n_users is None:
         return samples
-    factor = special.stdtrit(n_users - 1, 0.975) / special.ndtri(0.975)
+    # Each draw is stretched as its own quantile is, so that every level is right.
+    chances = evenly(len(samples))
+    normal = special.ndtri(chances)
+    factors = special.stdtrit(n_users - 1, chances) / np.where(normal == 0, 1, normal)
+    factor = factors.take(samples.argsort(axis=0).argsort(axis=0))
     factor *= np.sqrt((n_users + 1) / (n_users - 1))
-    least, centre, most = bounds(samples, 1)
-    return np.minimum(np.maximum(centre + factor * (samples - centre), least), most)
+    ordered = np.sort(samples, axis=0)
+    centre, slack = np.median(ordered, axis=0), 1e-9 * (ordered[-1] - ordered[0])
+    # A limit that several draws reach is a real one.
+    least = np.where(ordered[1] - ordered[0] <= slack, ordered[0], -np.inf)
+    most = np.where(ordered[-1] - ordered[-2] <= slack, ordered[-1], np.inf)
+    return np.clip(centre + factor * (samples - centre), least, most)

@@ -6,7 +6,8 @@ import numpy as np
 
 from dialstat import kernels
 from dialstat._core.arrays import Floats
-from dialstat.mdp.evaluation._evaluator import Candidate, Draws, Evaluator
+from dialstat.mdp.evaluation._draws import Draws
+from dialstat.mdp.evaluation._evaluator import Candidate, Evaluator
 
 LEAST_USERS = 2
 

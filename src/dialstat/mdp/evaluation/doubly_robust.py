@@ -1,63 +1,149 @@
-"""The doubly robust estimator of Jiang and Li, with full importance weights and a t interval."""
+"""The doubly robust estimator, which assumes nothing about hidden state.
+
+References
+----------
+Robins, Rotnitzky and Zhao (1994), Journal of the American Statistical Association 89, for one
+decision. Jiang and Li (2016), ICML, for several.
+"""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from operator import sub
 
 import numpy as np
 
 from dialstat import kernels
 from dialstat._core.arrays import Floats
-from dialstat.mdp._chains import at_steps, pooled_values, row_sums
-from dialstat.mdp._propensities import Propensities
-from dialstat.mdp.evaluation._evaluator import Candidate, Draws, Evaluator
-from dialstat.mdp.evaluation._ratios import mixture, ratios, under_every_account
-from dialstat.mdp.evaluation._users import by_user, influence, mean_by_state, student_factor
+from dialstat._core.inference import Estimate, norm
+from dialstat.mdp._nuisances.outcome import OutcomeModel
+from dialstat.mdp._nuisances.propensity import Propensities
+from dialstat.mdp._transitions import Transitions
+from dialstat.mdp.evaluation import _scores
+from dialstat.mdp.evaluation._draws import Draws, hull
+from dialstat.mdp.evaluation._evaluator import Candidate, Evaluator
+from dialstat.mdp.evaluation._nuisances import Nuisances
+from dialstat.mdp.evaluation._scores import Scores
+from dialstat.mdp.evaluation._selection import optimism, selection_error
+from dialstat.mdp.evaluation._targets import MOST_LACKING, NoOverlap, Target
 
 LEAST_USERS = 5
+# The dialogues that followed a policy to their end must count for the first number. The second will
+# do if their variance is under `MOST_COST` times that of the extrapolation's first order.
+AMPLE_FOLLOWERS, LEAST_FOLLOWERS, MOST_COST = 200, 20, 2
+_FEW = "Few dialogues followed the policy throughout, so this interval can be far too narrow."
 
 
 def sample(
     evaluator: Evaluator, candidates: Sequence[Candidate], draws: int, by_state: bool
 ) -> Draws:
-    noise = evaluator.rng.standard_normal(draws)
+    nuisances = evaluator.nuisances
+    if by_state and evaluator.data.has_arms:
+        raise NoOverlap(
+            f"each {evaluator.data.assigned} kept one action, so the log cannot show what a policy "
+            "earns if it takes over in a state. To trust the Markov model, use method='crossfit'"
+        )
+    found, contenders = [], evaluator.contenders(candidates)
+    for propensities, targets in evaluator.targets(candidates):
+        if by_state:
+            found.append(Draws.normal(*_by_state(nuisances, propensities, targets[0]), draws))
+            continue
+        if contenders:  # intervals that hold for all the arms hold for the one that was picked
+            targets = [replace(target, held_out=None, doubt=None) for target in targets]
+        difference = reduce(sub, [scores(nuisances, propensities, target) for target in targets])
+        found.append(Draws.of(estimate(nuisances, difference), draws, contenders or 1))
+    exact = not (by_state and evaluator.data.longest > 1) and is_exact(evaluator, candidates)
+    return described(hull(found), evaluator, len(candidates), exact=exact)
 
-    def under(account: Propensities) -> Draws:
-        mean, error = estimate(evaluator, candidates, account, by_state)
-        return Draws(mean + np.multiply.outer(noise, error), mean)
 
-    return under_every_account(evaluator, under)
+def described(found: Draws, evaluator: Evaluator, n_policies: int, *, exact: bool) -> Draws:
+    """Kept within what is possible, with what they rest on."""
+    nuisances, possible = (
+        evaluator.nuisances,
+        evaluator.possible(n_policies, evaluator.data.horizon),
+    )
+    found = found.within(lambda _: possible)
+    notes = (*nuisances.notes, *[_FEW] * (not exact))
+    return replace(found, exact=exact, notes=notes, adjusted_for=nuisances.causes)
 
 
-def estimate(
-    evaluator: Evaluator, candidates: Sequence[Candidate], account: Propensities, by_state: bool
-) -> tuple[Floats, Floats]:
-    """The estimate and its standard error, overall or for each state."""
+def is_exact(evaluator: Evaluator, candidates: Sequence[Candidate]) -> bool:
+    """Whether enough dialogues followed each policy, judged by the propensities alone."""
     data = evaluator.data
-    values, *rival = (_step_values(evaluator, candidate, account) for candidate in candidates)
-    values = values - sum(rival)
-    if by_state:
-        mean, variance = mean_by_state(data, values)
-        return mean, np.sqrt(variance)
-    mean, parts = influence(data, by_user(data, values * (data.turns == 0), 0 * data.start_weight))
-    return mean, np.hypot.reduce(parts) * student_factor(parts)
+    return data.assigned != "turn" or all(
+        _has_followers(data, target.ratios(data, propensities), evaluator.discount)
+        for propensities, targets in evaluator.targets(candidates)
+        for target in targets
+    )
 
 
-def _step_values(evaluator: Evaluator, candidate: Candidate, account: Propensities) -> Floats:
-    """Each step's estimate of its state's value: V + ratio × (reward + discount × next − Q)."""
-    data, steps, discount = evaluator.data, evaluator.data.steps, evaluator.discount
-    support = evaluator.support(candidate)
-    if support.held_out is not None:
-        candidate = mixture(evaluator, candidate, support.held_out)
-    found = ratios(evaluator, candidate, account, support.held_out)
-    markov = pooled_values(data, support.step_weight, discount)
-    errors = kernels.td_errors(steps, markov, discount=discount)
-    q = markov[:, None] + row_sums(steps, errors) / np.maximum(data.counts, 1)
-    values = (found.policy * q).sum(axis=1)
-    errors = (
-        kernels.td_errors(steps, values, discount=discount)
-        + values.take(steps.state)
-        - at_steps(steps, q)
+def _has_followers(data: Transitions, ratio: Floats, discount: float) -> bool:
+    full, first_order = _scores.variance_factors(data, ratio, discount)
+    n = np.count_nonzero(data.turns == 0)
+    followers = n / max(full, 1)
+    no_costlier = full < MOST_COST * first_order and followers >= min(LEAST_FOLLOWERS, n / 2)
+    if not (followers >= AMPLE_FOLLOWERS or no_costlier):
+        return False
+    # The weights must also be there: a policy may outlast every logged dialogue.
+    shares = _scores.shares_of_the_value(data, _scores.importance_weights(data, ratio), discount)
+    return bool(shares.mean() > 1 - MOST_LACKING - 2 * followers**-0.5)
+
+
+def scores(nuisances: Nuisances, propensities: Propensities, target: Target) -> Scores:
+    data, discount, outcomes = nuisances.decisions, nuisances.discount, nuisances.outcomes
+
+    def scored(target: Target, held_out: bool = False) -> tuple[Scores, Floats]:
+        ratio = target.ratios(data, propensities, held_out)
+        return _scores.doubly_robust(
+            data, discount, ratio, *_forecasts(data, outcomes, target, held_out)
+        )
+
+    ratio = target.ratios(data, propensities)
+    if np.count_nonzero(np.bincount(data.users, ratio * (data.turns == 0))) < 2:
+        raise NoOverlap(
+            "the log cannot judge the policy: fewer than two users were given its action"
+        )
+    found, errors = scored(target)
+    # Where the policy's action had no chance, it may change the return by as much as chance does.
+    spread = norm(outcomes.residuals) / np.sqrt(len(outcomes.residuals))
+    return replace(
+        found,
+        value=found.value - optimism(data, target, lambda *choice: scored(*choice)[0].value),
+        allowance=np.hypot(
+            target.unsupported_turns * spread, selection_error(data, target, errors)
+        ),
     )
-    later = kernels.returns_to_go(
-        found.by_step * errors, data.turns, discount=discount * found.by_step
-    )
-    return values.take(steps.state) + later
+
+
+def estimate(nuisances: Nuisances, found: Scores) -> Estimate:
+    data = nuisances.decisions
+    return found.estimate(data, nuisances.outcomes.residuals[data.turns == 0])
+
+
+def _forecasts(
+    data: Transitions, outcomes: OutcomeModel, target: Target, held_out: bool
+) -> tuple[Floats, Floats]:
+    """Each step's Q and V. The folds' policies are known only by whether they took its action."""
+    if target.matrix is None:
+        return (np.zeros(len(data.turns)),) * 2
+    values = outcomes.values(target.policy(data), data.steps.state)
+    if target.unsupported is not None:
+        values = np.where(target.unsupported, outcomes.taken, values)
+    return values if held_out else outcomes.taken, values
+
+
+def _by_state(
+    nuisances: Nuisances, propensities: Propensities, target: Target
+) -> tuple[Floats, Floats]:
+    """Each state's mean of V + ratio × (reward + discount × the same of the next step − Q)."""
+    data, discount, outcomes = nuisances.decisions, nuisances.discount, nuisances.outcomes
+
+    def scored(target: Target, held_out: bool = False) -> tuple[Floats, Floats]:
+        ratio, kept = target.ratios(data, propensities, held_out), _scores.survival(data)
+        q, v = _forecasts(data, outcomes, target, held_out)
+        errors = data.steps.reward + discount * kept * np.roll(v, -1) - q
+        to_go = partial(kernels.returns_to_go, turn=data.turns, discount=discount * ratio * kept)
+        return _scores.mean_by_state(data, v + to_go(ratio * errors))
+
+    mean, error = scored(target)
+    return mean - optimism(data, target, lambda *choice: scored(*choice)[0]), error

@@ -19,13 +19,11 @@ def same_steps(first: Experience, second: Experience) -> bool:
     return all(np.array_equal(*(getattr(e.data.steps, p) for e in (first, second))) for p in parts)
 
 
-def shared_dialogues(
-    judge: Experience, judge_actions: pd.Index, teacher: Experience, teacher_actions: pd.Index
-) -> int:
+def shared_dialogues(judge: Experience, teacher: Experience) -> int:
     """About how many dialogues two logs share; 0 if no more are alike than chance explains."""
     if judge.data.turn is None or teacher.data.turn is None:
         return 0
-    ours, theirs = _prints(judge, judge_actions), _prints(teacher, teacher_actions)
+    ours, theirs = _prints(judge), _prints(teacher)
     distinct, copies = np.unique(ours, return_counts=True)
     alike = np.count_nonzero(np.isin(theirs, distinct[copies == 1]))
     # Good and Turing's chance that a fresh dialogue repeats one that has been seen just once.
@@ -43,10 +41,12 @@ def shared_dialogues(
     return len(ours) if unlike <= 1 and by_chance >= 12 else 0
 
 
-def _prints(experience: Experience, actions: pd.Index) -> Prints:
+def _prints(experience: Experience) -> Prints:
     """A hash of each dialogue's actions and rewards."""
     steps, turn = experience.data.steps, experience.data.turns
-    names = np.array([crc32(str(action).encode()) for action in actions], dtype=np.uint64)
+    names = np.array(
+        [crc32(str(action).encode()) for action in experience.actions], dtype=np.uint64
+    )
     moves = names[steps.action] + (turn.astype(np.uint64) << np.uint64(32))
     mixed = pd.util.hash_array(pd.util.hash_array(moves) ^ (steps.reward + 0.0).view(np.uint64))
     return np.add.reduceat(mixed, np.flatnonzero(turn == 0))

@@ -12,28 +12,24 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import chdtrc
 
 from dialstat import kernels
 from dialstat._core.arrays import Flags, Floats, Indices
-from dialstat.mdp._advantages import Advantages
-from dialstat.mdp._chains import at_steps, occupancy, row_sums, state_sums
+from dialstat.mdp._advantages import Advantages, advantages_of
+from dialstat.mdp._chains import LONG_RUN, occupancy, state_sums
 from dialstat.mdp._experience import Experience
-from dialstat.mdp._history import commonest, logged_errors, predicts
 from dialstat.mdp._log import END
-from dialstat.mdp._propensities import Propensities
-from dialstat.mdp._states import States
+from dialstat.mdp._nuisances.covariates import commonest
 from dialstat.mdp._transitions import Transitions
+from dialstat.mdp.evaluation._markov_test import logged_errors, predicts
 
-ALARM = 0.1  # shared among the tests; a false alarm costs only width
+SIGNIFICANCE = 0.1  # shared among the tests; a false alarm costs only width
 MOST_PARTS, MOST_COUNTED = 2, 4
 # A policy's path through the finer states must rest on about so many dialogues, times the square
 # root of the log's. So the bands narrow as the log grows, and the noise falls too.
 SUPPORT = 0.15
 MOST_UNTRIED = 0.02  # of that path's turns may take an action never logged in their finer state
-LONG_RUN = 12  # the path is followed for so many times the usual number of turns
-COST_ALARM, COSTLY = 0.02, 2  # the latter in standard errors
-LEAST_COSTLY = 30  # steps; fewer look costly whenever a rare loss happened to follow them
+COST_SIGNIFICANCE, COSTLY = 0.02, 2  # the latter in standard errors
 ENDS = 6  # for each action
 TURN, RUN, LAST_ACTION = 0, 1, -1  # places among the parts; the other counts lie between
 
@@ -42,6 +38,7 @@ Levels = NDArray[np.uint8]
 
 class Part(NamedTuple):
     place: int
+    name: str
     levels: Levels
 
     @property
@@ -56,7 +53,7 @@ class Refinement:
 
     data: Transitions
     coarse: Indices
-    lacks_a_count: bool = False  # one that matters, but for which the log is too thin
+    added: tuple[str, ...] = ()
 
     def split(self, now: NDArray[np.integer], after: NDArray[np.integer]) -> Self:
         """By a level at each step, and the level that the step leads to."""
@@ -75,21 +72,6 @@ class Refinement:
         finer = replace(data, steps=steps, start_state=number[data.start_state, 0])
         return replace(self, data=finer, coarse=self.coarse[exists.nonzero()[0]])
 
-    def of(self, plain: Experience) -> Experience:
-        accounts = [self._account(account, plain.data) for account in plain.logging.accounts]
-        states = States(plain.states.features, plain.states.table[self.coarse])
-        return Experience(self.data, states, None, replace(plain.logging, accounts=accounts))
-
-    def _account(self, account: Propensities, plain: Transitions) -> Propensities:
-        if account.weight is None:
-            return account
-        steps, counts = self.data.steps, self.data.counts
-        weight = account.weight * at_steps(steps, self.data.logged)
-        weight /= at_steps(plain.steps, plain.logged)
-        if not account.given:
-            weight *= at_steps(steps, counts / np.maximum(row_sums(steps, weight), 1e-300))
-        return replace(account, weight=weight)
-
     def averaged(self, values: Floats) -> Floats:
         """(draws, finer states) as values of the user's states."""
         visits, firsts = self.data.visits + 1e-300, np.flatnonzero(np.diff(self.coarse, prepend=-1))
@@ -107,12 +89,17 @@ class Refinement:
         return n_steps * len(data.start_state) / len(data.turns)
 
 
-def refinements(log: Experience, policies: Sequence[Floats], discount: float) -> list[Refinement]:
-    """The models to judge (S, A) policies by: one with no part that builds up, and any with."""
+def refinements(
+    log: Experience, policies: Sequence[Floats], discount: float
+) -> tuple[list[Refinement], bool]:
+    """The models to judge (S, A) policies by: one with no part that builds up, and any with.
+
+    Also whether such a part matters, even if the log is too thin to hold it.
+    """
     data = log.data
     plain = finest = steady = Refinement(data, np.arange(data.steps.n_states))
-    if not policies or not _predictive(log, data, discount)[1]:
-        return [plain]
+    if not policies or not _predictive(log, data, discount):
+        return [plain], False
     least = min(
         SUPPORT * np.sqrt(len(data.start_state)),
         *(plain.support(p, discount) / 4 for p in policies),
@@ -121,57 +108,54 @@ def refinements(log: Experience, policies: Sequence[Floats], discount: float) ->
     def joined(states: Refinement, part: Part) -> Refinement:
         for finer in (states.split(*levels) for levels in _bandings(data, part)):
             if all(finer.support(policy, discount) > least for policy in policies):
-                return finer
+                return replace(finer, added=(*states.added, part.name))
         return states
 
-    tried: list[int] = []
-    lacking = False
+    tried: dict[int, Part] = {}
     for _ in range(MOST_PARTS):
-        parts = [p for p in _predictive(log, finest.data, discount)[1] if p.place not in tried]
+        parts = [p for p in _predictive(log, finest.data, discount) if p.place not in tried]
         if not parts:
             break
-        tried.append(parts[0].place)
-        before, finest = finest, joined(finest, parts[0])
-        if not parts[0].builds_up:
-            steady = finest if steady is before else joined(steady, parts[0])
-        elif finest is before:
-            lacking = True
-    return [replace(steady, lacks_a_count=lacking)] if finest is steady else [steady, finest]
+        part = tried[parts[0].place] = parts[0]
+        before, finest = finest, joined(finest, part)
+        if not part.builds_up:
+            steady = finest if steady is before else joined(steady, part)
+    models = [steady] if finest is steady else [steady, finest]
+    return models, any(part.builds_up for part in tried.values())
 
 
-def history_p_value(log: Experience, discount: float) -> float:
-    """Of no part predicting the errors."""
-    return _predictive(log, log.data, discount)[0]
-
-
-def _predictive(log: Experience, data: Transitions, discount: float) -> tuple[float, list[Part]]:
-    """The p-value of history's not mattering, and the parts that do, the most telling first."""
+def _predictive(log: Experience, data: Transitions, discount: float) -> list[Part]:
+    """The parts that predict the errors or the ends of these states, the most telling first."""
     if data.longest == 1:
-        return 1, []
+        return []
     if ("parts", discount) not in data.cache:
-        steps, levels = data.steps, _levels(log, discount)
-        tested = levels if data is log.data else np.array([_beside_usual(data, x) for x in levels])
+        steps, parts = data.steps, _parts(log, discount)
+        tested = np.array(
+            [p.levels if data is log.data else _beside_usual(data, p.levels) for p in parts]
+        )
         # Where the logged rewards average 0, a fixed horizon shows only in when dialogues end.
         errors, ends = (
             predicts(data, values, tested)
             for values in (logged_errors(data, discount), (steps.next_state < 0).astype(float))
         )
-        p_values = np.minimum(errors.p_value, ends.p_value) * 2 * len(levels)
+        p_values = np.minimum(errors.p_value, ends.p_value) * 2 * len(parts)
         order = np.argsort(-errors.excess - ends.excess, kind="stable")
-        places = [*range(len(levels) - 1), LAST_ACTION]
-        parts = [Part(places[k], levels[k]) for k in order if p_values[k] < ALARM]
-        data.cache["parts", discount] = min(p_values.min(), 1), parts
+        data.cache["parts", discount] = [parts[k] for k in order if p_values[k] < SIGNIFICANCE]
     return data.cache["parts", discount]
 
 
-def _levels(log: Experience, discount: float) -> Levels:
-    """(parts, steps), in the order of their places."""
+def _parts(log: Experience, discount: float) -> list[Part]:
     data = log.data
-    if ("levels", discount) not in data.cache:
-        counts = kernels.history_counts(data.steps, data.turns, _counted(log, discount))
+    if ("all parts", discount) not in data.cache:
+        counted = _counted(log, discount)
+        counts = kernels.history_counts(data.steps, data.turns, np.array([*counted.values()]))
         last_action = np.roll(commonest(data.steps.action) + 1, 1) * (data.turns > 0)
-        data.cache["levels", discount] = np.vstack([counts, last_action])
-    return data.cache["levels", discount]
+        names = ["the turn", "the last action's run", *counted]
+        data.cache["all parts", discount] = [
+            *(Part(place, name, counts[place]) for place, name in enumerate(names)),
+            Part(LAST_ACTION, "the last action", last_action),
+        ]
+    return data.cache["all parts", discount]
 
 
 def _beside_usual(data: Transitions, levels: Levels) -> Levels:
@@ -181,19 +165,20 @@ def _beside_usual(data: Transitions, levels: Levels) -> Levels:
     return np.minimum(levels + lift.take(data.steps.state), 255).astype(np.uint8)
 
 
-def _counted(log: Experience, discount: float) -> Flags:
-    """(K, S, A) the uses of each common action; and the choices that have a hidden cost, if any."""
-    counts = log.data.counts
-    common = np.argsort(-counts.sum(axis=0), kind="stable")[:MOST_COUNTED, None, None]
-    uses = np.broadcast_to(common == np.arange(counts.shape[1]), (len(common), *counts.shape))
+def _counted(log: Experience, discount: float) -> dict[str, Flags]:
+    """(S, A) flags for the uses of each common action, and for any choices with a hidden cost."""
+    counts, advantages = log.data.counts, advantages_of(log, discount)
+    counted = {
+        f"the uses of {str(log.actions[code])!r}": np.broadcast_to(
+            np.arange(counts.shape[1]) == code, counts.shape
+        )
+        for code in np.argsort(-counts.sum(axis=0), kind="stable")[:MOST_COUNTED]
+    }
     # Some choices always look costly, so they count only if all together differ beyond chance.
-    known = counts >= LEAST_COSTLY
-    effects = Advantages.of(log, discount).hidden_effects() * known
-    freedom = (known * (1 - log.data.logged)).sum()
-    costly = effects < -COSTLY
-    if chdtrc(max(freedom, 1), (effects**2 * (1 - log.data.logged)).sum()) > COST_ALARM:
-        return uses
-    return np.concatenate([uses, costly[None]])
+    assert isinstance(advantages, Advantages)
+    if advantages.hidden_effects_p_value() < COST_SIGNIFICANCE:
+        counted["the number of costly choices"] = advantages.hidden_effects() < -COSTLY
+    return counted
 
 
 def _bandings(data: Transitions, part: Part) -> Iterator[tuple[Indices, Indices]]:

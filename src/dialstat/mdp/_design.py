@@ -1,0 +1,95 @@
+"""How a log's actions were assigned: to what unit, and whether their shares drifted with time."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import chdtrc
+
+from dialstat._core.arrays import Codes, Flags, Floats
+from dialstat._core.columns import order_keys
+from dialstat._core.kinds import kind_of
+
+UNITS = ("turn", "dialogue", "user")
+DRIFT_SIGNIFICANCE = 0.01
+N_PERIODS = 8
+MOST_TESTED = 8  # actions
+SORTED = 0.8  # neighbouring rows that correlate so much were sorted, not collected in that order
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """When each row of the frame happened, by a `column` or else by its place."""
+
+    column: Hashable | None
+    times: Floats
+
+    @property
+    def name(self) -> str:
+        return "the order of the rows" if self.column is None else str(self.column)
+
+
+def switches(action: Codes, turn: Codes, user: Codes) -> dict[str, Flags]:
+    """For each unit, the steps whose action is not that of the unit's other steps."""
+    usual = np.empty(user.max() + 1, action.dtype)
+    usual[user] = action
+    within_dialogue = (action != np.roll(action, 1)) & (turn > 0)
+    return {"dialogue": within_dialogue, "user": action != usual.take(user)}
+
+
+def unit_of_assignment(action: Codes, turn: Codes, user: Codes) -> str:
+    """The largest unit that always keeps one action."""
+    if turn.any() and (not np.ptp(action) or ((action[1:] != action[:-1]) & (turn[1:] > 0)).any()):
+        return "turn"
+    action, user = action[turn == 0], user[turn == 0]
+    returning = np.count_nonzero(np.bincount(user)) < len(user)
+    keeps = returning and not switches(action, 0 * action, user)["user"].any()
+    return "user" if keeps else "dialogue"
+
+
+def is_time(values: pd.Series) -> bool:
+    return kind_of(values.iloc[:1000]) == "time"
+
+
+def as_times(values: pd.Series) -> Floats:
+    """NaN where there is none."""
+    times, given = np.full(len(values), np.nan), values.notna().to_numpy()
+    times[given] = order_keys(values[given])
+    return times
+
+
+def drifts(action: Codes, unit: Codes, times: Floats) -> bool:
+    """Whether the actions' shares differ among periods, or have a trend.
+
+    Each step has its `unit`, numbered from 0, and each unit its time. Units are independent.
+    """
+    n_units, counts = len(times), np.bincount(action)
+    times = np.nan_to_num(times, nan=-np.inf)
+    sample = np.sort(times[:: 1 + n_units // 10_000])
+    edges = np.unique(sample[np.arange(1, N_PERIODS) * len(sample) // N_PERIODS])
+    period, sizes = edges.searchsorted(times), np.bincount(unit, minlength=n_units)
+    exposure = np.bincount(period, sizes**2.0)
+    if (n_periods := np.count_nonzero(exposure)) < 2:
+        return False
+    rising = np.arange(len(exposure)) - np.average(period, weights=sizes)
+    p_values = []
+    for code in np.argsort(-counts, kind="stable")[: min(len(counts) - 1, MOST_TESTED)]:
+        excess = np.bincount(unit, action == code, n_units) - sizes * counts[code] / len(action)
+        variance = exposure * (excess**2).sum() / exposure.sum() + 1e-300
+        totals = np.bincount(period, excess)
+        trend = (totals * rising).sum() ** 2 / (variance * rising**2).sum()
+        p_values += [chdtrc(n_periods - 1, (totals**2 / variance).sum()), chdtrc(1, trend)]
+    return bool(p_values) and min(p_values) * len(p_values) < DRIFT_SIGNIFICANCE
+
+
+def sorted_by_any(columns: Iterable[NDArray[Any]]) -> bool:
+    """Whether rows stand in the order of one of these, wholly or within groups."""
+    for values in columns:
+        rank = pd.Series(values).rank().fillna(0).to_numpy()
+        spread = 2 * rank.var()
+        if spread and np.mean(np.diff(rank) ** 2) < (1 - SORTED) * spread:
+            return True
+    return False

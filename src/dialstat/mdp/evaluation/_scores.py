@@ -1,0 +1,212 @@
+"""Scores: pure functions from the steps, the nuisance models and the ratios to an estimate.
+
+Users are the independent units, so an estimate comes with each user's part in its error, which is
+the *influence function*. docs/methods.md has the equations.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dialstat import kernels
+from dialstat._core.arrays import Floats
+from dialstat._core.inference import Estimate, norm, satterthwaite, variance_slope
+from dialstat.mdp._chains import sums
+from dialstat.mdp._transitions import Transitions
+
+FEW_FOLLOWERS = 5
+RARELY_REACHED = 0.05  # a turn that fewer dialogues reach has little part in any value
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """A policy's value, or the difference of two.
+
+    Attributes
+    ----------
+    influence : each user's part in the error
+    leverage : the weight in `value` of each dialogue's return, or in a Markov model each step's
+    freedom : the degrees of freedom of the error
+    allowance : a further standard error, for what the users' spread cannot show
+    """
+
+    value: float
+    influence: Floats
+    leverage: Floats
+    freedom: float
+    allowance: float = 0
+
+    def __sub__(self, other: "Scores") -> "Scores":
+        errors = np.array([norm(self.influence), norm(other.influence)])
+        return Scores(
+            self.value - other.value,
+            self.influence - other.influence,
+            self.leverage - other.leverage,
+            satterthwaite(errors, np.array([self.freedom, other.freedom])),
+            np.hypot(self.allowance, other.allowance),
+        )
+
+    def estimate(self, data: Transitions, residuals: Floats) -> Estimate:
+        """`residuals` line up with `leverage`, and show how lopsided the outcomes are."""
+        leverage = self.leverage
+        if data.assigned == "user":
+            sizes = np.maximum(np.bincount(data.users), 1)
+            leverage, residuals = (sums(data.users, x, 0) for x in (leverage, residuals))
+            leverage /= sizes
+        slope, freedom = (
+            variance_slope(leverage, residuals),
+            min(self.freedom, len(self.influence) - 1),
+        )
+        found = Estimate.of(self.value, self.influence, freedom, slope)
+        # A few outcomes that happen to agree leave the doubt of one that is as varied as the rest.
+        usual = norm(leverage) / max(abs(leverage).sum(), 1e-300) * norm(leverage)
+        least = usual * norm(residuals) / np.sqrt(len(residuals))
+        lacking = np.sqrt(max(least - found.error, 0) * (least + found.error))
+        return found.widened(np.hypot(lacking, self.allowance))
+
+
+def importance_weights(data: Transitions, ratio: Floats) -> Floats:
+    """Each step's product of its dialogue's ratios so far, and of its `survival` weights."""
+    if data.longest == 1:
+        return ratio
+    factors = ratio * np.where(data.turns > 0, np.roll(survival(data), 1), 1)
+    # A running product, as a sum to go from the dialogue's end to its start.
+    seeds = (factors * (data.turns == 0))[::-1]
+    return kernels.returns_to_go(seeds, ~data.last[::-1], discount=factors[::-1])[::-1]
+
+
+def survival(data: Transitions) -> Floats:
+    """For a step that went on, one over the chance of not being cut off there; otherwise 0."""
+    went_on = (~data.last).astype(np.float64)
+    if not data.cut_off.any():
+        return went_on
+    cell = np.unique(
+        data.turns.astype(np.int64) * data.counts.size + data.steps.row, return_inverse=True
+    )[1]
+    cut, kept = np.bincount(cell, data.cut_off), np.bincount(cell, went_on)
+    return went_on * (1 + cut / np.maximum(kept, 1)).take(cell)
+
+
+def shares_of_the_value(data: Transitions, weights: Floats, discount: float) -> Floats:
+    """Each dialogue's weight where it ended, or where the discount left it. Their mean is about 1.
+
+    It is less where no logged dialogue followed the policy to its end.
+    """
+    stops = 1 - discount * (~data.last | data.cut_off)
+    return _by_dialogue(data, _decay(data, discount) * weights * stops)
+
+
+def variance_factors(data: Transitions, ratio: Floats, discount: float) -> tuple[float, float]:
+    """A policy's variance as a multiple of the logged one's, for errors of one size.
+
+    The first is with full weights, and the second with their first order. The largest full weights
+    are too rare to be seen, so their mean square is foretold from its growth in one turn.
+    """
+    first, decay = data.turns == 0, _decay(data, discount)
+    followed = ~first & (np.roll(ratio, 1) > 0)
+    growth = (
+        np.average(ratio[followed] ** 2, weights=np.roll(ratio, 1)[followed])
+        if followed.any()
+        else 0
+    )
+    reached = np.bincount(data.turns)
+    turns = np.flatnonzero(reached >= RARELY_REACHED * reached[0])
+    logged = reached[turns] * discount ** (2.0 * turns)
+    with np.errstate(over="ignore", invalid="ignore"):
+        full = (
+            np.mean(ratio[first] ** 2) * np.nansum(logged * float(growth) ** turns) / logged.sum()
+        )
+    first_order = 1 + kernels.returns_to_go(ratio[::-1] - 1, ~data.last[::-1], discount=1)[::-1]
+    return float(full), (norm(decay * first_order) / norm(decay)) ** 2
+
+
+def doubly_robust_terms(
+    data: Transitions, discount: float, weights: Floats, q: Floats, v: Floats
+) -> tuple[Floats, Floats]:
+    """Each dialogue's forecast, and each step's weighted error, which corrects it.
+
+    Their sum over a dialogue is the score of Jiang and Li (2016), given each step's Q of the logged
+    action and V of the policy's. Both are first moved by a constant for each turn, so that its
+    weighted errors sum to 0, which normalises the weights.
+    """
+    turn, goes_on, kept = data.turns, ~data.last | data.cut_off, survival(data)
+
+    def mean_by_turn(values: Floats, among: Floats = weights) -> Floats:
+        return np.bincount(turn, among * values) / np.maximum(np.bincount(turn, among), 1e-300)
+
+    following = np.roll(v, -1)
+    if data.cut_off.any():
+        usual = mean_by_turn(following, weights * kept).take(turn)
+        following = goes_on * usual + kept * (following - usual)
+    errors = data.steps.reward + discount * goes_on * following - q
+    # Where few followers are left, a full shift would hide their errors from the spread.
+    total = np.bincount(turn, weights)
+    followers = total / np.maximum(mean_by_turn(weights), 1e-300)
+    trust = np.append(1, followers[1:] / (followers[1:] + FEW_FOLLOWERS))
+    onward = trust * discount * mean_by_turn(goes_on.astype(np.float64))
+    shifts = kernels.returns_to_go(
+        trust * mean_by_turn(errors), np.arange(len(onward)), discount=onward
+    )
+    errors += discount * goes_on * np.append(shifts[1:], 0).take(turn) - shifts.take(turn)
+    return v[turn == 0] + shifts[0], _decay(data, discount) * weights * errors
+
+
+def doubly_robust(
+    data: Transitions, discount: float, ratio: Floats, q: Floats, v: Floats
+) -> tuple[Scores, Floats]:
+    """The scores, and each step's part in their error."""
+    first = data.turns == 0
+    n = np.count_nonzero(first)
+    weights = importance_weights(data, ratio) / max(ratio[first].mean(), 1e-300)
+    forecasts, errors = doubly_robust_terms(data, discount, weights, q, v)
+    leverage = shares_of_the_value(data, weights, discount) / n
+    share = by_user(data, at_starts=leverage)
+    share /= max(share.sum(), 1e-300)
+    # A user's errors are from a mean that they moved themselves (Bell and McCaffrey, 2002).
+    corrections = by_user(data, errors) / np.sqrt(np.maximum(1 - share, 1e-6))
+    value = forecasts.mean() + errors.sum() / n
+    influence = by_user(data, at_starts=forecasts - value) + corrections
+    freedom = max(satterthwaite(share, 1) - 1, 1)
+    return Scores(value, influence / n, leverage, freedom), errors / n
+
+
+def completed_returns(data: Transitions, discount: float) -> Floats:
+    """Of dialogues that kept one action. One that was cut off goes on as others of its arm did."""
+    first, zeros = data.turns == 0, np.zeros(len(data.turns))
+    returns = kernels.returns_to_go(data.steps.reward, data.turns, discount=discount)[first]
+    for arm in np.unique(data.steps.action[data.cut_off]):
+        own = data.steps.action == arm
+        weights = importance_weights(data, 1.0 * own)
+        forecasts, errors = doubly_robust_terms(data, discount, weights, zeros, zeros)
+        returns = np.where(own[first], forecasts + _by_dialogue(data, errors), returns)
+    return returns
+
+
+def by_user(
+    data: Transitions, at_steps: Floats | None = None, at_starts: Floats | None = None
+) -> Floats:
+    """Each user's sum of a value for each step, and of one for each dialogue."""
+    assert data.start_user is not None
+    n = int(data.start_user.max()) + 1
+    total = np.zeros(n) if at_steps is None else sums(data.users, at_steps, n)
+    if at_starts is not None:  # a dialogue of one row may have had no step
+        every = len(at_starts) == len(data.start_user)
+        total += sums(data.start_user if every else data.users[data.turns == 0], at_starts, n)
+    return total
+
+
+def mean_by_state(data: Transitions, values: Floats) -> tuple[Floats, Floats]:
+    """The mean of a value over each state's steps, and its standard error."""
+    steps, n, visits = data.steps, data.steps.n_states, np.maximum(data.visits, 1)
+    mean = sums(steps.state, values, n) / visits
+    pairs, pair = np.unique(data.users.astype(np.int64) * n + steps.state, return_inverse=True)
+    squares = sums(pair, values - mean.take(steps.state), len(pairs)) ** 2
+    return mean, np.sqrt(sums(pairs % n, squares, n)) / visits
+
+
+def _by_dialogue(data: Transitions, values: Floats) -> Floats:
+    return np.add.reduceat(values, np.flatnonzero(data.turns == 0))
+
+
+def _decay(data: Transitions, discount: float) -> Floats:
+    return (discount ** np.arange(data.longest, dtype=np.float64)).take(data.turns)

@@ -81,7 +81,7 @@ def test_a_huge_value_stays_in_its_window():
 
 
 def test_names_stay_distinct(calls):
-    frame = calls[0].assign(turn=calls[1], barge_window_sum=calls[1])
+    frame = calls[0].assign(turn=calls[0].groupby("dialogue").cumcount(), barge_window_sum=calls[1])
     assert InteractionFeatures().fit_transform(frame).columns.is_unique
 
 

@@ -3,7 +3,7 @@
 import datetime
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from difflib import get_close_matches
 from typing import Any
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from dialstat._core.arrays import Flags, Floats
 from dialstat._core.checks import LARGEST
+from dialstat._core.parts import spaced
 
 FEW_VALUES = 12  # numbers with no more distinct values than this may well be labels
 NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
@@ -31,11 +32,30 @@ def column(frame: pd.DataFrame, name: Hashable, argument: str) -> pd.Series:
             raise ValueError(f"{argument}: the table has several columns named {name!r}")
         return values
     if name is not None and name in frame.index.names:
-        return pd.Series(frame.index.get_level_values(name), index=frame.index)
+        return pd.Series(frame.index.get_level_values(name), frame.index, name=name)
     spelled = [other for other in frame.columns if str(other) == str(name)]  # 0 is "0" in a file
     if len(spelled) == 1:
         return frame[spelled[0]]
     raise ValueError(f"{argument}: no column named {name!r}; {suggestion(name, frame.columns)}")
+
+
+def named_columns(
+    frame: pd.DataFrame, taken: Collection[Hashable] = ()
+) -> Iterator[tuple[Hashable, pd.Series]]:
+    """Each column and named index level, but those that are `taken`."""
+    yield from ((name, values) for name, values in frame.items() if name not in taken)
+    for name in frame.index.names:
+        if name is not None and name not in taken and name not in frame.columns:
+            yield name, column(frame, name, "index")
+
+
+def sample_texts(values: pd.Series, most: int = 200) -> list[str]:
+    """The distinct texts of evenly spaced cells, which show how a column is written."""
+    cells = values.array.take(spaced(len(values), most)).tolist()
+    if any(map(is_missing, cells)):
+        cells = values.dropna().array
+        cells = cells.take(spaced(len(cells), most)).tolist() if len(cells) else []
+    return list(dict.fromkeys(str(cell).strip() for cell in cells))
 
 
 def folded(name: Hashable) -> str:

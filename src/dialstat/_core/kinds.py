@@ -9,7 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import infer_dtype
 
+from dialstat._core import names
 from dialstat._core.columns import AMOUNT, FEW_VALUES, NO_NUMBER, NUMBER, SHEET_ERROR, column
+from dialstat._core.names import is_named
 from dialstat._core.tables import LEFTOVER_INDEX, as_frame
 
 Kind: TypeAlias = Literal["number", "category", "text", "id", "time", "nested"]
@@ -17,18 +19,18 @@ Kind: TypeAlias = Literal["number", "category", "text", "id", "time", "nested"]
 _NUMERIC = {"boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float"}
 _DURATIONS = {"timedelta", "timedelta64"}
 _TIMES = {"date", "datetime", "datetime64", "period", "time"}
-_ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid|guid)|user)|.*[a-z](Id|ID)")
 _ROW_NUMBERS = re.compile(rf"(?i)unnamed: \d+|index|level_0|row|{LEFTOVER_INDEX.pattern}")
 _TIME_NAME = re.compile(r"(?i).*(time|date|stamp|epoch|created|updated).*|(.*_)?(ts|at)")
 _MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _DAY = rf"\d{{4}}[-/]\d\d?[-/]\d\d?|(\d\d?[-/. ](\d\d?|{_MONTH})[-/. ]|{_MONTH} \d\d?,? )\d{{4}}"
 DATE = rf"({_DAY})([T ,]+\d\d?:\d\d.{{0,20}})?"
-_CLOCK = r"\d\d?:\d\d:\d\d[.\d]*"
+CLOCK = r"\d\d?:\d\d:\d\d[.\d]*"
 _NESTED = r"""(?s)(\[\s*)?\{\s*["'].*[}\]]|\[\s*\]"""
 _BLANK = re.compile(f"(?i){NO_NUMBER}|")
 _CODE = r"(?s)(0\d|\+?\d{16}).*"  # digits that no quantity is written with
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{1,2}|\S+")  # some scripts use no spaces
 _SAMPLE = 1000
+FEW_CATEGORIES = 5  # so few values are kinds of people, unless they are plainly ids
 
 
 def column_kinds(table: Any, dialogue: Hashable | None = None) -> pd.Series:
@@ -53,8 +55,59 @@ def column_kinds(table: Any, dialogue: Hashable | None = None) -> pd.Series:
     """
     frame = as_frame(table, "table")
     ids = None if dialogue is None else pd.factorize(column(frame, dialogue, "dialogue"))[0]
-    kinds = ["id" if name == dialogue else kind_of(values, ids) for name, values in frame.items()]
+    kinds = ["id" if name == dialogue else feature_kind(x, ids) for name, x in frame.items()]
     return pd.Series(kinds, frame.columns, dtype=object, name="kind")
+
+
+def feature_kind(values: pd.Series, dialogues: NDArray[Any] | None = None) -> Kind:
+    """As `kind_of`, for a column that nobody chose as a feature, and that may only keep the books.
+
+    People's and dialogues' ids and row numbers are then "id", and a clock is "time", in any dtype.
+    """
+    kind, name = kind_of(values, dialogues), values.name
+    if kind not in ("number", "category") or values.dtype.kind in "bcm":
+        return kind
+    if is_named(name, names.PERSON_ID):
+        return "id"
+    if is_named(name, names.PERSON, names.DIALOGUE):
+        return "id" if _names_runs(values, dialogues) else kind
+    if kind == "category":
+        return kind
+    if is_named(name, names.STAMP, names.TIME) and values.nunique() > FEW_VALUES:
+        return "time" if is_named(name, names.STAMP) or _runs_one_way(values, dialogues) else kind
+    return "id" if _numbers_rows(values) and not is_named(name, names.TURN) else kind
+
+
+def mean_words(texts: list[str]) -> float:
+    return sum(len(_WORD.findall(text, 0, 1000)) for text in texts) / len(texts)
+
+
+def _names_runs(values: pd.Series, dialogues: NDArray[Any] | None) -> bool:
+    """Whether it has many labels, one to a dialogue, or else each label's rows stand together."""
+    codes, distinct = pd.factorize(values)
+    if distinct.dtype.kind == "f" and (distinct.to_numpy() % 1).any():
+        return False
+    if dialogues is not None and dialogues.any():
+        return len(distinct) > FEW_CATEGORIES and _fixed(codes, dialogues)
+    return (
+        len(distinct) > FEW_CATEGORIES or 1 < len(distinct) == np.diff(codes).astype(bool).sum() + 1
+    )
+
+
+def _runs_one_way(values: pd.Series, dialogues: NDArray[Any] | None) -> bool:
+    """As a clock does, and a duration does not."""
+    numbers = pd.to_numeric(values, errors="coerce").astype(float)
+    steps = (numbers if dialogues is None else numbers.groupby(dialogues)).diff()
+    rises, falls = (steps > 0).sum(), (steps < 0).sum()
+    return bool(max(rises, falls) > max(FEW_VALUES, 9 * min(rises, falls)))
+
+
+def _numbers_rows(values: pd.Series) -> bool:
+    """Whether it holds consecutive whole numbers, each once."""
+    if values.dtype.kind not in "iuf" or len(values) <= 2 * FEW_VALUES or values.hasnans:
+        return False
+    span = float(values.max()) - float(values.min())
+    return span == len(values) - 1 and values.is_unique and not (values % 1).any()
 
 
 def kind_of(values: pd.Series, dialogues: NDArray[Any] | None = None) -> Kind:
@@ -84,7 +137,7 @@ def kind_of(values: pd.Series, dialogues: NDArray[Any] | None = None) -> Kind:
 
     if share(SHEET_ERROR) and share(NUMBER):
         return "number"
-    if share(f"{DATE}|{_CLOCK}") > 0.9:
+    if share(f"{DATE}|{CLOCK}") > 0.9:
         return "time"
     if share(_NESTED) > 0.9:
         return "nested"
@@ -92,7 +145,7 @@ def kind_of(values: pd.Series, dialogues: NDArray[Any] | None = None) -> Kind:
     if many and share(f"{NUMBER}|{AMOUNT}") > 0.5 and not share(_CODE):
         read = np.append(pd.to_numeric(np.asarray(distinct, object), errors="coerce"), np.nan)
         return _of_numbers(pd.Series(read[codes], name=values.name), dialogues)
-    words = sum(len(_WORD.findall(text, 0, 1000)) for text in texts) / len(texts)
+    words = mean_words(texts)
     if many and (words >= 3 or (words >= 1.5 and 5 * len(distinct) > len(values))):
         per_dialogue = words < 3 and dialogues is not None and _fixed(codes, dialogues)
         return "id" if per_dialogue and _private(codes, dialogues) else "text"
@@ -109,7 +162,7 @@ def _of_numbers(values: pd.Series, dialogues: NDArray[Any] | None) -> Kind:
             return "time"  # a spreadsheet's days, from 2000 to 2050
     if _ROW_NUMBERS.fullmatch(name) and len(values) > FEW_VALUES and values.is_unique:
         return "id"
-    if not _ID_NAME.fullmatch(name):
+    if not is_named(name, names.ID, names.USER):
         return "number"
     codes, distinct = pd.factorize(values)
     if (np.asarray(distinct, dtype=float) % 1).any():

@@ -20,7 +20,7 @@ class Survey(NamedTuple):
     names: pd.Series  # of its sequences
     lengths: Indices
     sample: pd.DataFrame  # evenly spaced rows
-    extremes: pd.DataFrame  # the rows with the least and the greatest of any whole numbers
+    extremes: pd.DataFrame  # the rows with each number's least, greatest and least whole value
 
 
 class Partitions:
@@ -122,8 +122,9 @@ def _survey(part: pd.DataFrame, sequence: Hashable, most: int) -> Survey:
     if not len(part := as_frame(part, "X")):
         return Survey(pd.Series([]), np.zeros(0, np.intp), part, part)
     sequences = Sequences.of(part, sequence)
-    whole = [x for _, x in part.items() if x.dtype.kind in "iu" and x.notna().any()]
-    extremes = [row for x in whole for row in (x.argmin(), x.argmax())]
+    numeric = [x for _, x in part.items() if x.dtype.kind in "iufm" and x.notna().any()]
+    numbers = [x.dt.total_seconds() if x.dtype.kind == "m" else x for x in numeric]
+    extremes = [row for x in numbers for row in (x.argmin(), x.argmax(), (x % 1).argmax())]
     names = pd.Series(sequences.index, name=sequence)
     return Survey(names, sequences.lengths, part.take(spaced(len(part), most)), part.take(extremes))
 

@@ -1,7 +1,7 @@
 """Sequence boundaries, given as `lengths=` or as the name of a column or index level."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,17 +9,19 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from dialstat._core.arrays import Floats
-from dialstat._core.categories import Categories, factorize
+from dialstat._core.categories import factorize
 from dialstat._core.checks import finite, sequence_lengths, shaped
 from dialstat._core.columns import column
+from dialstat._core.order import by_dialogue, time_order
+from dialstat._core.tables import by_id
 
 
 @dataclass(slots=True)
 class Sequences:
-    """How the rows of a table form sequences. Within one, rows keep the table's order."""
+    """How the rows of a table form sequences. Sequences go by their first rows."""
 
     lengths: NDArray[np.intp]
-    order: NDArray[np.intp] | None = None  # None when each sequence's rows already stand together
+    order: NDArray[np.intp] | None = None  # None when the rows already stand so
     names: pd.Series | None = None  # the column that marked them
 
     @classmethod
@@ -38,13 +40,20 @@ class Sequences:
             row = table.index[np.argmin(codes)]
             raise ValueError(f"sequence: column {sequence!r} has no value in row {row}")
         codes = pd.factorize(codes)[0] if names.dtype.kind == "O" else codes  # by first appearance
-        interleaved = (codes[1:] < codes[:-1]).any()
-        order = np.argsort(codes, kind="stable") if interleaved else None
-        return cls(np.bincount(codes), order, names)
+        return cls(np.bincount(codes), by_dialogue(codes), names)
+
+    def in_time(self, table: Any, order: Hashable | None) -> Self:
+        """With each sequence's rows oldest first, by `time_order`."""
+        if not isinstance(table, pd.DataFrame):
+            if order is None or order is False:
+                return self
+            raise ValueError(f"order={order!r} names a column, but X is not a DataFrame")
+        taken = [] if self.names is None else [self.names.name]
+        return replace(self, order=time_order(table, self.owners, order, taken=taken)[1])
 
     @classmethod
     def for_model(cls, model: Any, table: Any, lengths: ArrayLike | None, *, fitting: bool) -> Self:
-        """As `of`, by `model.sequence`. A model fitted with boundaries asks for them again."""
+        """By the model's `sequence` and `order`. One fitted with boundaries asks for them again."""
         bounded = lengths is not None or model.sequence is not None
         if fitting:
             model.needs_lengths_ = bounded
@@ -53,7 +62,7 @@ class Sequences:
                 "lengths is missing: this model was fitted on separate sequences, and does not "
                 "assume that X is a single one. If it is, pass lengths=[len(X)]"
             )
-        return cls.of(table, model.sequence, lengths)
+        return cls.of(table, model.sequence, lengths).in_time(table, getattr(model, "order", None))
 
     @property
     def starts(self) -> NDArray[np.intp]:
@@ -80,11 +89,10 @@ class Sequences:
     def weights(self, given: Any) -> Floats:
         """The user's weight for each sequence: in their order, or in a Series by their names."""
         if isinstance(given, pd.Series) and self.names is not None:
-            places = Categories(given.index).codes(self.index.to_series())
-            if (places < 0).any() or not given.index.is_unique:
-                name = self.index[places.argmin()]
+            given = by_id(given, self.index, "sequence_weight", spare=True)
+            if given.hasnans:
+                name = given.index[given.isna()].tolist()[0]
                 raise ValueError(f"sequence_weight must name each sequence once, such as {name!r}")
-            given = given.iloc[places]
         weights = finite("sequence_weight", given, 1, least=0, most=1e30)
         shaped("sequence_weight", weights, self.lengths.shape)
         if not weights.any():

@@ -10,6 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
+from dialstat._core.categories import Categories
 from dialstat._core.columns import column
 
 LEFTOVER_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
@@ -111,29 +112,83 @@ def select(frame: pd.DataFrame, names: Iterable[Hashable], argument: str) -> pd.
 def aligned(values: Any, table: Any, argument: str) -> Any:
     """`values`, which has an entry for each row of the user's own `table`, in that table's order.
 
-    Two pandas objects with the same labels are matched by label, and all else by position.
-    Another library's column or table becomes a pandas one. The caller checks the length.
+    A pandas object's labels are matched with the table's index, or with the column that its own
+    index is named after. What has no labels, or is merely numbered from 0, goes by position, as
+    does anything beside an array. Another library's column or table becomes a pandas one. The
+    caller checks the length.
     """
     if hasattr(values, "__dask_graph__"):
         values = values.compute()
-    if is_dask(table) and isinstance(values, pd.Series | pd.DataFrame):
-        table = pd.DataFrame(index=table.index.compute())
-    labelled = all(isinstance(x, pd.Series | pd.DataFrame) for x in (values, table))
+    labelled = isinstance(values, pd.Series | pd.DataFrame)
     values = as_frame(values, argument) if is_table(values) else as_series(values)
-    if not labelled or len(values) != len(table) or values.index.equals(table.index):
+    if labelled and is_dask(table):
+        table = pd.DataFrame(index=table.index.compute())
+    elif labelled and is_table(table) and not isinstance(table, pd.DataFrame):
+        if values.index.name is None and values.index.dtype.kind in "iu":
+            return values  # row numbers, which only the pandas table that it came from had
+        table = as_frame(table)
+    if not (labelled and isinstance(table, pd.Series | pd.DataFrame)) or len(values) != len(table):
         return values
-    numbered = any(x.index.equals(pd.RangeIndex(len(x))) for x in (values, table))
-    alike = values.index.nlevels == table.index.nlevels
-    shared = values.index.isin(table.index) if alike else np.array(False)
+    own, rows = values.index, table.index
+    if own.name is not None and own.name != rows.name and own.name in getattr(table, "columns", ()):
+        rows = pd.Index(column(table, own.name, argument))
+    elif rows.nlevels == own.nlevels + 1:  # `InteractionFeatures` adds the dialogue as a level
+        rows = rows.droplevel(-1)
+    if not own.equals(rows):
+        values = values.iloc[_places(own, rows, argument)]
+    return values if values.index is table.index else values.set_axis(table.index)
+
+
+def _places(own: pd.Index, rows: pd.Index, argument: str) -> Any:
+    """Where each of the table's `rows` is among an argument's `own` labels."""
     by_place = f"If its rows are already in the table's order, pass {argument}.to_numpy()"
-    if shared.all() and values.index.is_unique:
-        if numbered:  # reset_index on one of the two would look just the same
+    numbered = [x.name is None and x.equals(pd.RangeIndex(len(x))) for x in (own, rows)]
+    known = own.isin(rows) if own.nlevels == rows.nlevels else np.zeros(len(own), bool)
+    if known.all() and own.is_unique:
+        if any(numbered):  # reset_index on one of the two would look just the same
             message = f"{argument} is in another order than the table, and is matched by its index"
-            warnings.warn(f"{message}. {by_place}", stacklevel=3)
-        return values.reindex(table.index)
-    if shared.any() and not numbered:
-        raise ValueError(f"{argument} has an index that does not match the table's. {by_place}")
-    return values.set_axis(table.index)
+            warnings.warn(f"{message}. {by_place}", stacklevel=4)
+        return own.get_indexer(rows)
+    if numbered[0]:
+        return slice(None)
+    at = own.duplicated().argmax() if known.all() else known.argmin()
+    problem = "more than once" if known.all() else "which no row of the table has"
+    raise ValueError(f"{argument} has the label {own.tolist()[at]!r}, {problem}. {by_place}")
+
+
+def by_id(given: Any, ids: pd.Index, argument: str, *, spare: bool = False) -> Any:
+    """A Series, table or dict by dialogue, in the order of `ids`; missing where it has none.
+
+    An id that matches nothing is an error. With `spare`, it is one only if some dialogue is left
+    without an entry, since it may then be that dialogue's, mistyped.
+    """
+    given = pd.Series(given) if isinstance(given, Mapping) else given
+    if is_table(given) and ids.name in (given := as_frame(given, argument)):
+        given = given.set_index(ids.name)
+        given = given.iloc[:, 0] if given.shape[1] == 1 else given
+    if not isinstance(given, pd.Series | pd.DataFrame):
+        raise ValueError(
+            f"{argument} must be a column's name, or a Series, DataFrame or dict by "
+            f"dialogue; got {type(given).__name__}"
+        )
+    own = given.index
+    if own.dtype == ids.dtype and own.dtype.kind in "iu":
+        places = ids.get_indexer(own)
+    else:
+        places = Categories(ids).codes(own.to_series())
+    if (again := pd.Index(places).duplicated() & (places >= 0)).any():
+        raise ValueError(f"{argument} names dialogue {own[again].tolist()[0]!r} twice")
+    rows = np.full(len(ids), -1)
+    rows[places[places >= 0]] = np.flatnonzero(places >= 0)
+    if len(strays := own[places < 0]) and not (spare and (rows >= 0).all()):
+        more = f", nor are {len(strays) - 1:,} more of its ids" * (len(strays) > 1)
+        raise ValueError(
+            f"{argument} names {strays.tolist()[0]!r}, which is no dialogue of the table{more}. "
+            f"The table has ids such as {ids[np.argsort(rows >= 0, kind='stable')[:3]].tolist()}. "
+            f"Correct the ids, or pass only those that the table has: "
+            f"{argument}[{argument}.index.isin(ids)]"
+        )
+    return given.reset_index(drop=True).reindex(rows).set_axis(ids)
 
 
 def _foreign(table: Any) -> Any:

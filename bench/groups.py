@@ -1,6 +1,8 @@
 """Coverage and width of `compare_groups`, on DBDC3's bots and on simulated ratings.
 
     python bench/groups.py simulated
+    python bench/groups.py clusters
+    python bench/groups.py weeks
     DIALSTAT_DATA=... python bench/groups.py dbdc3
 
 DBDC3 was rated by the annotators of the third Dialogue Breakdown Detection Challenge.
@@ -8,7 +10,6 @@ DBDC3 was rated by the annotators of the third Dialogue Breakdown Detection Chal
 
 import argparse
 import os
-import warnings
 from pathlib import Path
 from unittest import mock
 
@@ -103,11 +104,80 @@ def simulated(draws, rng):
             yield {"world": name, "rated": size} | pd.DataFrame(found).mean().to_dict()
 
 
+# The dialogues of each cluster, and whether both bots have each cluster.
+DESIGNS = {
+    "30 customers a bot, 10 chats each": ([10] * 30, False),
+    "5 customers a bot": ([10] * 5, False),
+    "3 customers a bot": ([10] * 3, False),
+    "20 a bot, of 1 to 60 chats": (np.geomspace(1, 60, 20).round().astype(int), False),
+    "8 a bot, one with half the chats": ([35] + [5] * 7, False),
+    "100 a bot, few with a second chat": ([1] * 95 + [2] * 5, False),
+    "50 tasks, 4 runs by both bots": ([4] * 50, True),
+    "6 tasks, 4 runs by both bots": ([4] * 6, True),
+    "20 tasks, 1 to 60 runs by both": (np.geomspace(1, 60, 20).round().astype(int), True),
+}
+
+
+def clustered(sizes, crossed, rng):
+    """Ratings with variance 1, of which 0.3 is the cluster's and 0.1 its own for that bot."""
+    own, bot = np.tile(np.repeat(np.arange(len(sizes)), sizes), 2), np.repeat([0, 1], sum(sizes))
+    cell = own + len(sizes) * bot
+    cluster, (shared, apart) = own if crossed else cell, rng.normal(size=(2, 2 * len(sizes)))
+    y = 0.3**0.5 * shared[cluster] + 0.1**0.5 * apart[cell] + rng.normal(0, 0.6**0.5, len(bot))
+    return pd.DataFrame({"bot": bot, "unit": cluster, "y": y})
+
+
+def clusters(draws, rng):
+    """The true gap is 0. Power is for a gap of 0.5. Width is against the estimates' own spread."""
+    for name, design in DESIGNS.items():
+        found = []
+        for _ in range(5 * draws):
+            frame = clustered(*design, rng)
+            options = {"sequence": None, "cluster": "unit", "bad_below": -0.8}
+            result = quality.compare_groups(frame, "y", **options)
+            gap, bad = result.difference(1, 0), result.difference(1, 0, of="bad")
+            y, own = frame["y"], frame.groupby("bot")["y"]
+            alone = stats.ttest_ind(own.get_group(1), own.get_group(0), equal_var=False)
+            seen = y.where(own.transform(lambda x: rng.permutation(len(x)) < max(len(x) / 3, 21)))
+            scores = y + rng.normal(0, 0.5, len(y))
+            judged = quality.compare_groups(frame, seen, scores=scores, **options).difference(1, 0)
+            found.append(
+                {
+                    "unclustered": alone.pvalue > 0.05,
+                    "covers": gap.low <= 0 <= gap.high,
+                    "covers_bad": bad.low <= 0 <= bad.high,
+                    "covers_judged": judged.low <= 0 <= judged.high,
+                    "power": gap.low > -0.5,
+                    "width": gap.high - gap.low,
+                    "estimate": gap.estimate,
+                }
+            )
+        table = pd.DataFrame(found)
+        table["width"] /= 2 * 1.96 * table.pop("estimate").std()
+        yield {"design": name} | table.mean().to_dict()
+
+
+def weeks(draws, rng):
+    """How often any week is called better, of weeks with 30 ratings each and one true mean."""
+    for size in (2, 4, 12):
+        frame, found = pd.DataFrame({"week": np.arange(30 * size) % size}), []
+        for _ in range(5 * draws):
+            result = quality.compare_groups(
+                frame, rng.normal(size=30 * size), "week", sequence=None
+            )
+            shown = result.differences(against=0 if size > 5 else None)
+            alone = [result.difference(gap.first, gap.second) for gap in shown]
+            found.append([any(gap.low > 0 for gap in gaps) for gaps in (alone, shown)])
+        yield dict(
+            zip(["weeks", "one_at_a_time", "together"], [size, *np.mean(found, 0)], strict=True)
+        )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=["dbdc3", "simulated"])
+    studies = {study.__name__: study for study in (dbdc3, simulated, clusters, weeks)}
+    parser.add_argument("study", choices=studies)
     parser.add_argument("--draws", type=int, default=200)
     args = parser.parse_args()
-    warnings.filterwarnings("ignore", "in group")
-    study = {"dbdc3": dbdc3, "simulated": simulated}[args.study]
+    study = studies[args.study]
     print(pd.DataFrame(study(args.draws, np.random.default_rng(0))).round(3).to_string(index=False))

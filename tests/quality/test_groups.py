@@ -73,8 +73,9 @@ def test_a_column_that_gives_the_ratings_away_is_not_trusted(log):
     frame = frame.drop(columns="user")
     plain = gap(frame, seen, scores=0 * y)
     assert gap(frame.assign(rating=seen), seen, rng=0) == pytest.approx(plain)
-    with pytest.warns(UserWarning, match="score unlike the rest"):
-        assert gap(frame, seen, scores=seen.fillna(0)) == pytest.approx(plain)
+    with pytest.raises(ValueError, match=r"score unlike the rest.*scores=False"):
+        gap(frame, seen, scores=seen.fillna(0))
+    assert gap(frame, seen, scores=False) == pytest.approx(plain)
 
 
 def test_every_form_of_the_arguments(log):

@@ -83,7 +83,7 @@ def test_every_form_of_dialogue_ratings_gives_the_same_model(calls):
     last = ~frame["dialogue"].duplicated(keep="last")
     expected = QualityEstimator().fit(frame, dialogue_ratings=thumbs).rate_dialogues(frame)
     for given in (
-        thumbs[::-1].to_dict() | {"absent": True},
+        thumbs[::-1].to_dict(),
         thumbs.reset_index(),
         column,
         column.where(last),
@@ -117,7 +117,7 @@ def test_turns_and_dialogues_keep_their_own_scales(calls):
     ("labels", "message"),
     [
         ({"dialogue_ratings": [1, 2]}, "a Series, DataFrame or dict by dialogue"),
-        ({"dialogue_ratings": {1: 1, 2: 2}}, "names no dialogue of the table"),
+        ({"dialogue_ratings": {1: 1, 2: 2}}, "names 1, which is no dialogue of the table"),
         ({"dialogue_ratings": pd.Series([1, 2], ["d1", "d1"])}, "'d1' twice"),
         ({"dialogue_ratings": "barge"}, "several values in dialogue"),
         ({"y": "barge", "sample_weight": -np.ones(818)}, "not negative"),
@@ -159,5 +159,5 @@ def test_ratings_as_text_or_members_of_an_enum(calls, kind):
     model = kind().fit(frame, y)
     assert model.score(frame, y.astype(str)) == model.score(frame, y) > 0.6
     members = y.map(Enum("Stars", {"GOOD": 15, "FAIR": 10, "BAD": 5}))
-    assert kind().fit(frame, y.astype(str)).classes_.tolist() == ["5", "10", "15"]
+    assert kind().fit(frame, y.astype(str)).classes_.tolist() == ["10", "15", "5"]  # as scorers do
     assert QualityEstimator().fit(frame, members).score(frame, members) > 0.6

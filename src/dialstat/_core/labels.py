@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
 from sklearn.utils.validation import column_or_1d
 
 from dialstat._core.arrays import Codes, Floats
@@ -13,6 +14,7 @@ from dialstat._core.sequences import Sequences
 
 MAX_LABELS = 1000
 UNKNOWN = -1
+_TELLING = 50  # pairs of neighbouring rows
 
 
 def encode_labels(
@@ -40,14 +42,47 @@ def encode_labels(
             f"y looks continuous, with {len(names)} distinct values. Labels are classes: "
             f"at most {MAX_LABELS}, and if they are numbers then whole or half"
         )
-    return codes.astype(np.int32), names
+    return as_sorted(codes, names)
+
+
+def as_sorted(codes: Codes, names: NDArray[Any]) -> tuple[Codes, NDArray[Any]]:
+    """With words in alphabetical order, as scikit-learn's scorers take probabilities to be."""
+    order = names.argsort() if infer_dtype(names) == "string" else np.arange(len(names))
+    return np.append(order.argsort(), UNKNOWN).astype(np.int32)[codes], names[order]
+
+
+def refuse_coded_gaps(y: Any, sequences: Sequences) -> None:
+    """`cross_val_predict` codes labels from 0, and gives the missing ones the last code.
+
+    Unlike a label, that code keeps to dialogues of its own, or else does not persist.
+    """
+    if not isinstance(y, np.ndarray) or y.dtype != np.intp or y.shape != (sequences.lengths.sum(),):
+        return
+    if y.min() != 0 or not 2 <= (last := y.max()) < MAX_LABELS:
+        return
+    codes, later = sequences.gather(y), sequences.turns[1:] > 0
+    before, after = codes[:-1][later], codes[1:][later]
+    was, now = before == last, after == last
+    rated = ~was & ~now
+    if min(was.sum(), rated.sum()) < _TELLING:
+        return
+    changes = (before != after)[rated].mean()
+    by_chance = 1 - np.square(np.bincount(after[rated]) / rated.sum()).sum()
+    apart = (was == now).all() and changes * min(was.sum(), rated.sum()) > 10
+    fleeting = changes < 0.6 * by_chance and 0 < (~was).mean() * 0.9 < (~now[was]).mean()
+    if apart or fleeting:
+        raise ValueError(
+            f"y's last class, {last}, looks like the code that cross_val_predict gives to missing "
+            "ratings. Use quality.evaluate, whose `probabilities` are held out too. If it is a "
+            "rating, pass y as a pandas Series"
+        )
 
 
 def label_codes(labels: pd.Series) -> tuple[Codes, NDArray[Any]]:
     """Each row's code, UNKNOWN where it is missing, and the distinct labels in their order."""
     codes, found = factorize(labels)
     names = np.asarray(found)
-    if names.dtype == object and pd.api.types.infer_dtype(names) != "string":
+    if names.dtype == object and infer_dtype(names) != "string":
         names = np.asarray(pd.Index(names).infer_objects())
     return codes, names
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from dialstat._core import names
 from dialstat._core.arrays import Flags, Indices
-from dialstat._core.columns import NUMBER, column, named_columns, order_keys, sample_texts
+from dialstat._core.columns import column, named_columns, order_keys, sample_texts
 from dialstat._core.errors import Option, OptionError
 from dialstat._core.kinds import CLOCK, DATE, kind_of
 from dialstat._core.names import is_named
@@ -27,6 +27,7 @@ class _Clock(NamedTuple):
     keys: NDArray[Any]
     dialogues: NDArray[Any]
     sure: bool  # that it tells the order, and is no feature such as a duration or a due date
+    dated: bool = True  # that it holds times, and not mere numbers
 
     def moves(self) -> tuple[int, int]:
         """How often it rises and falls from one row of a dialogue to the next."""
@@ -76,8 +77,12 @@ def by_dialogue(dialogues: NDArray[Any]) -> Indices | None:
         return None
     bounds = np.flatnonzero(np.r_[True, ~_within(dialogues), True])
     by_id = dialogues[bounds[:-1]].argsort(kind="stable")
-    starts, lengths = bounds[by_id], np.diff(bounds)[by_id]
-    return np.repeat(starts + lengths - lengths.cumsum(), lengths) + np.arange(len(dialogues))
+    return runs(bounds[by_id], np.diff(bounds)[by_id])
+
+
+def runs(starts: Indices, lengths: Indices) -> Indices:
+    """The rows of one run after another."""
+    return np.repeat(starts + lengths - lengths.cumsum(), lengths) + np.arange(lengths.sum())
 
 
 def _within(dialogues: NDArray[Any]) -> Flags:
@@ -113,17 +118,14 @@ def _clock(values: pd.Series, owners: NDArray[Any]) -> _Clock | None:
     if is_named(name, names.TURN):
         whole = keys.dtype.kind in "iu" or (keys.dtype.kind == "f" and not (keys % 1).any())
         return _Clock(name, keys, owners, True) if whole else None
-    texts = sample_texts(values, 3)
-    daily = any(re.fullmatch(CLOCK, text) for text in texts)  # it falls at midnight
-    dated = is_named(name, names.TIME) and (
-        not all(re.fullmatch(NUMBER, text) for text in texts) or kind_of(values) == "time"
-    )
-    sure = is_named(name, names.STAMP) or (dated and values.dtype.kind != "m")
-    return _Clock(name, keys, owners, sure and not daily and _holds_an_order(values))
+    daily = any(re.fullmatch(CLOCK, text) for text in sample_texts(values, 3))  # falls at midnight
+    dated = is_named(name, names.STAMP) or _holds_times(values) or kind_of(values) == "time"
+    sure = dated and not daily and is_named(name, names.STAMP, names.TIME)
+    return _Clock(name, keys, owners, sure and _holds_an_order(values), dated)
 
 
 def _holds_an_order(values: pd.Series) -> bool:
-    """Flags such as `sent` do not, nor does a `date` or `time` that a caller asks for."""
+    """A flag such as `sent` does not, nor does a `date` with no time, as a caller might ask for."""
     if is_named(values.name, names.STAMP):
         return bool(values.nunique() > 2) if len(sample_texts(values)) <= 2 else True
     return not all(re.fullmatch(r"[\d-]{10}( 00:00:00)?", text) for text in sample_texts(values))
@@ -167,7 +169,7 @@ def _may_tell(clock: _Clock, rises: int, falls: int) -> bool:
     steps = np.diff(clock.sorted().keys)[_within(clock.dialogues)]
     if is_named(clock.name, names.STEP):
         return bool((steps == 1).all())
-    return bool(steps.all()) and (is_named(clock.name, names.STAMP) or clock.keys.min() > 1e8)
+    return bool(steps.all()) and clock.dated
 
 
 def _check(clocks: list[_Clock], order: Indices, *, given: bool) -> None:

@@ -12,7 +12,7 @@ from dialstat._core.arrays import Floats
 from dialstat._core.categories import factorize
 from dialstat._core.checks import finite, sequence_lengths, shaped
 from dialstat._core.columns import column
-from dialstat._core.order import by_dialogue, time_order
+from dialstat._core.order import by_dialogue, runs, time_order
 from dialstat._core.tables import by_id
 
 
@@ -85,6 +85,14 @@ class Sequences:
         if self.names is None:
             return pd.RangeIndex(len(self.lengths), name="sequence")
         return pd.Index(self.names.iloc[self.gather(np.arange(len(self.names)))[self.starts]])
+
+    def take(self, chosen: NDArray[np.intp]) -> Self:
+        """The same sequences, in the order `chosen`."""
+        lengths = self.lengths[chosen]
+        rows = runs(self.starts[chosen], lengths)
+        return replace(
+            self, lengths=lengths, order=rows if self.order is None else self.order[rows]
+        )
 
     def weights(self, given: Any) -> Floats:
         """The user's weight for each sequence: in their order, or in a Series by their names."""

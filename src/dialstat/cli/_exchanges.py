@@ -15,12 +15,15 @@ from dialstat import datasets, io, quality
 from dialstat._core.categories import UNSEEN, Categories
 from dialstat._core.columns import column, refuse, suggestion
 from dialstat._core.errors import Option, OptionError
+from dialstat._core.order import time_order
+from dialstat._core.people import find_people
 from dialstat._core.tables import FIRST
 from dialstat.cli._output import READING
 
 _CORPUS_TEXT = {"lego": ["Prompt", "Utterance", "SemanticParse"], "uss": ["system", "user"]}
 _LABELS = ("rating", "votes", "dialogue_rating", "judge", "weight")
 _BREAKDOWN_VOTES = ["breakdown", "possible", "fine"]  # the Dialogue Breakdown Detection Challenge's
+ORDER = "\0order"  # beside a file's own columns, the numbers that --order's stands for
 _GROUPS = ("bot", "model")
 _PAIRING = ("first", "speaker", "utterance", "user", "system", "order")
 
@@ -58,6 +61,7 @@ class Unrated:
 def _reading(args: Namespace) -> dict[str, Any]:
     """The options of an `io.ExchangeTable`."""
     options = {name: vars(args)[name] for name in (*READING, *_PAIRING)}
+    options["order"] = args.order or None
     return options | {"dialogue": None if args.dialogue == "dialogue" else args.dialogue}
 
 
@@ -73,21 +77,29 @@ def read_rated(args: Namespace, path: Path | None = None) -> Rated:
                 column(frame, name, f"--{option}")
         frame = frame[[args.dialogue, *args.features] if args.features else frame.columns]
         frame, labels = frame.drop(columns=args.ignore, errors="ignore"), {"y": y}
+        cluster = args.cluster
     else:
         table, named = _open_rated(args, path)
-        rows, roles = _in_order(table, args), _aside(args, table)
+        roles, rated = _aside(args, table), {*chain(*named.values())}
         text = [args.first, "user", "system"] * table.paired + args.text
-        frame = _features(args, table, text, {*chain(*named.values())}, {*roles.values()}).loc[rows]
+        rows, cluster = _order_and_people(args, table, [*text, *rated, *roles.values()])
+        frame = _features(args, table, text, rated, {*roles.values()})
+        if args.order:
+            frame[args.order] = table[args.order].times()
+        if cluster is not False:
+            frame[cluster] = table[cluster].ids()
+        frame = frame.loc[rows]
         frame.attrs = {FIRST: args.first} if table.paired else {}
         labels = _labels(args, table, named, frame[args.dialogue])
         aside = {
             option: (table[name].labels() if option == "by" else table[name].measure()).loc[rows]
             for option, name in roles.items()
         }
-    if frame.shape[1] < 2:
+    if not set(frame) - {args.dialogue, args.order, cluster}:
         raise ValueError(f"{path} has no column left to learn from")
     text = [name for name in dict.fromkeys(text) if name in frame]
     options = {"text": text, "target": args.target, "random_state": args.seed}
+    options |= {"order": args.order, "cluster": cluster}
     return Rated(frame, labels, quality.QualityEstimator(args.dialogue, **options), aside)
 
 
@@ -107,7 +119,9 @@ def read_unrated(args: Namespace, used: quality.Columns, *, typed: bool) -> Iter
         for name in table.keys() - part.texts if typed else ():
             with suppress(ValueError), warnings.catch_warnings(action="ignore"):
                 shown[name] = table[name].values()  # one that leaves doubt stays text
-        frame = frame.loc[_in_order(table, args)]
+        _require_ids(table, args)
+        if args.order:
+            frame[ORDER] = table[args.order].times()
         frame.attrs = {FIRST: args.first} if table.paired else {}
         yield Unrated(shown.loc[part.rows], frame, part.n_rows)
 
@@ -137,9 +151,9 @@ def _open_rated(args: Namespace, path: Path) -> tuple["io.ExchangeTable", dict[s
     wanted = _roles(args) | wanted | dict.fromkeys(args.ignore, "ignore")
     unnamed = not (args.rating or args.votes or args.dialogue_rating)
     optional = ["rating", *_BREAKDOWN_VOTES] * unnamed + [*_GROUPS] * ("by" in args)
-    table = io.ExchangeTable(
-        path, wanted, others=not args.features, optional=optional, **_reading(args)
-    )
+    wanted |= {args.cluster: "cluster"} if args.cluster else {}
+    # Any other column may name the people, or show that the rows are out of order.
+    table = io.ExchangeTable(path, wanted, others=True, optional=optional, **_reading(args))
     if unnamed:
         named |= _usual_ratings(table)
     for (label, names), (option, used) in product(named.items(), kinds.items()):
@@ -229,8 +243,20 @@ def _roles(args: Namespace) -> dict[str, str]:
     return {args.dialogue: "dialogue"} | ({args.order: "order"} if args.order else {})
 
 
-def _in_order(table: "io.TextTable", args: Namespace) -> pd.Index:
-    """The rows in order of time."""
+def _require_ids(table: "io.TextTable", args: Namespace) -> pd.Series:
     ids = table[args.dialogue].text()
     refuse((ids.isna() | (ids == "-")).to_numpy(), ids, "--dialogue", "has no value")
-    return table[args.order].times().sort_values(kind="stable").index if args.order else ids.index
+    return ids
+
+
+def _order_and_people(
+    args: Namespace, table: "io.ExchangeTable", taken: list[str]
+) -> tuple[pd.Index, Any]:
+    """The rows in order of time, and the column of people or False, though it be no feature."""
+    dialogues, taken = pd.factorize(_require_ids(table, args))[0], [args.dialogue, *taken]
+    cells = pd.DataFrame({name: found.text() for name, found in table.items()}, copy=False)
+    options: dict[str, Any] = {"option": "cluster", "taken": taken, "tasks": "by" in args}
+    people = find_people(cells, dialogues, args.cluster, **options)
+    found = not table.paired and args.order is None
+    name, rows = time_order(cells, dialogues, taken=taken) if found else (None, None)
+    return cells.index if name is None else cells.index[rows], people.column or False

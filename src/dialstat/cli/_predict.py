@@ -16,7 +16,8 @@ from dialstat import io, quality
 from dialstat._core.categories import factorize
 from dialstat._core.files import table_format
 from dialstat._core.parts import SAMPLE_ROWS, as_part
-from dialstat.cli._exchanges import Unrated, read_unrated
+from dialstat._core.sequences import Sequences
+from dialstat.cli._exchanges import ORDER, Unrated, read_unrated
 from dialstat.cli._output import check_outputs, write_plot
 
 _DECIMALS = 6
@@ -28,6 +29,8 @@ def predict(args: Namespace) -> None:
     if not isinstance(model, quality.QualityEstimator) or model.sequence is None:
         raise ValueError(f"--model: {args.model} is not a QualityEstimator with a dialogue column")
     args.dialogue = args.dialogue or model.sequence
+    args.order = model.order if args.order is None else args.order
+    model.set_params(order=ORDER if args.order else args.order)
     args.first = args.first or model.first_ or "user"
     args.dialogues = not args.explain and (args.dialogues or not model.rates_turns_)
     tables = _results(args, model)
@@ -65,6 +68,8 @@ def _results(args: Namespace, model: quality.QualityEstimator) -> Iterator[pd.Da
     if args.plot:
         if plotted is None:
             raise ValueError(f"--plot-dialogue: there is no dialogue {name!r}")
+        rows = Sequences.of(plotted, None).in_time(plotted, model.order).gather(plotted.index)
+        plotted = plotted.loc[rows]
         write_plot(args.plot, partial(dialstat.plot.dialogue, model, plotted))
 
 

@@ -30,7 +30,7 @@ def report(args: Namespace) -> None:
     page = quality.html_report(
         rated.frame,
         **rated.labels,
-        **rated.aside,
+        **rated.aside | ({"scores": False} if args.scores is False else {}),
         estimator=rated.estimator,
         rng=args.seed,
         **options,
@@ -49,6 +49,7 @@ def evaluate(args: Namespace) -> None:
     models: dict[str, Any] = {_DEFAULT: rated.estimator}
     if args.paper:
         levels: dict[str, Any] = {"statistics": ()} if args.corpus == "lego" else {}  # it has them
+        levels["order"] = args.order
         models |= quality.paper_models(
             args.dialogue, text=rated.estimator.text, random_state=args.seed, **levels
         )
@@ -58,13 +59,15 @@ def evaluate(args: Namespace) -> None:
     )
     if args.plot:
         write_plot(args.plot, partial(dialstat.plot.confusion, result.confusion(_DEFAULT)))
-    features = rated.frame.columns.drop(args.dialogue).tolist()
+    roles = args.dialogue, rated.estimator.order, rated.estimator.cluster
+    features = [name for name in rated.frame if name not in roles and name not in result.left_out]
     if args.json:
         counts = {"level": args.level, "folds": result.folds.nunique(), "n_rated": result.y.count()}
         show_json({"models": result.to_frame().reset_index(), **counts, "features": features})
     else:
         kinds = io.column_kinds(rated.frame, args.dialogue)[features]
         kinds[rated.estimator.text] = "text"
+        kinds = pd.concat([kinds, pd.Series("rating", result.left_out)])
         show(*repr(result).splitlines(), *_by_kind(kinds))
 
 

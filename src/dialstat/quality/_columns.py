@@ -1,7 +1,7 @@
 """Learn which columns of a table are numbers, categories or text, and read them."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from enum import Enum
 from functools import cached_property
 from itertools import accumulate
@@ -18,15 +18,15 @@ from dialstat._core.arrays import Codes, Flags, Floats, Indices
 from dialstat._core.categories import Categories, factorize
 from dialstat._core.columns import as_number, as_numbers, column, is_missing, suggestion
 from dialstat._core.errors import Option, OptionError
-from dialstat._core.kinds import kind_of
+from dialstat._core.kinds import feature_kind
+from dialstat._core.people import People, find_people
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import FIRST, as_frame, as_record, is_table
 from dialstat.kernels import SparseRows
 from dialstat.quality._sharing import holders
-from dialstat.quality._text import Texts, as_text, as_texts
+from dialstat.quality._text import FEW_TEXTS, Texts, as_text, as_texts
 
 _MAX_CATEGORIES = 2000  # of one column
-_SAVED = "numeric", "categorical", "categories", "text", "left_out", "unseen_shares", "width"
 
 
 class Cells(NamedTuple):
@@ -58,11 +58,14 @@ class Columns:
     categories : list of list
         The values kept of each categorical column, commonest first. None stands for missing.
     left_out : dict
-        Why each other column is not used: "id", "time", "constant" or "rare values".
+        Why each other column is not used: "id", "time", "constant", "rare values", or "rating"
+        for one that only rated rows have.
     unseen_shares : list of float
         Of each categorical column: the share of training rows that had no kept category.
     width : int
         The number of all columns.
+    overlaps : bool
+        Whether the words that each two texts share are counted, as they are for up to 8 texts.
     """
 
     numeric: list[Hashable]
@@ -72,6 +75,7 @@ class Columns:
     left_out: dict[Hashable, str]
     unseen_shares: list[float] = field(repr=False)
     width: int = field(repr=False)
+    overlaps: bool = field(repr=False)
 
     @classmethod
     def _fit(
@@ -79,25 +83,29 @@ class Columns:
         model: Any,
         frame: pd.DataFrame,
         sequences: Sequences,
+        people: People,
         *,
         least: int,
+        leaks: Collection[Hashable] = (),
         most: int = _MAX_CATEGORIES,
         sort: bool = True,
     ) -> Self:
-        """Keep each column's `most` commonest categories, of those that `least` dialogues hold.
+        """Keep each column's `most` commonest categories, of those that `least` people hold.
 
         With `sort`, columns go by name, so that their order in the table changes nothing.
         """
-        text = [model.text] if isinstance(model.text, str | int) else model.text
-        self = cls([], [], [], [] if text is None else list(text), {}, [], frame.shape[1])
+        self = cls([], [], [], text_columns(model), {}, [], frame.shape[1], True)
         for name in self.text:
             column(frame, name, "text")
         dialogues = sequences.owners
+        roles = dict.fromkeys(leaks, "rating") | dict.fromkeys(named(model.order), "time")
+        roles |= dict.fromkeys(named(people.column), "id")
         names = [x for x in frame.columns.tolist() if x not in [model.sequence, *self.text]]
         for name in sorted(names, key=str) if sort else names:
             values = column(frame, name, "X")
             # In a few long recordings, a value that only one of them holds is no sign of an id.
-            kind = kind_of(values, dialogues if len(sequences.lengths) > 5 else None)
+            owners = dialogues if len(sequences.lengths) > 5 else None
+            kind = roles.get(name) or feature_kind(values, owners)
             if kind == "nested":
                 raise ValueError(
                     f"column {name!r} holds lists or mappings. Drop it, or, if they are messages, "
@@ -106,7 +114,7 @@ class Columns:
             if kind == "text":
                 self.text.append(name)
             elif kind == "category":
-                self._add_categories(name, values, dialogues, most, least)
+                self._add_categories(name, values, people.codes[dialogues], most, least)
             elif kind != "number":
                 self.left_out[name] = kind
             elif np.isnan(x := as_numbers(values, "X")).all() or (x == x[0]).all():
@@ -115,14 +123,14 @@ class Columns:
                 self.numeric.append(name)
         if sort:
             self.text.sort(key=str)
-        return self
+        return replace(self, overlaps=len(self.text) <= FEW_TEXTS)
 
     def _add_categories(
-        self, name: Hashable, values: pd.Series, dialogues: Indices, most: int, least: int
+        self, name: Hashable, values: pd.Series, people: Codes, most: int, least: int
     ) -> None:
         codes, found = factorize(_plain_values(values))
         distinct, counts = [None, *found.tolist()], np.bincount(codes + 1)
-        shared = np.flatnonzero((holders(codes + 1, dialogues) >= least) & (counts < len(codes)))
+        shared = np.flatnonzero((holders(codes + 1, people) >= least) & (counts < len(codes)))
         kept = sorted(shared, key=lambda i: (-counts[i], str(distinct[i])))[:most]
         if not kept:
             self.left_out[name] = "constant" if counts.max() == len(codes) else "rare values"
@@ -141,6 +149,11 @@ class Columns:
             for value in values
         ]
 
+    @property
+    def _kinds(self) -> dict[Hashable, str]:
+        kinds = dict.fromkeys(self.numeric, "number") | dict.fromkeys(self.categorical, "category")
+        return kinds | dict.fromkeys(self.text, "text")
+
     def _read(self, frame: pd.DataFrame, sequences: Sequences) -> Cells:
         """The rows of one dialogue after another."""
         numbers = [as_numbers(column(frame, name, "X"), "X") for name in self.numeric]
@@ -158,7 +171,9 @@ class Columns:
 
         places = rows(codes, np.int32)
         places = np.where(places < 0, -1, places + np.array(self._starts, np.int32))
-        return Cells(rows(numbers, float), places, self._owners, Texts(texts, len(frame)))
+        return Cells(
+            rows(numbers, float), places, self._owners, Texts(texts, len(frame), self.overlaps)
+        )
 
     def _read_exchange(self, exchange: Any, texts_before: Sequence[str]) -> Cells:
         row = as_mapping(exchange, self.width, [*self.numeric, *self.categorical, *self.text])
@@ -167,7 +182,7 @@ class Columns:
             -1 if (code := known.code(_plain(row[name]))) < 0 else start + code
             for (name, known), start in zip(self._known.items(), self._starts, strict=True)
         ]
-        texts = Texts([as_text(row[name]) for name in self.text], 1, texts_before)
+        texts = Texts([as_text(row[name]) for name in self.text], 1, self.overlaps, texts_before)
         return Cells(numbers, np.array([places], np.int32), self._owners, texts)
 
     @cached_property
@@ -184,7 +199,7 @@ class Columns:
         return dict(zip(self.categorical, map(Categories, self.categories), strict=True))
 
     def _to_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _SAVED}
+        return {part.name: getattr(self, part.name) for part in fields(self)}
 
 
 def exchanges(
@@ -206,6 +221,21 @@ def exchanges(
     if not isinstance(X, pd.DataFrame):
         X = pd.DataFrame(X, columns=getattr(model, "feature_names_in_", None), copy=False)
     return X, sequences
+
+
+def text_columns(model: Any) -> list[Hashable]:
+    text = [model.text] if isinstance(model.text, str | int) else model.text
+    return [] if text is None else list(text)
+
+
+def named(option: Hashable) -> list[Hashable]:
+    """The column that an option such as `order` names, unless it is None or False."""
+    return [] if option is None or option is False else [option]
+
+
+def people_of(model: Any, frame: pd.DataFrame, sequences: Sequences) -> People:
+    taken = [model.sequence, *text_columns(model), *named(model.order)]
+    return find_people(frame, sequences.owners, model.cluster, option="cluster", taken=taken)
 
 
 def _note_or_check_pairing(model: Any, first: str | None, fitting: bool) -> None:

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from dialstat._core.arrays import Floats, Indices
-from dialstat._core.categories import factorize
+from dialstat._core.categories import Categories, factorize
 from dialstat._core.columns import as_numbers, column
+from dialstat._core.people import People, find_people
 from dialstat._core.ratings import Votes
 from dialstat._core.sequences import Sequences
-from dialstat._core.tables import aligned, as_frame
-from dialstat.quality._labels import by_dialogue, dialogue_names
+from dialstat._core.tables import aligned, as_frame, by_id
+from dialstat.quality._labels import dialogue_names
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Dialogues:
         if isinstance(given, str):
             return column(self.frame, given, argument), self.codes
         if isinstance(given, dict) or self._names_dialogues(given):
-            return by_dialogue(given, self.names, argument), np.arange(len(self.names))
+            return by_id(given, self.names, argument), np.arange(len(self.names))
         given = aligned(given, self.table, argument)
         if (size := len(given) if hasattr(given, "__len__") else 1) != len(self.frame):
             raise ValueError(
@@ -59,12 +60,30 @@ class Dialogues:
         return given, self.codes
 
     def _names_dialogues(self, given: Any) -> bool:
-        if not isinstance(given, pd.Series | pd.DataFrame) or given.index.equals(self.frame.index):
+        """Labels that are not the rows' are the dialogues', so a mistyped one is an error."""
+        if not isinstance(given, pd.Series | pd.DataFrame):
             return False
-        if given.index.name is not None and given.index.name == self.sequence:
-            return given.index.is_unique
-        rows = len(given) == len(self.frame) and given.index.isin(self.frame.index).all()
-        return not rows and bool(given.index.isin(self.names).all())
+        own, rows = given.index, self.frame.index
+        if own.name is not None and own.name == self.sequence:
+            return own.is_unique
+        if own.equals(rows):
+            return False
+        if len(own) != len(rows):  # numbered from 0, it may as well be a column that is too short
+            return not own.equals(pd.RangeIndex(len(own))) or bool(own.isin(self.names).all())
+        of_rows = own.isin(rows).mean() if own.nlevels == rows.nlevels else 0
+        if own.equals(pd.RangeIndex(len(own))):
+            return bool(of_rows < 1 and own.isin(self.names).all())
+        return bool(
+            of_rows < 1 and of_rows <= (Categories(self.names).codes(own.to_series()) >= 0).mean()
+        )
+
+    def people(self, cluster: Hashable | None, *roles: Any) -> People:
+        """Or tasks. `roles` are the other arguments, whose columns cannot be the one."""
+        names = [getattr(x, "name", None) if isinstance(x, pd.Series) else x for x in roles]
+        taken = [self.sequence, *(name for name in names if isinstance(name, str | int))]
+        return find_people(
+            self.frame, self.codes, cluster, option="cluster", taken=taken, tasks=True
+        )
 
     def means(self, values: Floats, owners: Indices) -> Floats:
         """By dialogue, of the values that are not missing."""

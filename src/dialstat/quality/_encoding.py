@@ -5,15 +5,15 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from dialstat._core.arrays import Floats, Indices
+from dialstat._core.arrays import Codes, Floats, Indices
 from dialstat._core.parts import in_a_part
 from dialstat._core.sequences import Sequences
 from dialstat.kernels import SparseRows, Vocabulary
 from dialstat.quality._columns import Cells
-from dialstat.quality._labels import dialogue_codes
 
 _TRACKED = 12  # categories whose rates are followed over the dialogue
 _TEXTS_TO_JUDGE = 100
@@ -64,19 +64,22 @@ class Encoding:
     term_shares: NDArray[np.float32]  # (texts, terms): of the training rows that held each
 
     @classmethod
-    def fit(cls, cells: Cells, sequences: Sequences, least: int) -> tuple[Self, Design]:
+    def fit(
+        cls, cells: Cells, sequences: Sequences, people: Codes, least: int
+    ) -> tuple[Self, Design]:
         """Return the encoding, and what `encode` gives for the same rows.
 
-        It keeps no term, and no measure's centre, that fewer than `least` dialogues account for.
+        It keeps no term, and no measure's centre, that fewer than `least` people account for.
+        `people` has each dialogue's.
         """
-        dialogues, places = dialogue_codes(sequences), cells.places
+        people, places = people.repeat(sequences.lengths), cells.places
         shares = np.bincount(places[places >= 0], minlength=len(cells.owners)) / len(places)
         tracked = np.argsort(shares * (shares - 1), kind="stable")[:_TRACKED].tolist()
         flags = np.flatnonzero(np.isnan(cells.numbers).any(axis=0)).tolist()
-        terms = cells.texts.common_terms(dialogues, least)
+        terms = cells.texts.common_terms(people, least)
         self = cls(terms, flags, tracked, np.zeros(0), np.zeros(0), [], np.zeros(0, np.float32))
         raw, categories, found = self._read(cells, sequences.turns)
-        centre, scale = np.transpose([_centre_and_scale(x, dialogues, least) for x in raw.T])
+        centre, scale = np.transpose([_centre_and_scale(x, people, least) for x in raw.T])
         known = list(map(_terms_a_word, found, cells.texts.lengths))
         held = np.array([np.bincount(x.columns, minlength=len(terms)) for x in found], np.float32)
         learned: Any = {"known_terms": known, "term_shares": held / len(places)}
@@ -136,12 +139,12 @@ def _terms_a_word(terms: SparseRows, lengths: Indices) -> float:
     return float(np.diff(terms.bounds) @ (lengths > 0) / lengths.sum())
 
 
-def _centre_and_scale(values: Floats, dialogues: Indices, least: int) -> tuple[float, float]:
+def _centre_and_scale(values: Floats, people: Codes, least: int) -> tuple[float, float]:
     """Mean and standard deviation, safe from a few wild values."""
-    values, dialogues = values[~np.isnan(values)], dialogues[~np.isnan(values)]
-    if _too_few(dialogues, least):
+    values, people = values[~np.isnan(values)], people[~np.isnan(values)]
+    if _too_few(people, least):
         return 0.0, 1.0
-    if _too_few(dialogues[values != (usual := np.median(values))], least):
+    if _too_few(people[values != (usual := np.median(values))], least):
         return usual, 1.0
     low, high = np.quantile(values, [0.005, 0.995], method="nearest")
     if low < high:
@@ -149,5 +152,5 @@ def _centre_and_scale(values: Floats, dialogues: Indices, least: int) -> tuple[f
     return values.mean(), values.std() or 1.0
 
 
-def _too_few(ascending: Indices, least: int) -> bool:
-    return int(np.count_nonzero(np.diff(ascending, prepend=-1))) < least
+def _too_few(people: Codes, least: int) -> bool:
+    return len(pd.unique(people[:1000])) < least and len(pd.unique(people)) < least

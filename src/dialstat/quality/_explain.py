@@ -68,7 +68,7 @@ def largest_effects(
         sizes = np.r_[inputs.data * slope * reasons.novelty[place], earlier]
         reason = np.r_[reasons.of(rows[row], place), np.full(len(rows), reasons.earlier)]
         # By way of columns, the entries are sorted and summed with no comparisons.
-        effects = sparse.csc_array((sizes, (np.r_[row, : len(rows)], reason))).tocsr()
+        effects = sparse.coo_array((sizes, (np.r_[row, : len(rows)], reason))).tocsc().tocsr()
         row, kept = _largest(effects, top)
         found.append((rows[row], effects.indices[kept], effects.data[kept]))
     rows, reason, sizes = map(np.concatenate, zip(*found, strict=True))

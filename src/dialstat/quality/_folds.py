@@ -17,22 +17,35 @@ from dialstat._core.arrays import Codes, Flags, Indices
 from dialstat._core.categories import factorize
 from dialstat._core.checks import count
 from dialstat._core.columns import column
+from dialstat._core.errors import Option, OptionError
 from dialstat._core.ratings import one_rating
 from dialstat._core.sequences import Sequences
 from dialstat.quality._labels import dialogue_names
+from dialstat.quality._review import probability_names
 
 Split = tuple[Indices, Indices]
 
 
 def split(
-    folds: Any, ratings: Indices, dialogues: Indices, rng: np.random.Generator
+    folds: Any, ratings: Indices, dialogues: Indices, people: Indices, rng: np.random.Generator
 ) -> list[Split]:
     """Training and test rows, each in the table's order. `ratings` are codes, -1 if unrated."""
     if not hasattr(folds, "split") and not np.iterable(folds):
-        fold = _deal(count("folds", folds, least=2), ratings, dialogues, rng)[dialogues]
+        rated = [len(np.unique(x[ratings >= 0])) for x in (dialogues, people)]
+        if count("folds", folds, least=2) > rated[0]:
+            raise ValueError(f"folds={folds}, but there are only {rated[0]} dialogues with ratings")
+        if folds > rated[1]:
+            raise OptionError(
+                f"{folds} folds need as many people with ratings, but there are {rated[1]}. "
+                "Give fewer ",
+                Option("folds"),
+                ", or, to test on people whom the model knows, ",
+                Option("cluster", False),
+            )
+        fold = _deal(folds, ratings, people, rng)[people]
         return [fixed_split(fold == k, dialogues) for k in range(folds)]
     rows, tested = np.arange(len(ratings)), np.zeros(len(ratings), dtype=int)
-    found = check_cv(folds).split(rows, ratings, dialogues)
+    found = check_cv(folds).split(rows, ratings, people)
     splits = [(np.sort(rows[train]), np.sort(rows[test])) for train, test in found]
     for train, test in splits:
         if np.isin(dialogues[np.union1d(train, np.delete(rows, test))], dialogues[test]).any():
@@ -59,38 +72,46 @@ def fixed_split(test: Flags, dialogues: Indices) -> Split:
     return np.flatnonzero(~test), np.flatnonzero(test)
 
 
-def _deal(folds: int, ratings: Indices, dialogues: Indices, rng: np.random.Generator) -> Indices:
-    """Each dialogue's fold, at random among those of like ratings."""
-    level = pd.Series(ratings).where(ratings >= 0).groupby(dialogues).mean()
-    if folds > level.count():
-        raise ValueError(
-            f"folds={folds}, but there are only {level.count()} dialogues with ratings"
-        )
+def _deal(folds: int, ratings: Indices, people: Indices, rng: np.random.Generator) -> Indices:
+    """Each person's fold, at random among those of like ratings."""
+    level = pd.Series(ratings).where(ratings >= 0).groupby(people).mean()
     rounds = np.tile(np.arange(folds), (len(level) // folds + 1, 1))
     return rng.permuted(rounds, axis=1).ravel()[
         np.lexsort([rng.random(len(level)), level]).argsort()
     ]
 
 
+def parameters(model: Any, name: str) -> dict[str, Any]:
+    """The parameter `name` of `model` and of each estimator inside it that follows dialogues."""
+    found = model.get_params()
+    keys = [key for key in found if key.split("__")[-1] == name]
+    return {key: found[key] for key in keys if key.removesuffix(name) + "sequence" in found}
+
+
 def sequence_parameters(model: Any) -> dict[str, Hashable]:
-    """The `sequence` parameter of `model` and of each estimator inside it."""
-    parameters = model.get_params()
-    return {key: parameters[key] for key in parameters if key.split("__")[-1] == "sequence"}
+    return parameters(model, "sequence")
 
 
 def fit_predict(
-    model: Any, frame: pd.DataFrame, labels: dict[str, Any], sequence: Hashable, rows: Split
+    model: Any,
+    frame: pd.DataFrame,
+    labels: dict[str, Any],
+    sequence: Hashable,
+    cluster: Hashable | None,
+    rows: Split,
 ) -> tuple[Any, pd.DataFrame | None]:
     """Fit a copy of `model` to the training rows. Return the test's predictions and probabilities.
 
     They are of its rows, or with no "y" among `labels`, of its dialogues in order of appearance.
     """
     train, test = rows
-    unset = [key for key, value in sequence_parameters(model).items() if value is None]
-    model = clone(model).set_params(**dict.fromkeys(unset, sequence))
+    model = clone(model)
+    for name, value in ("sequence", sequence), ("cluster", False if cluster is None else cluster):
+        model.set_params(**{key: value for key, x in parameters(model, name).items() if x is None})
+    trained = dialogue_names(Sequences.of(frame.iloc[train], sequence))
     given = {
-        name: values if values is None or name == "dialogue_ratings" else values.iloc[train]
-        for name, values in labels.items()
+        name: x if x is None else x.loc[trained] if name == "dialogue_ratings" else x.iloc[train]
+        for name, x in labels.items()
     }
     if has_fit_parameter(model, "dialogue_ratings"):
         model.fit(frame.iloc[train], **given)
@@ -99,13 +120,14 @@ def fit_predict(
             names = dialogue_names(Sequences.of(tested, sequence))
             table = model.rate_dialogues(tested).loc[names]
             chances = table.filter(regex="^p_")
-            found = chances.set_axis(model.classes_, axis=1) if chances.size else None
+            classes = dict(zip(probability_names(model.classes_), model.classes_, strict=True))
+            found = chances.rename(columns=classes) if chances.size else None
             return table["predicted"].to_numpy(), found
         chances = model.predict_proba(frame.iloc[test])
         return model.decide(chances), pd.DataFrame(chances, columns=model.classes_)
     options = _search_options(model, factorize(column(frame, sequence, "sequence"))[0][train])
     if _uses_every_column(model):
-        frame = frame.drop(columns=[sequence], errors="ignore")
+        frame = frame.drop(columns=[sequence, cluster], errors="ignore")
     if given["sample_weight"] is not None:
         options["sample_weight"] = given["sample_weight"].to_numpy()
     fit_rated(model, frame.iloc[train], one_rating(given["y"]), **options)

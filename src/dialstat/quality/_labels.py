@@ -1,19 +1,19 @@
 """What a model learns from: ratings of turns and of dialogues, a judge's labels, and weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dialstat._core.arrays import Floats, Indices
-from dialstat._core.categories import UNSEEN, Categories
+from dialstat._core.arrays import Flags, Floats, Indices
 from dialstat._core.checks import finite
 from dialstat._core.columns import column
+from dialstat._core.labels import as_sorted
 from dialstat._core.ratings import COUNTED, MAX_CLASSES, Votes, no_order
 from dialstat._core.sequences import Sequences
-from dialstat._core.tables import aligned, as_frame, is_table
+from dialstat._core.tables import aligned, by_id
 
 _GRID = 9  # quantiles that stand for a continuous score
 
@@ -86,7 +86,7 @@ class Ratings:
     @classmethod
     def of(cls, y: Any, name: str, rows: Indices, weights: Floats) -> Self:
         """`rows` has the place of each row of `y`, and `weights` the weight of each place."""
-        votes = Votes.of(y, name)
+        votes = alphabetical(Votes.of(y, name))
         kept = np.flatnonzero(votes.counts * weights[rows])
         if len(kept) < 2:
             raise ValueError(
@@ -160,7 +160,7 @@ def take_labels(
     if isinstance(ratings := dialogue_ratings, str):
         ratings = _once_a_dialogue(column(frame, ratings, "dialogue_ratings"), sequences, names)
     elif ratings is not None:
-        ratings = by_dialogue(ratings, names, "dialogue_ratings")
+        ratings = by_id(ratings, names, "dialogue_ratings")
     named = [given for given in [*by_row.values(), dialogue_ratings] if isinstance(given, str)]
     named += getattr(by_row["y"], "attrs", {}).get(COUNTED, [])
     for name, values in [pair for argument in by_row for pair in _named(labels[argument])]:
@@ -171,6 +171,19 @@ def take_labels(
             lasts = frame[name].groupby(sequences.owners).last()
             named += [name] * _same(values, lasts)
     return frame.drop(columns=named, errors="ignore"), labels | {"dialogue_ratings": ratings}
+
+
+def alphabetical(votes: Votes) -> Votes:
+    """With the labels in the order of a classifier's `classes_`."""
+    places, labels = as_sorted(np.arange(len(votes.labels), dtype=np.int32), votes.labels)
+    values = None if votes.values is None else votes.values[places.argsort()]
+    return replace(votes, codes=places[votes.codes], labels=labels, values=values)
+
+
+def rated_rows(given: dict[str, Any], sequences: Sequences) -> list[Flags]:
+    """For each kind of people's ratings in `take_labels`' result, the rows that it covers."""
+    kinds = [("y", slice(None)), ("dialogue_ratings", sequences.owners)]
+    return [(Votes.of(given[x], x).counts > 0)[at] for x, at in kinds if given[x] is not None]
 
 
 def _named(labels: Any) -> list[tuple[Any, pd.Series]]:
@@ -213,28 +226,3 @@ def _once_a_dialogue(values: pd.Series, sequences: Sequences, names: pd.Index) -
             f"{names[distinct.idxmax()]!r}. If it rates turns, pass it as y"
         )
     return given[~given.index.duplicated()].reindex(range(len(names))).set_axis(names)
-
-
-def by_dialogue(ratings: Any, names: pd.Index, argument: str) -> Any:
-    """A rating of a dialogue that is not in the table is passed over, as a fold needs."""
-    ratings = pd.Series(ratings) if isinstance(ratings, dict) else ratings
-    if is_table(ratings) and names.name in (ratings := as_frame(ratings, argument)):
-        ratings = ratings.set_index(names.name)
-        ratings = ratings.iloc[:, 0] if ratings.shape[1] == 1 else ratings
-    if not isinstance(ratings, pd.Series | pd.DataFrame):
-        raise ValueError(
-            f"{argument} must be a column's name, or a Series, DataFrame or dict by "
-            f"dialogue; got {type(ratings).__name__}"
-        )
-    if ratings.index.has_duplicates:
-        raise ValueError(
-            f"{argument} names dialogue {ratings.index[ratings.index.duplicated()][0]!r} "
-            "twice. Give a column for each rater"
-        )
-    places = Categories(ratings.index).codes(names.to_series())
-    if (places == UNSEEN).all():
-        raise ValueError(
-            f"{argument} names no dialogue of the table: it has {ratings.index[:3].tolist()}"
-            f" where the table has {names[:3].tolist()}"
-        )
-    return ratings.reset_index(drop=True).reindex(places).set_axis(names)

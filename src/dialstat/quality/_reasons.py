@@ -31,7 +31,10 @@ class Reasons:
         inputs: list[Any] = [
             *numeric,
             *(numeric[i] for i in encoding.missing_flags),
-            *((None, name) for name in [*measure_names(columns.text), "turn", "turn"]),
+            *(
+                (None, name)
+                for name in [*measure_names(columns.text, columns.overlaps), "turn", "turn"]
+            ),
             *(owners[i] for i in encoding.tracked_categories),
             *owners,
         ]

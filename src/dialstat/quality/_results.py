@@ -38,6 +38,10 @@ class Evaluation:
         The name of the model that gives every row the commonest rating of training, or the mean.
     unit : {"exchanges", "dialogues"}
         What the rows are.
+    cluster : hashable or None
+        The column of the people who were resampled, if any has several dialogues.
+    left_out : list
+        The columns that no model saw, since only rated rows have them.
     """
 
     scores: pd.DataFrame
@@ -50,6 +54,8 @@ class Evaluation:
     level: float
     baseline: str
     unit: str
+    cluster: Hashable | None = None
+    left_out: list[Hashable] = field(default_factory=list)
 
     def to_frame(self) -> pd.DataFrame:
         """The scores with their intervals.
@@ -121,9 +127,10 @@ class Evaluation:
 
     def _heading(self) -> str:
         where = f"{folds} folds" if (folds := self.folds.nunique()) > 1 else "the test set"
+        units = "dialogues" if self.cluster is None else f"by {self.cluster}"
         return (
             f"{self.y.count():,} rated {self.unit} in {where}; "
-            f"{100 * self.level:g}% intervals from resampling dialogues"
+            f"{100 * self.level:g}% intervals from resampling {units}"
         )
 
     def _shown(self) -> pd.DataFrame:

@@ -90,7 +90,9 @@ def _ratings(head: Head, probabilities: Floats, balanced: bool) -> dict[str, Any
     if head.scale.values is not None:
         columns["expected"] = head.scale.expected(probabilities)
     if not head.scale.continuous:
-        columns |= dict(zip(probability_names(head.scale.classes), probabilities.T, strict=True))
+        names, values = probability_names(head.scale.classes), head.scale.values
+        rising = range(len(names)) if values is None else values.argsort()
+        columns |= {names[at]: probabilities[:, at] for at in rising}
     return columns
 
 

@@ -12,8 +12,9 @@ def shared_fields(model: Any) -> dict[str, Any]:
     check_is_fitted(model)
     if getattr(model, "private_", False):
         raise ValueError(
-            "this model was fitted on so few dialogues that it holds words or categories which may "
-            "be one person's details. Fit it on more, or with min_dialogues=1 to save it anyway"
+            "this model was fitted on so few dialogues or people that it holds words or categories "
+            "which may be one person's details. Fit it on more, or with min_dialogues=1 to save it "
+            "anyway"
         )
     options = model.get_params(deep=False)
     if not isinstance(options.get("random_state", 0), int | np.integer):

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from dialstat._core.agreement import indicator
-from dialstat._core.arrays import Floats, Indices
+from dialstat._core.arrays import Codes, Floats, Indices
 from dialstat._core.sequences import Sequences
 from dialstat.kernels import History, Network
 from dialstat.quality._decision import decision_gains
@@ -17,6 +17,7 @@ from dialstat.quality._labels import Labels, Ratings, dialogue_codes
 from dialstat.quality._network import fit_networks
 from dialstat.quality._ridge import Problem
 from dialstat.quality._stages import Head, Scorer
+from dialstat.quality._text import FEW_TEXTS
 
 FOLDS = 5
 _MAX_NETWORK_ROWS = 200_000  # its training does not draw many more
@@ -27,16 +28,23 @@ _SIGNAL_SIZE = {"turns": 0.2, "dialogues": 0.4}  # of the measures in the networ
 _ADAPTIVITY = {"turns": 0.5, "dialogues": 1.0}
 
 
-def inner_folds(labels: Labels, sequences: Sequences, rng: np.random.Generator) -> Indices:
-    """Each row's fold. Whole dialogues are dealt out, so that each kind of label is spread evenly.
+def inner_folds(
+    labels: Labels, sequences: Sequences, people: Codes, rng: np.random.Generator
+) -> Indices:
+    """Each row's fold. People are dealt out whole, so that each kind of label is spread evenly.
 
-    Where too few have rated turns, those turns are cut into consecutive runs instead.
+    Where too few have ratings, dialogues are. Where too few of those have rated turns, the turns
+    are cut into consecutive runs instead.
     """
-    dialogues, kinds = dialogue_codes(sequences), np.zeros(len(sequences.lengths), dtype=np.intp)
+    units: Any = dialogue_codes(sequences)
+    given = [kind.rows for kind in (labels.turns, labels.dialogues) if kind is not None]
+    if min(len(np.unique(people[units[rows]])) for rows in given) >= FOLDS:
+        units = people[units]
+    kinds = np.zeros(units.max() + 1, dtype=np.intp)
     for bit, ratings in enumerate([labels.judge, labels.dialogues, labels.turns]):
         if ratings is not None:
-            kinds[dialogues[ratings.rows]] |= 1 << bit
-    folds = (np.lexsort([rng.random(len(kinds)), kinds]).argsort() % FOLDS)[dialogues]
+            kinds[units[ratings.rows]] |= 1 << bit
+    folds = (np.lexsort([rng.random(len(kinds)), kinds]).argsort() % FOLDS)[units]
     if labels.turns is not None and np.count_nonzero(kinds >= 4) < FOLDS:
         size = len(labels.turns.rows)
         folds[labels.turns.rows] = np.arange(size) * FOLDS // size
@@ -70,7 +78,7 @@ def fit_scorer(design: Design, labels: Labels, sequences: Sequences, folds: Indi
         sources = [(whole, slice(None))] + [
             (inputs[i], slice(ends[i - 1], ends[i]))
             for i in range(len(sizes), len(parts))
-            if widths[i]
+            if widths[i] and n_texts <= FEW_TEXTS
         ]
         fits = [problem.fit(X, variances[:, own], spread[:, own]) for X, own in sources]
         coefs, intercepts, scores = zip(*fits, strict=True)

@@ -15,14 +15,24 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from dialstat._core.arrays import Floats, Indices
 from dialstat._core.checks import choice, count, generator
 from dialstat._core.classifier import SequenceClassifierMixin
+from dialstat._core.labels import refuse_coded_gaps
 from dialstat._core.partitions import Partitions
 from dialstat._core.ratings import mean_rating, one_rating
 from dialstat._core.tables import aligned
 from dialstat.kernels import History
-from dialstat.quality._columns import Cells, Columns, exchanges, note_columns
+from dialstat.quality._canonical import canonical_order, reordered
+from dialstat.quality._columns import (
+    Cells,
+    Columns,
+    exchanges,
+    note_columns,
+    people_of,
+    text_columns,
+)
 from dialstat.quality._encoding import Encoding
 from dialstat.quality._history import Past
-from dialstat.quality._labels import Labels, take_labels
+from dialstat.quality._labels import Labels, rated_rows, take_labels
+from dialstat.quality._leaks import leaks
 from dialstat.quality._partitions import or_by_partition, ranked
 from dialstat.quality._review import Review
 from dialstat.quality._saved import from_shared_fields, shared_fields
@@ -46,18 +56,25 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
     Parameters
     ----------
     sequence : hashable or None
-        The column or index level that names the dialogue. Within one, rows are in order
-        of time. With None, pass ``lengths=``, or all rows are one dialogue.
+        The column or index level that names the dialogue. With None, pass ``lengths=``, or all
+        rows are one dialogue.
+    order : hashable or False, optional
+        The column of turn numbers or times, which is then no feature. By default rows are sorted
+        only if a column such as `turn` or `timestamp` falls. False keeps them as they are.
+    cluster : hashable or False, optional
+        The column that names the people, if they have several dialogues. By default one such as
+        `user_id` or `customer` is found. False says that there is none.
     text : sequence of column names
         Free text, in any language. Every other column is taken for what its values show, and
-        all but ids and times are used: leave out whatever gives the rating away.
+        is used unless it is an id or a time, or only rated rows have it.
     decision : {"balanced", "likeliest"}
         "balanced" predicts the ratings that maximise the expected kappa + rho + UAR / 2.
         The likeliest rating gives the best accuracy, but is nearly always the commonest one.
     target : {"median", "rater"}
         With several raters, predict their median, or the rating of one drawn at random.
     min_dialogues : int
-        A word or category is kept only if so many training dialogues hold it, or all of them.
+        A word or category is kept only if so many people use it in training, or all of them.
+        Where the table names no people, each dialogue counts as one.
     random_state : int, Generator or None
         Seeds the inner folds and the network.
 
@@ -82,6 +99,8 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
         self,
         sequence: Hashable | None = "dialogue",
         *,
+        order: Hashable | None = None,
+        cluster: Hashable | None = None,
         text: Sequence[Hashable] = (),
         decision: str = "balanced",
         target: str = "median",
@@ -89,6 +108,8 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
         random_state: Any = 0,
     ) -> None:
         self.sequence = sequence
+        self.order = order
+        self.cluster = cluster
         self.text = text
         self.decision = decision
         self.target = target
@@ -141,12 +162,18 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
         by_row = {"y": y, "judge": judge, "sample_weight": sample_weight}
         frame, given = take_labels(X, frame, sequences, by_row, dialogue_ratings)
         note_columns(self, frame)
-        labels = Labels.of(given, sequences)
+        refuse_coded_gaps(y, sequences)
+        people = people_of(self, frame, sequences)
+        least = min(count("min_dialogues", self.min_dialogues), people.size)
+        rated, own = rated_rows(given, sequences), getattr(y, "name", None)
+        left = leaks(frame, rated, sequences.owners, text_columns(self), own)
+        columns = Columns._fit(self, frame, sequences, people, least=least, leaks=left)
 
-        least = min(count("min_dialogues", self.min_dialogues), len(sequences.lengths))
-        columns = Columns._fit(self, frame, sequences, least=least)
-        encoding, design = Encoding.fit(columns._read(frame, sequences), sequences, least)
-        folds = inner_folds(labels, sequences, rng)
+        order = canonical_order(frame, sequences, people, columns._kinds, given)
+        sequences, owners, given = reordered(order, sequences, people, given)
+        labels = Labels.of(given, sequences)
+        encoding, design = Encoding.fit(columns._read(frame, sequences), sequences, owners, least)
+        folds = inner_folds(labels, sequences, owners, rng)
         scorer = fit_scorer(design, labels, sequences, folds)
         # The networks must see scores no better than those of new dialogues.
         history = History(scorer.signals(design, folds), sequences.turns, _WINDOWS)
@@ -346,7 +373,7 @@ class QualityEstimator(SequenceClassifierMixin, BaseEstimator):
 
     @property
     def classes_(self) -> NDArray[Any]:
-        """The ratings, in the order of `predict_proba`. For a continuous score, a grid."""
+        """The ratings, in the order of `predict_proba`: sorted, words too. For a score, a grid."""
         return self._main_head.scale.classes
 
     @property

@@ -1,6 +1,7 @@
 """Compare estimators of quality on held-out dialogues, with intervals."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,16 @@ from tqdm import tqdm
 
 from dialstat._core.arrays import Indices, Seed
 from dialstat._core.checks import count, generator, real, sequence_lengths
+from dialstat._core.kinds import column_kinds
+from dialstat._core.people import find_people
 from dialstat._core.ratings import Votes
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import as_frame, is_table
-from dialstat.quality._folds import Split, fit_predict, fixed_split, sequence_parameters, split
-from dialstat.quality._labels import Scale, dialogue_names, take_labels
+from dialstat.quality._canonical import canonical_order
+from dialstat.quality._columns import named
+from dialstat.quality._folds import Split, fit_predict, fixed_split, parameters, split
+from dialstat.quality._labels import Scale, dialogue_names, rated_rows, take_labels
+from dialstat.quality._leaks import leaks
 from dialstat.quality._results import Evaluation
 from dialstat.quality._scores import ORDER, HeldOut
 
@@ -33,6 +39,7 @@ def evaluate(
     test: Any = None,
     folds: Any = 6,
     sequence: Hashable | None = None,
+    cluster: Hashable | None = None,
     lengths: ArrayLike | None = None,
     level: float = 0.95,
     draws: int = 1000,
@@ -52,7 +59,7 @@ def evaluate(
         Any that has ``sequence=None`` is given the dialogues. Steps that know nothing of
         dialogues train on rated rows only. A GridSearchCV gets the dialogues as its groups.
     frame : pandas, Polars or PyArrow table, or array with `lengths`
-        One row an exchange, in order of time within each dialogue.
+        One row an exchange. Columns that only rated rows have are left out.
     y, dialogue_ratings, judge, sample_weight : array-like or column name, optional
         As in `QualityEstimator.fit`. The median of the raters of `y` is what is scored, or with
         no `y`, that of `dialogue_ratings`. Other models learn from the median of `y` alone.
@@ -64,6 +71,9 @@ def evaluate(
     sequence : hashable, optional
         The column or index level that names the dialogue. By default it is the one that
         the models name, or else "dialogue".
+    cluster : hashable or False, optional
+        As for `QualityEstimator`. Each person's dialogues then share a fold, and are resampled
+        together. By default it is the one that the models name, or else it is found.
     lengths : array-like, optional
         The number of rows of each dialogue, in place of `sequence`.
     level, draws : float and int
@@ -90,20 +100,28 @@ def evaluate(
     """
     level, draws, rng = real("level", level, most=1), count("draws", draws), generator(rng)
     _check_models(models, by_dialogue=y is None and dialogue_ratings is not None)
-    if sequence is None:
-        named = [name for model in models.values() for name in sequence_parameters(model).values()]
-        sequence = next((name for name in named if name is not None), "dialogue")
+    sequence = next(iter(named(sequence) + _settings(models, "sequence")), "dialogue")
+    cluster = next(iter(_settings(models, "cluster")), None) if cluster is None else cluster
+    order = next(iter(_settings(models, "order")), None)
     table, frame = frame, as_frame(frame) if is_table(frame) else pd.DataFrame(frame)
     index = frame.index
     if lengths is not None:
         sizes = sequence_lengths(lengths, len(frame))
         frame = frame.drop(columns=[sequence], errors="ignore")
         frame.index = pd.Index(np.repeat(np.arange(len(sizes)), sizes), name=sequence)
-    sequences = Sequences.of(frame, sequence)
+    sequences = Sequences.of(frame, sequence).in_time(frame, order)
     dialogues, names = sequences.owners, dialogue_names(sequences)
     by_row = {"y": y, "judge": judge, "sample_weight": sample_weight, "test": test}
     frame, labels = take_labels(table, frame, sequences, by_row, dialogue_ratings)
     labels |= {name: _on_rows(labels[name], frame.index) for name in by_row}
+    kept = [sequence, *named(order)]
+    kept += [x for text in _settings(models, "text") for x in np.atleast_1d(text).tolist()]
+    left = leaks(frame, rated_rows(labels, sequences), dialogues, kept + named(cluster))
+    frame = frame.drop(columns=left)
+    people = find_people(frame, dialogues, cluster, option="cluster", taken=kept)
+    kinds = column_kinds(frame, sequence).drop([*named(order), people.column], errors="ignore")
+    ranked = canonical_order(frame, sequences, people, kinds.to_dict(), labels)
+    clusters = pd.factorize(people.codes[ranked])[0][ranked.argsort()]
 
     if y is None:  # each row stands for its dialogue
         truth, units, index = Votes.of(labels["dialogue_ratings"]), dialogues, names
@@ -111,14 +129,15 @@ def evaluate(
         truth, units = Votes.of(labels["y"]), np.arange(len(frame))
     median = truth.median().set_axis(index)
     if (tested := labels.pop("test")) is None:
-        splits = split(folds, pd.factorize(median, sort=True)[0][units], dialogues, rng)
+        codes = pd.factorize(median, sort=True)[0][units]
+        splits = split(folds, codes, dialogues, clusters[dialogues], rng)
     elif tested.dtype.kind != "b" or tested.isna().any():
         raise ValueError(f"test must be true or false in each row, but holds {tested.dtype} values")
     else:
         splits = [fixed_split(tested.to_numpy(bool), dialogues)]
 
     jobs = [
-        delayed(fit_predict)(model, frame, labels, sequence, rows)
+        delayed(fit_predict)(model, frame, labels, sequence, people.column, rows)
         for model in models.values()
         for rows in splits
     ]
@@ -127,9 +146,16 @@ def evaluate(
     results = iter(list(tqdm(running, "fits", len(jobs), leave=False, disable=not progress)))
     fits = {name: [next(results) for _ in splits] for name in models}
     splits = [(np.unique(units[train]), np.unique(units[test])) for train, test in splits]
-    owners = np.arange(len(names)) if y is None else dialogues
+    owners = clusters if y is None else clusters[dialogues]
     unit = "dialogues" if y is None else "exchanges"
-    return _summarise(fits, truth, median, splits, owners, unit, level, draws, rng)
+    result = _summarise(fits, truth, median, splits, owners, unit, level, draws, rng)
+    return replace(result, cluster=people.column if people.shared else None, left_out=left)
+
+
+def _settings(models: Mapping[Any, Any], name: str) -> list[Any]:
+    """The values that the models, or estimators inside them, have been given for an option."""
+    found = [x for model in models.values() for x in parameters(model, name).values()]
+    return [value for value in found if value is not None]
 
 
 def _check_models(models: Any, *, by_dialogue: bool) -> None:
@@ -194,9 +220,11 @@ def _summarise(
             probabilities[name] = found.iloc[order].set_axis(y.index)
 
     rated, votes = y.notna().to_numpy(), {}
-    dialogue, names = pd.factorize(dialogues[tested][rated])
+    dialogue, names = pd.factorize(dialogues[tested][rated], sort=True)
     if len(names) < 2:
-        raise ValueError("under two of the tested dialogues are rated, which gives no interval")
+        raise ValueError(
+            "under two of the tested dialogues or people are rated, which gives no interval"
+        )
     if truth.counts.max() > 1 and not continuous:
         shares = Scale.of(truth, "y").shares(truth)
         guesses = {name: found[rated].to_numpy() for name, found in probabilities.items()}

@@ -14,16 +14,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from dialstat._core.arrays import Floats, Indices
 from dialstat._core.checks import choice, count
-from dialstat._core.tables import is_table
+from dialstat._core.ratings import Votes
+from dialstat._core.tables import aligned, is_table
 from dialstat.kernels import History
-from dialstat.quality._columns import Cells, Columns, exchanges
+from dialstat.quality._columns import Cells, Columns, exchanges, people_of, text_columns
 from dialstat.quality._history import BLOCK, Past
+from dialstat.quality._leaks import leaks
 from dialstat.quality._saved import from_shared_fields, shared_fields
 from dialstat.quality._sharing import MIN_DIALOGUES
 from dialstat.quality._stream import ExchangeStream
 from dialstat.quality._text import measure_names
 
-_FEW_DIALOGUES = 20
+_FEW_PEOPLE = 20
 
 
 class InteractionFeatures(TransformerMixin, BaseEstimator):
@@ -40,8 +42,14 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
     Parameters
     ----------
     sequence : hashable or None
-        The column or index level that names the dialogue. Within one, rows are in order
-        of time. With None, pass ``lengths=``, or all rows are one dialogue.
+        The column or index level that names the dialogue. With None, pass ``lengths=``, or all
+        rows are one dialogue.
+    order : hashable or False, optional
+        The column of turn numbers or times, which is then no feature. By default rows are sorted
+        only if a column such as `turn` or `timestamp` falls. False keeps them as they are.
+    cluster : hashable or False, optional
+        The column that names the people, if they have several dialogues. By default one such as
+        `user_id` or `customer` is found. False says that there is none.
     window : int
         Exchanges in the window.
     statistics : sequence of {"mean", "sum"}
@@ -52,8 +60,8 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
     max_categories : int
         The commonest so many values of a column get a feature. A missing value counts as one.
     min_dialogues : int
-        A value gets a feature only if so many dialogues hold it. In a table of under 20
-        dialogues rarer values get one too, but then the transformer cannot be saved.
+        A value gets a feature only if so many people hold it, or dialogues if the table names no
+        people. With under 20, rarer values get one too, but the transformer cannot be saved.
 
     Examples
     --------
@@ -66,6 +74,8 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
         self,
         sequence: Hashable | None = "dialogue",
         *,
+        order: Hashable | None = None,
+        cluster: Hashable | None = None,
         window: int = 3,
         statistics: Sequence[str] = ("mean", "sum"),
         text: Sequence[Hashable] = (),
@@ -73,6 +83,8 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
         min_dialogues: int = MIN_DIALOGUES,
     ) -> None:
         self.sequence = sequence
+        self.order = order
+        self.cluster = cluster
         self.window = window
         self.statistics = statistics
         self.text = text
@@ -86,8 +98,8 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
         ----------
         X : table or array
             A row an exchange.
-        y : None
-            Ignored.
+        y : array-like, optional
+            The ratings. Columns that only rated rows have are left out.
         lengths : array-like, optional
             The number of rows of each dialogue, in place of `sequence`.
 
@@ -102,9 +114,14 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
             choice("statistics", statistic, "mean", "sum")
         least = count("min_dialogues", self.min_dialogues)
         frame, sequences = exchanges(self, X, lengths, fitting=True)
-        columns = partial(Columns._fit, self, frame, sequences, most=most, sort=False)
+        people, left = people_of(self, frame, sequences), []
+        if y is not None and is_table(X):
+            rated = Votes.of(aligned(y, X, "y")).counts > 0
+            left = leaks(frame, [rated], sequences.owners, text_columns(self))
+        options: dict[str, Any] = {"leaks": left, "most": most, "sort": False}
+        columns = partial(Columns._fit, self, frame, sequences, people, **options)
         shared = columns(least=least)
-        self.columns_ = columns(least=1) if len(sequences.lengths) < _FEW_DIALOGUES else shared
+        self.columns_ = columns(least=1) if people.size < _FEW_PEOPLE else shared
         self.private_ = self.columns_.categories != shared.categories
         return self
 
@@ -140,8 +157,8 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
         ----------
         X : table or array
             A row an exchange.
-        y : None
-            Ignored.
+        y : array-like, optional
+            The ratings. Columns that only rated rows have are left out.
         lengths : array-like, optional
             The number of rows of each dialogue, in place of `sequence`.
 
@@ -150,7 +167,7 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
         DataFrame or ndarray
             The features of each row, in the order of `X`. A table gives a DataFrame.
         """
-        return self.fit(X, lengths=lengths).transform(X, lengths=lengths)
+        return self.fit(X, y, lengths=lengths).transform(X, lengths=lengths)
 
     def stream(self, state: Mapping[str, Any] | None = None) -> "FeatureStream":
         """Start one live dialogue, or carry on with one.
@@ -202,7 +219,11 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
     @property
     def _names(self) -> list[str]:
         columns = self.columns_
-        return [*map(str, columns.numeric), *measure_names(columns.text), *columns.category_names]
+        return [
+            *map(str, columns.numeric),
+            *measure_names(columns.text, columns.overlaps),
+            *columns.category_names,
+        ]
 
     def _run(self, cells: Cells, turns: Indices, past: Past) -> tuple[Floats, History]:
         flags = cells.flags(np.arange(len(cells.owners)))

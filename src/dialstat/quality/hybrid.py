@@ -20,13 +20,15 @@ from dialstat._core.arrays import Codes, Floats
 from dialstat._core.checks import real
 from dialstat._core.classifier import ChainClassifierMixin
 from dialstat._core.columns import is_missing
-from dialstat._core.labels import count_label_chain, encode_labels, label_shares
+from dialstat._core.kinds import feature_kind
+from dialstat._core.labels import count_label_chain, encode_labels, label_shares, refuse_coded_gaps
 from dialstat._core.partitions import Partitions
 from dialstat._core.ratings import one_rating
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import aligned, as_frame, is_table, select
-from dialstat.quality._columns import as_mapping, note_columns
+from dialstat.quality._columns import as_mapping, named, note_columns
 from dialstat.quality._folds import fit_rated, sequence_parameters
+from dialstat.quality._leaks import leaks
 from dialstat.quality._linear import LinearClassifier, describe, rebuild
 from dialstat.quality._saved import from_shared_fields, shared_fields
 
@@ -53,6 +55,8 @@ class HybridHMM(ChainClassifierMixin, BaseEstimator):
         By default, logistic regression on standardised numbers, with the mean for a missing one.
     sequence : hashable or None
         The column or index level that names the dialogue. With None, pass ``lengths=``.
+    order : hashable or False, optional
+        As for `QualityEstimator`.
     weight : float
         The power to which each row's evidence is raised.
     decoder : {"filter", "smooth", "viterbi"}
@@ -77,12 +81,14 @@ class HybridHMM(ChainClassifierMixin, BaseEstimator):
         classifier: Any = None,
         *,
         sequence: Hashable | None = "dialogue",
+        order: Hashable | None = None,
         weight: float = 1.0,
         decoder: str = "filter",
         balance: float = 0.5,
     ) -> None:
         self.classifier = classifier
         self.sequence = sequence
+        self.order = order
         self.weight = weight
         self.decoder = decoder
         self.balance = balance
@@ -114,7 +120,12 @@ class HybridHMM(ChainClassifierMixin, BaseEstimator):
             )
         y = one_rating(aligned(y, X, "y"))
         X, sequences = self._rows(X, lengths, reset=True)
+        refuse_coded_gaps(y, sequences)
         labels, self.classes_ = encode_labels(y, len(X))
+        if isinstance(X, pd.DataFrame) and self.classifier is None:  # another may pick its columns
+            owners = sequences.owners
+            unused = [name for name, x in X.items() if feature_kind(x, owners) in ("id", "time")]
+            note_columns(self, X := X.drop(columns=unused + leaks(X, [labels >= 0], owners)))
         self.classifier_, self.floor_ = clone(classifier), _FLOOR
         fit_rated(self.classifier_, X, pd.Series(self.classes_[labels]).where(labels >= 0))
         self.classifier_prior_ = self._probabilities(X)[labels >= 0].mean(axis=0)
@@ -204,7 +215,7 @@ class HybridHMM(ChainClassifierMixin, BaseEstimator):
         if sequence_parameters(self._classifier()):
             return X, sequences
         if reset:
-            note_columns(self, X.drop(columns=[self.sequence], errors="ignore"))
+            note_columns(self, X.drop(columns=[self.sequence, *named(self.order)], errors="ignore"))
         return select(X, self._names, "X"), sequences
 
     @property

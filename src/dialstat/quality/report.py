@@ -2,8 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass
-from itertools import combinations
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,21 @@ from sklearn.base import clone
 from dialstat._core.arrays import Floats, Seed
 from dialstat._core.checks import count, generator
 from dialstat._core.columns import is_missing
+from dialstat.quality._columns import named, text_columns
 from dialstat.quality._dialogues import Dialogues, Rated
 from dialstat.quality._results import Evaluation
 from dialstat.quality.estimator import QualityEstimator
 from dialstat.quality.evaluation import evaluate
-from dialstat.quality.groups import MIN_RATED, compare_groups
+from dialstat.quality.groups import (
+    MIN_CLUSTERS,
+    MIN_RATED,
+    NotRandomError,
+    compare_groups,
+    rated_clusters,
+)
 
 _MODEL = "model"
+_FOLDS = 6
 _ALL_PAIRS_UP_TO = 5  # groups; more are each compared with the largest
 _MOST_TURNS = 40  # shown of one dialogue
 _MOST_COLUMNS = 4  # shown of a turn that has no text
@@ -32,6 +39,7 @@ def html_report(
     *,
     dialogue_ratings: Any = None,
     by: Any = None,
+    cluster: Hashable | None = None,
     scores: Any = None,
     bad_below: float | None = None,
     estimator: QualityEstimator | None = None,
@@ -55,6 +63,8 @@ def html_report(
     by, scores : array-like or column name, optional
         As in `compare_groups`. A column that either names is no feature. Groups with too few
         ratings are listed, with the number that they lack.
+    cluster : column name or False, optional
+        As in `compare_groups`. The model is tested on other customers or tasks than it trained on.
     bad_below : float, optional
         As in `compare_groups`.
     estimator : QualityEstimator, optional
@@ -67,7 +77,7 @@ def html_report(
     title : str
         Of the page.
     level : float
-        The intervals' coverage.
+        The intervals' coverage. Those of all differences between groups hold together.
     rng : int or Generator
         Seeds the folds and resamples.
 
@@ -88,6 +98,7 @@ def html_report(
     if model.sequence is None:
         raise ValueError("estimator: its sequence must name the column of the dialogue")
     log = Dialogues.of(frame, model.sequence)
+    log = replace(log, sequences=log.sequences.in_time(log.frame, model.order))
     turns = None if y is None else log.ratings(y, "y")
     main = (
         turns
@@ -99,32 +110,45 @@ def html_report(
         raise ValueError(
             f"a report needs {MIN_RATED} rated dialogues, but there are {rated.sum()}: rate more"
         )
-    aside = [x for x in (by, scores) if isinstance(x, str) and x != model.sequence]
+    cluster = model.cluster if cluster is None else cluster
+    people = log.people(cluster, y, dialogue_ratings, by, scores, judge, *text_columns(model))
+    unit = False if people.column is None else people.column
+    model.set_params(cluster=unit)
+    aside = [x for x in (by, scores) if isinstance(x, str) and x not in (model.sequence, unit)]
     table = log.frame.drop(columns=aside, errors="ignore")
     labels = {"dialogue_ratings": dialogue_ratings, "judge": judge, "sample_weight": sample_weight}
     used = model.fit(table, y, **labels).columns_
     columns = [*used.text, *used.categorical, *used.numeric]
 
-    options: dict[str, Any] = {"level": level, "rng": rng}
-    evaluations = [evaluate({_MODEL: model}, table, y, **labels, **options)]
+    options: dict[str, Any] = {"level": level, "rng": rng, "cluster": unit}
+    folds = max(min(_FOLDS, len(np.unique(people.codes[rated]))), 2)
+    evaluations = [evaluate({_MODEL: model}, table, y, **labels, folds=folds, **options)]
     if y is not None and dialogue_ratings is not None:
         without_y = table.drop(columns=y) if isinstance(y, str) else table
-        evaluations.append(evaluate({_MODEL: model}, without_y, **labels, **options))
+        evaluations.append(evaluate({_MODEL: model}, without_y, **labels, folds=folds, **options))
 
-    lacking = MIN_RATED - np.bincount(groups[rated], minlength=len(names))
-    kept, comparison = (lacking <= 0)[groups], None
+    lacking = np.maximum(
+        MIN_RATED - np.bincount(groups[rated], minlength=len(names)),
+        MIN_CLUSTERS - rated_clusters(groups, rated, people),
+    )
+    kept, comparison, not_random = (lacking <= 0)[groups], None, False
     if kept.any() and np.ptp(main.dialogues[kept & rated]):
         rows = kept[log.codes]
-        comparison = compare_groups(
-            table.loc[rows, table.columns.isin([model.sequence, *columns])],
-            main.rows[rows],
-            names[groups[log.codes[rows]]],
-            text=used.text,
-            scores=None if scores is None else log.scores(scores)[log.codes[rows]],
-            bad_below=main.middle if bad_below is None else bad_below,
-            sequence=model.sequence,
-            **options,
-        )
+        given = scores is not None and scores is not False
+        wanted = [model.sequence, *named(unit), *columns]
+        try:
+            comparison = compare_groups(
+                table.loc[rows, table.columns.isin(wanted)],
+                main.rows[rows],
+                names[groups[log.codes[rows]]],
+                text=used.text,
+                scores=log.scores(scores)[log.codes[rows]] if given else scores,
+                bad_below=main.middle if bad_below is None else bad_below,
+                sequence=model.sequence,
+                **options,
+            )
+        except NotRandomError:
+            not_random = True
 
     pages = Environment(
         loader=PackageLoader("dialstat.quality"),
@@ -142,6 +166,8 @@ def html_report(
         accuracy=[_accuracy(evaluation) for evaluation in evaluations],
         by=None if by is None else names.name,
         groups=comparison and _groups(comparison),
+        not_random=not_random,
+        cluster=people.column if people.shared else None,
         lacking={name: more for name, more in zip(names, lacking, strict=True) if more > 0},
         dialogues=dialogues,
         words=main.words,
@@ -186,13 +212,12 @@ def _accuracy(evaluation: Evaluation) -> dict[str, Any]:
 
 
 def _groups(comparison: Any) -> dict[str, Any]:
-    table = comparison.to_frame().sort_values("mean", ascending=False, kind="stable")
-    names, largest = table.index.tolist(), table["dialogues"].idxmax()
-    few = len(names) <= _ALL_PAIRS_UP_TO
-    pairs = [pair for pair in combinations(names, 2) if few or largest in pair]
-    gaps = [
-        (comparison.difference(*pair), comparison.difference(*pair, of="bad")) for pair in pairs
-    ]
+    table = comparison.to_frame()
+    # The largest is chosen before the ratings are looked at.
+    against = None if len(table) <= _ALL_PAIRS_UP_TO else table["dialogues"].idxmax()
+    table = table.sort_values("mean", ascending=False, kind="stable")
+    each = [comparison.differences(of=of, against=against) for of in ("mean", "bad")]
+    gaps = list(zip(*each, strict=True))
     return {
         "rows": table.to_dict("index"),
         "axis": Axis.over(table[["mean_low", "mean_high"]].to_numpy()),
@@ -213,7 +238,8 @@ def _worst(
 ) -> list[dict[str, Any]]:
     ranked, found = model.rate_dialogues(table).head(worst), []
     codes = log.names.get_indexer(ranked.index)
-    rows = np.flatnonzero(np.isin(log.codes, codes))
+    rows = log.sequences.gather(np.arange(len(table)))
+    rows = rows[np.isin(log.codes[rows], codes)]
     chosen = table.iloc[rows].reset_index(drop=model.sequence in table)
     turn_ratings = np.full(len(rows), np.nan) if by_people is None else by_people.rows[rows]
     expected = model.rate_turns(chosen)["expected"] if model.rates_turns_ else None

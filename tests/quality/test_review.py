@@ -42,7 +42,7 @@ def test_training_rows_get_held_out_ratings_also_from_a_file(tmp_path):
     """The ratings are noise, which only a model that has seen them can tell."""
     frame, rng = chats(150, 1)[0], np.random.default_rng(0)
     y = pd.Series(rng.integers(1, 4, len(frame))).where(frame["dialogue"] < 140)
-    dialstat.save(QualityEstimator().fit(frame, y), tmp_path / "model")
+    dialstat.save(QualityEstimator(random_state=1).fit(frame, y), tmp_path / "model")
     model = dialstat.load(tmp_path / "model")
     turns = model.rate_turns(frame.assign(dialogue=-frame["dialogue"]))
     assert (turns["held_out"] == y.notna()).all()

@@ -200,4 +200,4 @@ def _sorted(codes: Any, distinct: pd.Index, keys: Any) -> tuple[Codes, pd.Index]
 
 def _recoded(codes: Any, places: Any) -> Codes:
     """Each code's new place. A missing value keeps its -1."""
-    return np.append(places, -1).astype(np.int32).take(codes)
+    return np.append(places, np.int32(-1)).astype(np.int32).take(codes)

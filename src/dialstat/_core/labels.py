@@ -32,7 +32,7 @@ def encode_labels(
         known = Categories(classes).codes(pd.Series(names))
         if (known < 0).any():
             raise ValueError(f"y holds {names[known.argmin()]!r}, a label that was not in training")
-        return np.append(known, UNKNOWN)[codes].astype(np.int32), classes
+        return np.append(known, np.int32(UNKNOWN))[codes], classes
     if len(names) == 0:
         raise ValueError("y has no labels: every one is missing")
     if names.dtype.kind == "f" and not np.isfinite(names).all():

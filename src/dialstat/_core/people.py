@@ -19,6 +19,7 @@ from dialstat._core.names import is_named
 _NOBODY = re.compile(f"(?i){NO_NUMBER}|anon(ymous)?|unknown|guest|-1|")
 _OPAQUE = re.compile(r"(?i)(?=.*\d)(?=.*[a-f])[\da-f-]{8,}|[a-z]+[-_]?\d+")
 _DAY = re.compile(r"(?i)(v|w|wk|week|day|month)[-_]?\d+")
+_GLANCE = 1000  # rows, after which most columns need not be read
 _Evidence = Literal["people", "id"]
 
 
@@ -68,7 +69,7 @@ def find_people(
     if shared := [people for people in found["people"] if people.shared]:
         return _widest(shared, option)
     for people in found["id"]:
-        if people.shared and not found["people"]:
+        if people.size < 0.9 * len(people.codes) and not found["people"]:
             raise OptionError(
                 f"column {people.column!r} holds ids that several dialogues share. If it names "
                 "people, or anything else that makes dialogues alike, give ",
@@ -107,11 +108,13 @@ def _read(
     several = 2 * (dialogues.max() + 1) <= len(dialogues)  # so that a constant value is telling
     if not (keyed or _could_be_ids(sample_texts(values), several)):
         return None
-    try:
-        codes, ids = factorize(values)
-    except ValueError:  # lists or mappings
+    if _varies(values.iloc[:_GLANCE], dialogues[:_GLANCE]):
         return None
-    if ids.dtype.kind == "O" or (len(ids) and ids[0] == -1):
+    try:  # a doubtful column's codes are never used, and sorting its ids would take most time
+        codes, ids = factorize(values) if evidence == "people" else pd.factorize(values)
+    except (TypeError, ValueError):  # lists or mappings
+        return None
+    if ids.dtype.kind == "O" or (ids == -1).any():
         # Only a placeholder that many rows hold can do harm, so the commonest are enough.
         common = np.argsort(-np.bincount(codes + 1, minlength=len(ids) + 1)[1:])[:FEW_VALUES]
         nobody = [at for at in common if _NOBODY.fullmatch(str(ids[at]).removesuffix(".0"))]
@@ -127,6 +130,13 @@ def _read(
             raise _several(values, changes, option)
         return None
     return People(values.name, _numbered(own if size > 1 else np.full_like(own, -1)))
+
+
+def _varies(values: pd.Series, dialogues: NDArray[Any]) -> bool:
+    """Whether it changes in most rows of a dialogue, as a message's id does."""
+    filled = values.notna().to_numpy()
+    texts, within = values[filled].astype(str).to_numpy(), np.diff(dialogues[filled]) == 0
+    return bool(np.count_nonzero(within & (texts[1:] != texts[:-1])) > _GLANCE / 2)
 
 
 def _could_be_ids(texts: list[str], several: bool) -> bool:

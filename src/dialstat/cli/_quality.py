@@ -27,10 +27,11 @@ def report(args: Namespace) -> None:
     check_outputs([args.file], table=False, output=output)
     rated = read_rated(args)
     options = {name: vars(args)[name] for name in ("bad_below", "worst", "title", "level")}
+    options |= {"scores": False} if args.scores is False else {}
     page = quality.html_report(
         rated.frame,
         **rated.labels,
-        **rated.aside | ({"scores": False} if args.scores is False else {}),
+        **rated.aside,
         estimator=rated.estimator,
         rng=args.seed,
         **options,

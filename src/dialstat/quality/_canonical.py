@@ -50,7 +50,7 @@ def canonical_order(
     least = np.minimum.reduceat(sequences.gather(rows), sequences.starts)
     contents, theirs = _of_dialogues(rows, sequences), np.zeros(people.size, np.uint64)
     np.add.at(theirs, people.codes, hash_array(contents + labels))
-    return np.lexsort([people.codes, theirs[people.codes], labels, contents, least])
+    return np.lexsort((people.codes, theirs[people.codes], labels, contents, least))
 
 
 def _of_dialogues(rows: NDArray[np.uint64], sequences: Sequences) -> NDArray[np.uint64]:

@@ -97,7 +97,7 @@ class GroupComparison:
             "rated": [mean.rated for mean in means],
         }
         if self.cluster is not None:
-            table["clusters"] = [np.count_nonzero(x.jackknife.shares) for x in means if x.jackknife]
+            table["clusters"] = [np.count_nonzero(x.jackknife.counts) for x in means if x.jackknife]
         for name, found in self._means.items():
             low, high = zip(*(mean.bounds(self.level) for mean in found), strict=True)
             table |= {name: [x.estimate for x in found], f"{name}_low": low, f"{name}_high": high}

@@ -182,7 +182,7 @@ def alphabetical(votes: Votes) -> Votes:
 
 def rated_rows(given: dict[str, Any], sequences: Sequences) -> list[Flags]:
     """For each kind of people's ratings in `take_labels`' result, the rows that it covers."""
-    kinds = [("y", slice(None)), ("dialogue_ratings", sequences.owners)]
+    kinds: Any = [("y", slice(None)), ("dialogue_ratings", sequences.owners)]
     return [(Votes.of(given[x], x).counts > 0)[at] for x, at in kinds if given[x] is not None]
 
 

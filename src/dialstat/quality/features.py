@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from dialstat._core.arrays import Floats, Indices
 from dialstat._core.checks import choice, count
@@ -117,6 +117,7 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
         people, left = people_of(self, frame, sequences), []
         if y is not None and is_table(X):
             rated = Votes.of(aligned(y, X, "y")).counts > 0
+            check_consistent_length(frame, rated)
             left = leaks(frame, [rated], sequences.owners, text_columns(self))
         options: dict[str, Any] = {"leaks": left, "most": most, "sort": False}
         columns = partial(Columns._fit, self, frame, sequences, people, **options)

@@ -242,6 +242,6 @@ def _usable(scores: Floats, rated: Flags, people: Codes, group: Hashable, n_grou
 
 def _one_each(scores: Floats, people: Codes) -> Floats:
     """One score of each person, at a random rank among theirs, since theirs are not independent."""
-    ranked, counts = scores[np.lexsort([scores, people])], np.bincount(people)
+    ranked, counts = scores[np.lexsort((scores, people))], np.bincount(people)
     counts = counts[counts > 0]
     return ranked[counts.cumsum() - 1 - np.random.default_rng(0).integers(counts)]

@@ -59,6 +59,8 @@ def find_people(
     alone = People(None, np.arange(dialogues.max() + 1, dtype=np.int32))
     if name is False:
         return alone
+    if not isinstance(name, Hashable):
+        raise TypeError(f"{option} must be a column's name or False, got {type(name).__name__}")
     if name is not None:
         return _named(column(frame, name, option), dialogues, option)
     found: dict[_Evidence, list[People]] = {"people": [], "id": []}

@@ -10,6 +10,7 @@ DBDC3 was rated by the annotators of the third Dialogue Breakdown Detection Chal
 
 import argparse
 import os
+from itertools import combinations
 from pathlib import Path
 from unittest import mock
 
@@ -34,7 +35,8 @@ def draw(frame, y, scores, size, rng):
     seen = y.where(frame["dialogue"].isin(shown.index.get_level_values("dialogue")))
     options = {"text": ["user", "system"], "scores": scores, "bad_below": 2, "rng": rng}
     result = quality.compare_groups(frame, seen, **options)
-    for gap, bad in zip(result.differences(), result.differences(of="bad"), strict=True):
+    for pair in combinations(result.groups, 2):
+        gap, bad = result.difference(*pair), result.difference(*pair, of="bad")
         a, b = truth[gap.first], truth[gap.second]
         yield {
             "covers": gap.low <= a.mean() - b.mean() <= gap.high,

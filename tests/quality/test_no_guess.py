@@ -155,6 +155,14 @@ def test_thumbs_that_users_chose_to_give_are_not_compared():
     assert "is higher" not in page
 
 
+def test_a_random_sample_is_accepted_though_heavy_users_differ():
+    rng, sizes = np.random.default_rng(0), np.tile([1, 1, 1, 20], 200)
+    frame = customers(rng, sizes)
+    y = frame["y"] + 3 * (np.tile(sizes.repeat(sizes), 2) > 1)
+    result = compare_groups(frame, y.where(rng.random(len(y)) < 0.1), scores=y)
+    assert result.to_frame()["mean"].tolist() == pytest.approx(y.groupby(frame["bot"]).mean())
+
+
 def test_a_model_is_tested_on_other_people():
     """Only the customer tells the rating, so nothing can be known of a new one."""
     rng, who = np.random.default_rng(0), np.arange(400) // 10

@@ -225,11 +225,9 @@ def _usable(scores: Floats, rated: Flags, people: Codes, group: Hashable, n_grou
     scores = np.where(unscored, np.nanmean(scores), scores)
     if rated.all():
         return scores
-    seen, rest = (_one_each(scores[x], people[x]) for x in (rated, ~rated))
-    below = [np.sort(x).searchsorted(scores, "right") / len(x) for x in (seen, rest)]
-    distance = abs(below[0] - below[1]).max()
-    # Smirnov's limit errs high, where SciPy's fast p-value can be 0 by chance for a few people.
-    chance = 2 * np.exp(-2 * distance**2 / (1 / len(seen) + 1 / len(rest)))
+    # The sample may have been drawn by dialogue, or by person.
+    by_person = (_one_each(scores[x], people[x]) for x in (rated, ~rated))
+    chance = max(_chance_alike(scores[rated], scores[~rated]), _chance_alike(*by_person))
     if chance < _UNLIKE / n_groups:
         raise NotRandomError(
             f"in group {group!r}, rated dialogues score unlike the rest. Either they are not a "
@@ -238,6 +236,15 @@ def _usable(scores: Floats, rated: Flags, people: Codes, group: Hashable, n_grou
             Option("scores", False),
         )
     return scores if chance > _DOUBTFUL else np.zeros(len(scores))
+
+
+def _chance_alike(first: Floats, second: Floats) -> float:
+    """By Smirnov's limit, which errs high. SciPy's fast p-value can be 0 by chance for a few."""
+    below = [
+        np.sort(x).searchsorted(np.r_[first, second], "right") / len(x) for x in (first, second)
+    ]
+    distance = abs(below[0] - below[1]).max()
+    return float(2 * np.exp(-2 * distance**2 / (1 / len(first) + 1 / len(second))))
 
 
 def _one_each(scores: Floats, people: Codes) -> Floats:

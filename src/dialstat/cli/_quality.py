@@ -27,6 +27,7 @@ def report(args: Namespace) -> None:
     check_outputs([args.file], table=False, output=output)
     rated = read_rated(args)
     options = {name: vars(args)[name] for name in ("bad_below", "worst", "title", "level")}
+    options |= {"scores": False} if args.scores is False else {}
     page = quality.html_report(
         rated.frame,
         **rated.labels,
@@ -49,6 +50,7 @@ def evaluate(args: Namespace) -> None:
     models: dict[str, Any] = {_DEFAULT: rated.estimator}
     if args.paper:
         levels: dict[str, Any] = {"statistics": ()} if args.corpus == "lego" else {}  # it has them
+        levels["order"] = args.order
         models |= quality.paper_models(
             args.dialogue, text=rated.estimator.text, random_state=args.seed, **levels
         )
@@ -58,13 +60,15 @@ def evaluate(args: Namespace) -> None:
     )
     if args.plot:
         write_plot(args.plot, partial(dialstat.plot.confusion, result.confusion(_DEFAULT)))
-    features = rated.frame.columns.drop(args.dialogue).tolist()
+    roles = args.dialogue, rated.estimator.order, rated.estimator.cluster
+    features = [name for name in rated.frame if name not in roles and name not in result.left_out]
     if args.json:
         counts = {"level": args.level, "folds": result.folds.nunique(), "n_rated": result.y.count()}
         show_json({"models": result.to_frame().reset_index(), **counts, "features": features})
     else:
         kinds = io.column_kinds(rated.frame, args.dialogue)[features]
         kinds[rated.estimator.text] = "text"
+        kinds = pd.concat([kinds, pd.Series("rating", result.left_out)])
         show(*repr(result).splitlines(), *_by_kind(kinds))
 
 

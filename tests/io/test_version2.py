@@ -14,7 +14,6 @@ import pytest
 
 import dialstat
 from dialstat import hmm, mdp, quality
-from dialstat.hmm.emissions import FAMILIES
 from dialstat.io._saved import KINDS
 
 SAVED = Path(__file__).parent / "saved"
@@ -117,8 +116,8 @@ def test_version_2_files_still_open(name):
 def test_there_is_a_file_of_each_kind_and_each_family():
     headers = [json.loads(zipfile.Path(path_of(name), "model.json").read_bytes()) for name in FITS]
     assert {(x["kind"], x["version"]) for x in headers} == {(kind, 2) for kind in KINDS}
-    ours = {name for name, family in FAMILIES.items() if family.__module__.startswith("dialstat.")}
-    assert set(dialstat.load(path_of("hmm")).emissions_.values()) == ours
+    families = {"gaussian", "student", "categorical", "poisson", "zero_inflated_poisson"}
+    assert set(dialstat.load(path_of("hmm")).emissions_.values()) == families
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import special, stats
 
 from dialstat._core.arrays import Floats
 from dialstat.kernels import (
@@ -12,6 +12,8 @@ from dialstat.kernels import (
     CountSums,
     Emissions,
     Mixtures,
+    NegativeBinomials,
+    NegativeBinomialSums,
     Poissons,
     Product,
     StudentMoments,
@@ -32,6 +34,9 @@ def log_density(emissions: Emissions, X: ArrayLike) -> Floats:
             drawn = log(1 - extra) + stats.poisson.logpmf(np.nan_to_num(X)[:, None], rates)
             either = np.where(X[:, None] == 0, np.logaddexp(log(extra), drawn), drawn)
             return np.where(np.isnan(X)[:, None], 0, either).sum(axis=2)
+        case NegativeBinomials(means=means, sizes=sizes):
+            drawn = stats.nbinom.logpmf(np.nan_to_num(X)[:, None], sizes, sizes / (sizes + means))
+            return np.where(np.isnan(X)[:, None], 0, drawn).sum(axis=2)
         case Categoricals(probabilities=tables):
             terms = [
                 np.where(np.isnan(x), 0, log(table)[:, np.nan_to_num(x).astype(int)]).T
@@ -52,6 +57,12 @@ def statistics(emissions: Emissions, X: ArrayLike, beliefs: Floats) -> Any:
             return gmm_statistics(emissions, X, beliefs)
         case Poissons():
             return CountSums(*(beliefs.T @ x for x in (X >= 0, X == 0, np.nan_to_num(X))))
+        case NegativeBinomials(sizes=sizes):
+            counts = np.nan_to_num(X)
+            digammas = special.digamma(counts[:, None] + sizes) - special.digamma(sizes)
+            trigammas = special.polygamma(1, sizes) - special.polygamma(1, counts[:, None] + sizes)
+            sums = (np.einsum("tk,tkd->kd", beliefs, x) for x in (digammas, trigammas))
+            return NegativeBinomialSums(beliefs.T @ (X >= 0), beliefs.T @ counts, *sums)
         case Categoricals(probabilities=tables):
             return [
                 beliefs.T @ (x[:, None] == np.arange(table.shape[1]))

@@ -4,24 +4,29 @@ import numpy as np
 import pytest
 import random_models as make
 from random_models import assert_same
+from scipy import stats
 
 from dialstat import kernels, reference
 
 pytestmark = pytest.mark.usefixtures("isa")
-FAMILIES = ["student", "poisson", "categorical", "product"]
+FAMILIES = ["student", "poisson", "negative_binomial", "categorical", "product"]
 
 
 def family(name, rng, n_states, n_rows):
     """Random emissions, and rows for them."""
     d = int(rng.choice([1, 2, 9]))
     if name == "product":
-        names = rng.permutation(["gaussian", *FAMILIES[:3]])
+        names = rng.permutation(["gaussian", *FAMILIES[:-1]])
         parts, rows = zip(*(family(each, rng, n_states, n_rows) for each in names), strict=True)
         return kernels.Product(parts), np.hstack(rows)
     if name == "poisson":
         extra = rng.random((n_states, d)) * rng.integers(2, size=d)
         counts = rng.poisson(rng.choice([0.5, 4, 260], d), (n_rows, d))
         return kernels.Poissons(counts.mean(axis=0) + rng.gamma(1, size=extra.shape), extra), counts
+    if name == "negative_binomial":
+        means, sizes = rng.choice([0.5, 4, 130, 900], d), rng.lognormal(0, 2, (n_states, d))
+        counts = rng.negative_binomial(3, 3 / (3 + means), (n_rows, d))
+        return kernels.NegativeBinomials(means * rng.gamma(9, 1 / 9, sizes.shape), sizes), counts
     if name == "categorical":
         sizes = rng.integers(1, 12, d)
         tables = [make.distributions(rng, (n_states, size)) for size in sizes]
@@ -84,12 +89,23 @@ def test_sampled_paths_follow_the_posterior(zeros):
 
 @pytest.mark.parametrize("value", [-1, 0.5, 2**31, 1e13, np.inf])
 @pytest.mark.parametrize(("column", "rule"), [(0, "counts must be"), (1, "from 0 to 1,")])
-def test_a_value_outside_a_familys_support_is_named(column, rule, value):
-    emissions = kernels.Product([kernels.Poissons([[1]]), kernels.Categoricals([[[0.5, 0.5]]])])
+@pytest.mark.parametrize(
+    "counts", [kernels.Poissons([[1]]), kernels.NegativeBinomials([[1]], [[1]])]
+)
+def test_a_value_outside_a_familys_support_is_named(counts, column, rule, value):
+    emissions = kernels.Product([counts, kernels.Categoricals([[[0.5, 0.5]]])])
     X = np.ones((300, 2))
     X[290, column] = value * (1e9 if value == 2**31 and column == 0 else 1)
     with pytest.raises(ValueError, match=f"in row 290, column {column}: .*{rule}"):
         emissions.log_density(X)
+
+
+@pytest.mark.parametrize("size", [1e-6, 0.3, 2, 500, 1e6])
+def test_negative_binomials_are_scipys_on_both_sides_of_their_table(size):
+    counts, means = np.r_[:300, 5000, 10**6][:, None], np.array([0.01, 20, 4000])
+    found = kernels.NegativeBinomials(means[:, None], [[size]] * 3).log_density(counts)
+    expected = stats.nbinom.logpmf(counts, size, size / (size + means))
+    np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-8)
 
 
 def test_many_categorical_features_do_not_underflow():
@@ -103,6 +119,8 @@ def test_many_categorical_features_do_not_underflow():
 def test_what_cannot_happen_has_no_probability():
     counts = kernels.Poissons([[0], [3]], [[0], [1]]).log_density([[0], [2], [np.nan]])
     assert counts.tolist() == [[0, 0], [-np.inf, -np.inf], [0, 0]]
+    counts = kernels.NegativeBinomials([[0]], [[2]]).log_density([[0], [2], [500], [np.nan]])
+    assert counts.ravel().tolist() == [0, -np.inf, -np.inf, 0]
     assert kernels.Categoricals([[[1, 0]]]).log_density([[0], [1]]).tolist() == [[0], [-np.inf]]
 
 

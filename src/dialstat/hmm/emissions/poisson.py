@@ -7,18 +7,14 @@ import numpy as np
 from scipy.special import xlogy
 
 from dialstat._core.arrays import Floats, Indices
-from dialstat._core.checks import real
 from dialstat.hmm._kmeans import standardised
-from dialstat.hmm.emissions._family import Family, onward
+from dialstat.hmm.emissions._counts import INERTIA, CountFamily
+from dialstat.hmm.emissions._family import onward
 from dialstat.kernels import CountSums, Poissons
 
-INERTIA = 1e-12  # the weight of a state's last parameters, which thus stand if it gets no data
 
-
-class Poisson(Family[Poissons]):
-    """Its prior gives every state rows that hold the column's mean."""
-
-    name, letters, values = "poisson", "l", "counts"
+class Poisson(CountFamily[Poissons]):
+    name = "poisson"
     attributes: tuple[str, ...] = ("lambdas_",)
 
     def from_attributes(self, attributes: Mapping[str, Any]) -> Poissons:
@@ -27,32 +23,24 @@ class Poisson(Family[Poissons]):
     def to_attributes(self, emissions: Poissons) -> dict[str, Any]:
         return dict(zip(self.attributes, (emissions.rates, emissions.zero_inflation), strict=False))
 
-    def prepare(self, X: Floats, n_states: int, starts: bool) -> None:
-        self.prior_rows = real("discrete_prior", self.settings.discrete_prior)
-        if self.prior_rows or starts:  # the kernel also names any value that is no count
-            sums = Poissons(np.ones((1, X.shape[1]))).statistics(
-                X, np.ones((len(X), 1)), n_threads=1
-            )
-            self.pooled = (sums.total[0] + 0.5) / (sums.seen[0] + 1)
-
     def embed(self, X: Floats, rng: np.random.Generator) -> Floats:
         return standardised(np.sqrt(X))  # which gives every rate about the same spread
 
     def start(self, X: Floats, beliefs: Floats, rng: np.random.Generator) -> Poissons:
-        return Poissons((beliefs.T @ np.fmax(X, 0) + self.pooled) / (beliefs.T @ (X >= 0) + 1))
+        return Poissons(self._first_means(X, beliefs))
 
     def m_step(self, emissions: Poissons, statistics: CountSums) -> Poissons:
         if "l" not in self.settings.params:
             return emissions
-        return Poissons(self._rates(emissions, statistics.total, statistics.seen, self.prior_rows))
+        total, seen = statistics.total, statistics.seen
+        return Poissons(self._next_means(emissions.rates, total, seen, self.prior_rows))
 
     def extrapolated(self, before: Poissons, after: Poissons, share: float) -> Poissons:
         return Poissons(onward(before.rates, after.rates, share), after.zero_inflation)
 
     def smoothed(self, emissions: Poissons, statistics: CountSums, rows: float) -> Poissons:
-        seen = statistics.seen
-        rates = self._rates(emissions, emissions.rates * seen, seen, rows / self.pooled.sum())
-        return Poissons(np.maximum(rates, emissions.rates), emissions.zero_inflation)
+        rates = self._smoothed_means(emissions.rates, statistics.seen, rows)
+        return Poissons(rates, emissions.zero_inflation)
 
     def log_prior(self, emissions: Poissons) -> float:
         if not self.prior_rows:
@@ -65,14 +53,6 @@ class Poisson(Family[Poissons]):
     def sample(self, emissions: Poissons, states: Indices, rng: np.random.Generator) -> Floats:
         counts = rng.poisson(emissions.rates[states])
         return 1.0 * counts * (rng.random(counts.shape) >= emissions.zero_inflation[states])
-
-    def n_parameters(self, emissions: Poissons) -> int:
-        return len(self.attributes) * emissions.rates.size * ("l" in self.settings.params)
-
-    def _rates(self, emissions: Poissons, total: Floats, rows: Floats, prior_rows: float) -> Floats:
-        if prior_rows:
-            total, rows = total + prior_rows * self.pooled, rows + prior_rows
-        return (total + INERTIA * emissions.rates) / (rows + INERTIA)
 
 
 class ZeroInflatedPoisson(Poisson):
@@ -92,6 +72,6 @@ class ZeroInflatedPoisson(Poisson):
         any_zero = before + (1 - before) * np.exp(-emissions.rates)
         extra = statistics.zeros * before / np.maximum(any_zero, 1e-300)
         drawn = np.maximum(statistics.seen - extra, 0)
-        rates = self._rates(emissions, statistics.total, drawn, self.prior_rows)
+        rates = self._next_means(emissions.rates, statistics.total, drawn, self.prior_rows)
         inflation = (extra + INERTIA * before) / (statistics.seen + INERTIA)
         return Poissons(rates, np.minimum(inflation, 1 - INERTIA))

@@ -19,6 +19,7 @@ from dialstat.kernels.hmm._emissions import Emissions
 from dialstat.kernels.hmm._filter import Filter
 from dialstat.kernels.hmm._layout import Chain
 from dialstat.kernels.hmm._mixtures import Mixtures
+from dialstat.kernels.hmm._negative_binomials import NegativeBinomials
 from dialstat.kernels.hmm._poissons import Poissons
 from dialstat.kernels.hmm._product import Product
 from dialstat.kernels.hmm._results import (
@@ -29,6 +30,7 @@ from dialstat.kernels.hmm._results import (
     LabelBeliefs,
     Messages,
     Moments,
+    NegativeBinomialSums,
     Path,
     Smoothed,
     StudentMoments,
@@ -48,6 +50,8 @@ __all__ = [
     "Messages",
     "Mixtures",
     "Moments",
+    "NegativeBinomialSums",
+    "NegativeBinomials",
     "Path",
     "Poissons",
     "Product",

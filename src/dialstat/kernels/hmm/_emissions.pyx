@@ -60,7 +60,7 @@ cdef class Emissions(Buffers):
         Returns
         -------
         object
-            The family's own: `Moments`, `StudentMoments`, `CountSums`, or a list.
+            The family's own, such as `Moments` or `CountSums`, or a list.
         """
         cdef Values rows, weights
         X = self.read_frames(X, &rows)

@@ -12,20 +12,17 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from dialstat.kernels.hmm._arrays cimport bounded, cells
+from dialstat.kernels.hmm._counts cimport largest_count, rule_for_counts, stirling
 from dialstat.kernels.hmm._emissions cimport Emissions, Frames
 from dialstat.kernels.runtime.buffers cimport Buffers
 from dialstat.kernels.runtime.csrc cimport ds_tile
 
-cdef double LARGEST = 1e12  # past it, rounding leaves nothing of a log-probability's digits
 cdef double NEVER = -1e250  # stands for a coefficient of -inf, which times 0 would be NaN
 cdef double[256] LOG_FACTORIAL = [lgamma(n + 1) for n in range(256)]
 
 
 cdef inline double log_factorial(int64_t count) noexcept nogil:
-    if count < 256:
-        return LOG_FACTORIAL[count]
-    cdef double n = count
-    return (n + 0.5) * log(n) - n + 0.9189385332046727 + (1.0 / 12 - 1 / (360 * n * n)) / n
+    return LOG_FACTORIAL[count] if count < 256 else stirling(count)
 
 
 # The rows of a thread's tile of terms, in which a log-density is linear.
@@ -65,7 +62,7 @@ cdef class Poissons(Emissions):
     cdef bint inflated, has_never
 
     def __init__(self, rates, zero_inflation=None):
-        rates = bounded("rates", rates, (2,), 0, LARGEST)
+        rates = bounded("rates", rates, (2,), 0, largest_count())
         if rates.size == 0:
             raise ValueError("rates is empty")
         if zero_inflation is None:
@@ -112,7 +109,7 @@ cdef class Poissons(Emissions):
         cdef Py_ssize_t d, bad, stride = frames.tile.stride
         for d in range(self.n_features):
             bad = frames.simd.whole_numbers(
-                frames.tile.value + d * stride, frames.tile.n_frames, LARGEST, 0, 0,
+                frames.tile.value + d * stride, frames.tile.n_frames, largest_count(), 0, 0,
                 integers(frames, d),
             )
             if bad >= 0:
@@ -121,7 +118,7 @@ cdef class Poissons(Emissions):
         return -1
 
     cdef str rule(self, Py_ssize_t feature):
-        return f"counts must be whole numbers from 0 to {LARGEST:g}"
+        return rule_for_counts()
 
     cdef void log_densities(self, Frames* frames, double* kept, ds_tile* out) noexcept nogil:
         cdef Py_ssize_t k, t, d, dim = self.n_features, n = out.n_frames

@@ -58,6 +58,25 @@ class CountSums:
 
 
 @dataclass(frozen=True, eq=False)
+class NegativeBinomialSums:
+    """What a step of EM needs of negative-binomial counts, under their present sizes.
+
+    Attributes
+    ----------
+    seen, total : ndarray of shape (K, D)
+        As in `CountSums`.
+    digammas, trigammas : ndarray of shape (K, D)
+        The sums of belief × (ψ(count + size) − ψ(size)), and of belief × (ψ′(size) − ψ′(count +
+        size)), where ψ is the digamma function.
+    """
+
+    seen: Floats
+    total: Floats
+    digammas: Floats
+    trigammas: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class Filtered:
     """The result of the forward pass.
 

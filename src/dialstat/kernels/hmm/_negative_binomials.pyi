@@ -1,0 +1,11 @@
+from numpy.typing import ArrayLike
+from typing_extensions import disjoint_base
+
+from dialstat._core.arrays import Floats
+from dialstat.kernels.hmm._emissions import Emissions
+
+@disjoint_base
+class NegativeBinomials(Emissions):
+    means: Floats
+    sizes: Floats
+    def __init__(self, means: ArrayLike, sizes: ArrayLike) -> None: ...

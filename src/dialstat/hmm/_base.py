@@ -14,8 +14,10 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils import Tags, check_array
 
+from dialstat import kernels
 from dialstat._core.arrays import Codes, Floats, Indices
 from dialstat._core.checks import count, generator, limit_cells, numbers, real
+from dialstat._core.errors import Option, OptionError
 from dialstat._core.partitions import Partitions
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import as_frame, is_table
@@ -25,6 +27,8 @@ from dialstat.hmm._em import Observations, Run
 from dialstat.hmm._partitions import fit_columns
 from dialstat.hmm._search import Search, Structure
 from dialstat.hmm._stream import Stream
+from dialstat.hmm._support import least_support
+from dialstat.hmm._whole_numbers import decided
 from dialstat.hmm.emissions import FAMILIES, Family, Settings
 from dialstat.kernels import Chain, Emissions
 
@@ -40,6 +44,14 @@ class Model(NamedTuple):
     emissions: Emissions
     family: Family[Any]
     columns: Columns
+
+
+class Rows(NamedTuple):
+    """A table as the kernels take it."""
+
+    X: Floats  # the encoded features, one sequence after another
+    sequences: Sequences
+    log_unseen: float  # of the categories that the model lacks, which the kernels take as missing
 
 
 # With a copy of what each was made from. Kept apart, so that predicting changes no estimator.
@@ -129,6 +141,14 @@ class BaseHMM(BaseEstimator):
                 "had, which may be one person's details. Fit it on more, or set min_sequences=1 "
                 "to save it anyway"
             )
+        if (support := getattr(self, "_support_", self.min_sequences)) < self.min_sequences:
+            raise OptionError(
+                f"this model has a state or a mixture's component that rests on only {support} of "
+                "its rows or sequences, and so may hold one person's values. Fit fewer states, "
+                "give a column with outliers the family 'student', or set ",
+                Option("min_sequences", 1),
+                " to save it anyway",
+            )
         seed = self.random_state if isinstance(self.random_state, int | np.integer) else None
         names = (*self._CHAIN, *self._SAVED, *model.family.attributes, *model.family.priors)
         return {
@@ -181,10 +201,7 @@ class BaseHMM(BaseEstimator):
             raise
         return self
 
-    def _rows(
-        self, X: Any, lengths: ArrayLike | None, *, fitting: bool = False
-    ) -> tuple[Floats, Sequences]:
-        """The encoded features, one sequence after another, and the boundaries."""
+    def _rows(self, X: Any, lengths: ArrayLike | None, *, fitting: bool = False) -> Rows:
         table = _table(X, self)
         sequences = Sequences.for_model(self, table, lengths, fitting=fitting)
         fresh = fitting and not self._resumes
@@ -200,7 +217,8 @@ class BaseHMM(BaseEstimator):
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"
             )
-        return sequences.gather(columns.encode(table)), sequences
+        encoded, log_unseen = columns.encode(table)
+        return Rows(sequences.gather(encoded), sequences, log_unseen)
 
     def _partitions(self, X: Any, lengths: ArrayLike | None) -> Partitions:
         """Of a Dask DataFrame, for a model that knows its columns."""
@@ -217,16 +235,16 @@ class BaseHMM(BaseEstimator):
         self._set_columns(fit_columns(self, table, count("min_sequences", self.min_sequences)))
         return table
 
-    def _observations(
-        self, rows: Floats, sequences: Sequences, labels: Codes | None, weights: Any
-    ) -> Observations:
+    def _observations(self, rows: Rows, labels: Codes | None, weights: Any) -> Observations:
         """The training data, without the sequences whose weight is 0."""
-        data = Observations(rows, sequences.lengths, labels, self.n_threads)
+        X, sequences, _ = rows
+        labels = None if labels is None else sequences.gather(labels)
+        data = Observations(X, sequences.lengths, labels, self.n_threads)
         if weights is None:
             return data
         data.weights = sequences.weights(weights)
         kept = np.flatnonzero(np.repeat(data.weights > 0, data.lengths))
-        return data if len(kept) == len(rows) else data.take(kept)
+        return data if len(kept) == len(X) else data.take(kept)
 
     def _set_columns(self, columns: Columns) -> None:
         self._columns_, self.n_features_in_ = columns, len(columns.families)
@@ -282,18 +300,22 @@ class BaseHMM(BaseEstimator):
 
     def _run(
         self, kernel: Callable[..., Any], X: Any, lengths: ArrayLike | None, **options: Any
-    ) -> tuple[Any, Sequences]:
+    ) -> tuple[Any, Rows]:
         model = self._model()
-        rows, sequences = self._rows(X, lengths)
+        rows = self._rows(X, lengths)
         found = kernel(
             model.chain,
-            rows,
+            rows.X,
             mixtures=model.emissions,
-            lengths=sequences.lengths,
+            lengths=rows.sequences.lengths,
             n_threads=self.n_threads,
             **options,
         )
-        return found, sequences
+        return found, rows
+
+    def _log_likelihood(self, X: Any, lengths: ArrayLike | None) -> float:
+        scores, rows = self._run(kernels.log_likelihood, X, lengths)
+        return float(np.add.reduce(scores)) + rows.log_unseen
 
     def _train(
         self,
@@ -303,15 +325,20 @@ class BaseHMM(BaseEstimator):
         init: str,
         n_iter: int,
         tol: float | None,
-    ) -> Run:
-        """Run Baum-Welch, from the present parameters or after a search, and keep the results."""
-        family, n_iter = self._fitted_columns().family(self._settings()), count("n_iter", n_iter, 0)
-        tol = None if tol is None else real("tol", tol)
+    ) -> tuple[Run, Observations]:
+        """Run Baum-Welch, from the present parameters or after a search, and keep the results.
+
+        The rows come back as the run saw them: its sequences and columns may be in another order.
+        """
+        n_iter, tol = count("n_iter", n_iter, 0), None if tol is None else real("tol", tol)
         self._check_params()
         if not self._resumes:
             data.refuse_bad_values()
         held = self._held(data, structure.n_states)
         data = held if len(held) == len(data) else data
+        if not self._resumes:
+            data, held = self._arranged(data, held, structure)
+        family = self._fitted_columns().family(self._settings())
         family.prepare(held.X, structure.n_states, not self._resumes)
         if self._resumes:
             run = resumed(family.resume(vars(self)))
@@ -328,7 +355,28 @@ class BaseHMM(BaseEstimator):
             message = f"{type(self).__name__} did not converge in n_iter={n_iter} steps"
             warnings.warn(f"{message}: raise n_iter or tol", ConvergenceWarning, stacklevel=6)
         self.__dict__.update(family.to_attributes(run.emissions))
-        return run
+        if set(self.params) - set("st"):
+            enough = count("min_sequences", self.min_sequences)
+            self._support_ = least_support(data, run, family, enough)
+        return run, data
+
+    def _arranged(
+        self, data: Observations, held: Observations, structure: Structure
+    ) -> tuple[Observations, Observations]:
+        """Both, ready for a search: the sequences in an order of their own, every family chosen."""
+        before, settings = self._fitted_columns(), self._settings()
+        if held is data and len(data.lengths) > 1:
+            # This names any bad value, while its row is where the user put it.
+            before.family(settings).prepare(data.X, structure.n_states, True)
+            data = held = data.by_content()
+        if "auto" not in before.families:
+            return data, held
+        self._set_columns(after := decided(before, held, structure, settings))
+        self._check_params()
+        if after.order == before.order:
+            return data, held
+        order = [before.order.index(d) for d in after.order]
+        return data.with_columns(order), held.with_columns(order)
 
     def _held(self, data: Observations, n_states: int) -> Observations:
         """The rows that a fit looks at one by one. A warm start needs only their spread."""

@@ -12,13 +12,18 @@ from numpy.typing import NDArray
 from dialstat._core.arrays import Floats
 from dialstat._core.categories import Categories, factorize
 from dialstat._core.checks import choice, numbers
-from dialstat._core.columns import as_number, as_numbers, column, refuse
+from dialstat._core.columns import as_number, as_numbers, column, is_missing, refuse
+from dialstat._core.errors import Option
 from dialstat._core.kinds import kind_of
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import LEFTOVER_INDEX, as_record, select
 from dialstat.hmm.emissions import FAMILIES, Family, Product, Settings
 
 MOST_CODES = 10_000  # whole numbers below this are taken as codes, which reveal nothing
+MOST_COUNT = 1e12  # that the kernels take
+# A category that the model lacks is less likely than any that it has. The price is the same in all
+# states, so it moves none of them, and in all models, so their scores can be compared.
+LOG_UNSEEN = float(np.log(1e-9))
 Table: TypeAlias = pd.DataFrame | NDArray[Any]
 
 
@@ -35,7 +40,7 @@ class Columns:
     """Lists with an entry for each column, in the user's order."""
 
     names: list[Hashable] | None  # None if columns go by place
-    families: list[str]
+    families: list[str]  # during a fit, "auto" for whole numbers whose family is not yet chosen
     categories: list[list[Any] | None]
     unseen: list[float]  # the share of training rows whose category was too rare to keep
     rarest: int | None = None  # the fewest sequences that hold a kept category other than a code
@@ -65,7 +70,7 @@ class Columns:
         min_sequences: int,
     ) -> Self:
         """`tallies` has each categorical column's, by its place."""
-        least, holders = min(min_sequences, -(-n_sequences // 4)), []
+        least, holders = sequences_needed(min_sequences, n_sequences), []
         categories: list[list[Any] | None] = [None] * len(families)
         unseen = [0.0] * len(families)
         for d, tally in tallies.items():
@@ -82,8 +87,8 @@ class Columns:
     def groups(self) -> dict[str, list[int]]:
         """Each family's columns. Encoded rows have one family's after another's."""
         return {
-            name: [d for d, own in enumerate(self.families) if own == name]
-            for name in dict.fromkeys(self.families)
+            name: [d for d, own in enumerate(self._acting) if own == name]
+            for name in dict.fromkeys(self._acting)
         }
 
     @cached_property
@@ -94,21 +99,27 @@ class Columns:
         parts = [FAMILIES[name](settings, sizes) for name, sizes in self._sizes.items()]
         return parts[0] if len(parts) == 1 else Product(parts)
 
-    def encode(self, table: Table) -> Floats:
-        """A missing value, or a category that training did not keep, is NaN."""
+    def encode(self, table: Table) -> tuple[Floats, float]:
+        """The rows, and the log-probability of the categories in them that training did not keep.
+
+        Such a category is NaN in the rows, as a missing value is.
+        """
         if isinstance(table, np.ndarray) and self._passes(table):
-            return numbers("X", table)
+            return numbers("X", table), 0.0
         frame = pd.DataFrame(table, copy=False)
         if self.names is not None and isinstance(table, pd.DataFrame):
             frame = select(table, self.names, "X")
         if self._numeric and all(dtype.kind in "fiub" for dtype in frame.dtypes.tolist()):
-            return numbers("X", frame.to_numpy(np.float64, na_value=np.nan))
-        return np.column_stack([self._encoded(d, frame.iloc[:, d]) for d in self.order])
+            return numbers("X", frame.to_numpy(np.float64, na_value=np.nan)), 0.0
+        found, n_unseen = zip(
+            *(self._encoded(d, frame.iloc[:, d]) for d in self.order), strict=True
+        )
+        return np.column_stack(found), LOG_UNSEEN * sum(n_unseen)
 
-    def encode_one(self, row: Any) -> Any:
+    def encode_one(self, row: Any) -> tuple[Any, float]:
         """As `encode`, for a vector, or a mapping or Series by column name."""
         if type(row) is np.ndarray and self._numeric and row.dtype != object:
-            return row
+            return row, 0.0
         if (record := as_record(row, "x")) is not None:
             try:
                 row = [record[name] for name in (record if self.names is None else self.names)]
@@ -116,13 +127,14 @@ class Columns:
                 raise ValueError(f"x has no value for the feature {error}") from None
         if np.ndim(row := np.asanyarray(row, dtype=object)) != 1 or len(row) != len(self.families):
             raise ValueError(f"x must have {len(self.families)} values, got {row!r:.80}")
-        values, encoded = row.tolist(), []
+        values, encoded, n_unseen = row.tolist(), [], 0
         for d in self.order:
             if (known := self._known[d]) is None:
                 encoded.append(as_number(values[d], self.labels[d]))
             else:
                 encoded.append(np.nan if (code := known.code(values[d])) < 0 else code)
-        return encoded
+                n_unseen += code < 0 and not is_missing(values[d])
+        return encoded, LOG_UNSEEN * n_unseen
 
     def decode(self, rows: Floats) -> pd.DataFrame:
         """Undo `encode`, for rows with nothing missing."""
@@ -144,6 +156,10 @@ class Columns:
             names += [label] if known is None else [f"{label}={value}" for value in known]
             places += [d] * (len(names) - len(places))
         return pd.DataFrame(means, columns=names).iloc[:, np.argsort(places, kind="stable")]
+
+    @cached_property
+    def _acting(self) -> list[str]:
+        return ["negative_binomial" if name == "auto" else name for name in self.families]
 
     @cached_property
     def _sizes(self) -> dict[str, list[int]]:
@@ -170,15 +186,23 @@ class Columns:
             return array.dtype.kind in "fiub"
         return array.dtype.kind in "iu" and array.min() >= 0 and array.max() < self._n_codes
 
-    def _encoded(self, d: int, values: pd.Series) -> Floats:
+    def _encoded(self, d: int, values: pd.Series) -> tuple[Floats, int]:
+        """With the number of unseen categories."""
         if (known := self._known[d]) is not None:
             codes = known.codes(values)
             known.check(values, codes, self.unseen[d])
-            return np.where(codes < 0, np.nan, codes)
+            return np.where(codes < 0, np.nan, codes), int(values[codes < 0].count())
         found = as_numbers(values, "X")
-        if FAMILIES[self.families[d]].values == "counts":
-            refuse((found < 0) | (found % 1 > 0), values, "X", "must hold counts, but does not")
-        return found
+        if FAMILIES[self._acting[d]].values == "counts":
+            remedy = Option("emissions", {self.labels[d]: "gaussian"})
+            problem = f"must hold counts, unless it is fitted with {remedy}, but does not"
+            refuse((found < 0) | (found % 1 > 0), values, "X", problem)
+        return found, 0
+
+
+def sequences_needed(min_sequences: int, n_sequences: int) -> int:
+    """For a category or a state to be common. A quarter of them will do."""
+    return min(min_sequences, -(-n_sequences // 4))
 
 
 def features_of(frame: pd.DataFrame, sequence: Hashable | None) -> pd.DataFrame:
@@ -202,7 +226,7 @@ def tallies_of(frame: pd.DataFrame, families: list[str], owners: NDArray[Any]) -
     """Of each categorical column, by its place."""
     tallies = {}
     for d, family in enumerate(families):
-        if FAMILIES[family].values == "categories":
+        if family != "auto" and FAMILIES[family].values == "categories":
             codes, distinct = factorize(frame.iloc[:, d])
             seen, size = codes >= 0, len(distinct)
             pairs = pd.unique(owners[seen] * size + codes[seen])
@@ -241,11 +265,15 @@ def _family_of(values: pd.Series, chosen: str, owners: NDArray[Any]) -> str:
             "which an HMM cannot model. If it marks the sequences, name it with sequence=; "
             "otherwise drop it, or give it a family in emissions="
         )
-    if kind == "category" or dtype == "b" or pd.api.types.infer_dtype(values) == "boolean":
-        return "categorical"
-    if dtype in "iu" and values.notna().any() and values.min() >= 0:
-        return "categorical" if values.max() <= 1 else "poisson"
-    return "gaussian"
+    return "categorical" if kind == "category" else _family_of_numbers(as_numbers(values, "X"))
+
+
+def _family_of_numbers(values: Floats) -> str:
+    """Whole numbers that may be counts stay "auto", until the fit can judge their spread."""
+    seen = values[~np.isnan(values)]
+    if not len(seen) or seen.min() < 0 or seen.max() > MOST_COUNT or (seen % 1).any():
+        return "gaussian"
+    return "categorical" if seen.max() <= 1 else "auto"
 
 
 def _common(
@@ -256,8 +284,9 @@ def _common(
     if len(distinct) and distinct.dtype.kind in "iufb":
         found = distinct.to_numpy(np.float64)
         if found.min() >= 0 and found.max() < MOST_CODES and not (found % 1).any():
-            every = unnamed and distinct.dtype.kind != "b"
-            return list(range(int(found.max()) + 1)) if every else distinct.tolist(), 0.0, []
+            if distinct.dtype.kind == "b":
+                return distinct.tolist(), 0.0, []
+            return [*(range(int(found.max()) + 1) if unnamed else map(int, found))], 0.0, []
     if not (kept := holders >= least).any():
         raise ValueError(
             f"X: no value of column {name!r} occurs in {least} or more sequences. "

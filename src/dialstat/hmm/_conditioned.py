@@ -221,9 +221,9 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
             codes, self.classes_ = encode_labels(y, sum(table.sizes), known)
             data = observations(self, table, codes, weights)
         else:
-            rows, sequences = self._rows(X, lengths, fitting=True)
-            codes, self.classes_ = encode_labels(y, len(rows), known)
-            data = self._observations(rows, sequences, sequences.gather(codes), weights)
+            rows = self._rows(X, lengths, fitting=True)
+            codes, self.classes_ = encode_labels(y, len(rows.X), known)
+            data = self._observations(rows, codes, weights)
         if not self._resumes or self.covariance_type != "auto":
             kind = self.covariance_type
             self.covariance_type_ = "shared" if kind == "auto" else kind
@@ -255,7 +255,7 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
         if (self.n_components, init) == (None, "auto") and not (plain or self._resumes):
             # More steps can draw the states from the labels to what varies most.
             init, n_iter, tol = "labels", min(count("n_iter", n_iter, 0), 1), None
-        run = self._train(data, structure, resumed, init, n_iter, tol)
+        run, data = self._train(data, structure, resumed, init, n_iter, tol)
         if "s" in self.params:
             self.startprob_ = _smoothed_starts(run)
         self.class_prior_, self.transmat_ = shares, run.chain.transitions
@@ -289,9 +289,9 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
 
     def _decode(self, decoder: str, X: Any, lengths: ArrayLike | None) -> NDArray[Any]:
         if (trained := self._trained()) is None:
-            found, sequences = self._run(DECODERS[decoder], X, lengths)
-            return sequences.scatter(found.labels)
-        rows, sequences = self._rows(X, lengths)
+            found, read = self._run(DECODERS[decoder], X, lengths)
+            return read.sequences.scatter(found.labels)
+        rows, sequences, _ = self._rows(X, lengths)
         evidence = trained.evidence(self._model().emissions, rows, self.n_threads)
         pairs = PAIR_DECODERS[decoder](
             trained.chain, evidence, lengths=sequences.lengths, n_threads=self.n_threads
@@ -323,16 +323,17 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
                 y = pd.Categorical.from_codes(codes, self.classes_)
             return sum(table.results(self.log_likelihood, split(y, table.sizes)))
         if y is None:
-            return float(self._run(kernels.log_likelihood, X, lengths)[0].sum())
-        (chain, emissions, *_), (rows, sequences) = self._model(), self._rows(X, lengths)
+            return self._log_likelihood(X, lengths)
+        (chain, emissions, *_), (rows, sequences, unseen) = self._model(), self._rows(X, lengths)
         labels = sequences.gather(encode_labels(aligned(y, X, "y"), len(rows), self.classes_)[0])
         options = Observations(rows, sequences.lengths, labels, self.n_threads).options()
         if labels.min() >= 0:
             given = Chain(chain.start, chain.transitions)
-            return float(kernels.log_likelihood(given, rows, mixtures=emissions, **options).sum())
+            scores = kernels.log_likelihood(given, rows, mixtures=emissions, **options)
+            return float(scores.sum()) + unseen
         joint = kernels.log_likelihood(chain, rows, mixtures=emissions, **options)
         alone = kernels.log_likelihood(chain, np.zeros((len(rows), chain.n_states)), **options)
-        return float(joint.sum() - alone.sum())
+        return float(joint.sum() - alone.sum()) + unseen
 
     def sequence_proba(self, X: Any, lengths: ArrayLike | None = None) -> Floats:
         """Find the labels' probabilities, if each sequence keeps one label throughout.
@@ -349,7 +350,7 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
         """
         if is_dask(X):
             return np.vstack(self._partitions(X, lengths).results(self.sequence_proba))
-        (chain, emissions, *_), (rows, sequences) = self._model(), self._rows(X, lengths)
+        (chain, emissions, *_), (rows, sequences, _) = self._model(), self._rows(X, lengths)
         options = Observations(rows, sequences.lengths, None, self.n_threads).options()
         scores = np.column_stack([
             kernels.log_likelihood(Chain(start, steps), rows, mixtures=emissions, **options)

@@ -18,7 +18,7 @@ def from_hmmlearn(model: Any, **options: Any) -> HMM:
     Parameters
     ----------
     model : GaussianHMM, GMMHMM, CategoricalHMM or PoissonHMM
-        With any type of covariance. Its `params` carries over; its priors do not.
+        With any type of covariance. Its `params` and `algorithm` carry over; its priors do not.
     **options
         Further arguments of `HMM`.
 
@@ -33,7 +33,7 @@ def from_hmmlearn(model: Any, **options: Any) -> HMM:
         raise TypeError(f"model must be hmmlearn's {' or '.join(KINDS)}, got {type(model)}")
     if not hasattr(model, "transmat_"):
         raise ValueError(f"this {kind} is not fitted yet")
-    options = {"params": model.params, "warm_start": True} | options
+    options = {"params": model.params, "algorithm": model.algorithm, "warm_start": True} | options
     chain = np.array(model.startprob_, dtype=float), np.array(model.transmat_, dtype=float)
     if kind == "GMMHMM":
         parts = model.weights_, model.means_, model.covars_

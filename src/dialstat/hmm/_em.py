@@ -1,6 +1,6 @@
 """Baum-Welch for the label-conditioned model, of which the plain one is the one-label case."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -44,6 +44,38 @@ class Observations:
             labels=self.labels,
             weights=self.weights,
             n_threads=self.n_threads,
+        )
+
+    def beliefs(self, chain: Chain, emissions: Emissions) -> Floats:
+        """The states' probabilities at each row. The rows must be in memory."""
+        return kernels.forward_backward(chain, self.X, mixtures=emissions, **self.options()).states
+
+    def with_columns(self, order: list[int]) -> "Observations":
+        return replace(self, X=self.X.take(order, axis=1))
+
+    def by_content(self) -> "Observations":
+        """The sequences sorted by what they hold, so that their names and order change no fit.
+
+        A column's origin and unit leave this order alone. The rows must be in memory.
+        """
+        sequences = Sequences(self.lengths)
+        starts, pull = sequences.starts, np.sqrt(sequences.turns + np.pi)
+        columns = [*self.X.T, *([] if self.labels is None else [self.labels])]
+        keys = [
+            np.add.reduceat(pull * part, starts)
+            for x in columns
+            for part in (np.isnan(x), np.fmax(x - np.fmin.reduce(x), 0))
+        ]
+        if self.weights is not None:
+            keys.append(self.weights)
+        order = np.lexsort([*keys[::-1], self.lengths])
+        rows = np.repeat(starts[order], self.lengths[order]) + Sequences(self.lengths[order]).turns
+        return Observations(
+            self.X[rows],
+            self.lengths[order],
+            None if self.labels is None else self.labels[rows],
+            self.n_threads,
+            None if self.weights is None else self.weights[order],
         )
 
     def in_memory(self) -> "Observations":

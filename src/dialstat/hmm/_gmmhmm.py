@@ -22,10 +22,12 @@ class GMMHMM(HMM):
         The number of hidden states, K, and of Gaussians in each state's mixture, M.
     covariance_type : {"diag", "spherical", "full", "tied", "shared"}
         "tied" is one matrix for each state's components, and "shared" one for the whole model.
-    min_covar, topology, start_prior, transition_prior, covariance_prior : optional
+    min_covar, min_sequences, topology, start_prior, transition_prior, covariance_prior : optional
         The model's constraints and priors, as in `HMM`.
-    params, init, n_iter, tol, n_init, warm_start, sequence, random_state, n_threads : optional
-        The settings of the fit, as in `HMM`.
+    params, init, n_iter, tol, n_init, algorithm, warm_start : optional
+        The settings of the fit and of `predict`, as in `HMM`.
+    sequence, random_state, n_threads : optional
+        As in `HMM`.
 
     Attributes
     ----------
@@ -44,7 +46,7 @@ class GMMHMM(HMM):
     array([49])
     """
 
-    emissions, dof, min_sequences, discrete_prior = "gaussian", 4.0, 1, 0.0
+    emissions, dof, discrete_prior = "gaussian", 4.0, 0.0
 
     def __init__(
         self,
@@ -53,6 +55,7 @@ class GMMHMM(HMM):
         covariance_type: str = "diag",
         *,
         min_covar: float = 1e-6,
+        min_sequences: int = 5,
         topology: str | ArrayLike | None = None,
         start_prior: ArrayLike = 0.0,
         transition_prior: ArrayLike = 0.0,
@@ -62,6 +65,7 @@ class GMMHMM(HMM):
         n_iter: int = 100,
         tol: float | None = 1e-2,
         n_init: int = 1,
+        algorithm: str = "viterbi",
         warm_start: bool = False,
         sequence: Hashable | None = None,
         random_state: Any = None,
@@ -71,6 +75,7 @@ class GMMHMM(HMM):
         self.n_mix = n_mix
         self.covariance_type = covariance_type
         self.min_covar = min_covar
+        self.min_sequences = min_sequences
         self.topology = topology
         self.start_prior = start_prior
         self.transition_prior = transition_prior
@@ -80,6 +85,7 @@ class GMMHMM(HMM):
         self.n_iter = n_iter
         self.tol = tol
         self.n_init = n_init
+        self.algorithm = algorithm
         self.warm_start = warm_start
         self.sequence = sequence
         self.random_state = random_state

@@ -21,6 +21,8 @@ from dialstat.hmm._sampling import sample_path
 from dialstat.hmm._topology import Topology
 from dialstat.kernels import Emissions
 
+ALGORITHMS = "viterbi", "map"
+
 
 class HMM(BaseHMM):
     """A hidden Markov model for columns of numbers, counts, flags and categories.
@@ -33,10 +35,11 @@ class HMM(BaseHMM):
     n_components : int
         The number of hidden states, K.
     emissions : str or {column: str}
-        "gaussian", "student", "categorical", "poisson" or "zero_inflated_poisson". "auto", which
-        also serves for any column that a mapping leaves out, goes by dtype: text, categories,
-        booleans and integers that are all 0 or 1 are categorical, other integers from 0 up are
-        Poisson, and the rest are Gaussian.
+        "gaussian", "student", "categorical", "poisson", "negative_binomial" or
+        "zero_inflated_poisson". "auto", which also serves for any column that a mapping leaves
+        out, goes by the values. Words, categories and flags are categorical. Other whole numbers
+        from 0 up are Poisson, negative binomial or Gaussian, whichever fits best within the
+        states. The rest are Gaussian.
     n_mix : int
         Gaussians in each state's mixture, M.
     covariance_type : {"diag", "spherical", "full", "tied", "shared"}
@@ -47,7 +50,8 @@ class HMM(BaseHMM):
         The degrees of freedom of Student's t.
     min_sequences : int
         A category must occur in so many sequences, or in a quarter of them, or it counts as
-        missing. So a saved model holds no one person's details.
+        missing. To be saved, a state needs as many, and so many rows. So a saved model holds no
+        one person's details.
     topology : "left-to-right" or (K, K) flags, optional
         The transitions that may occur. Left to right, a sequence starts in state 0 and each
         state either stays or moves to the next.
@@ -58,7 +62,8 @@ class HMM(BaseHMM):
         overall shares of the categories and means of the counts.
     params : str
         What a warm start learns: the start (s), transitions (t), means (m), covariances (c),
-        mixture weights (w), categories' probabilities (e) and rates (l). The rest stay fixed.
+        mixture weights (w), categories' probabilities (e) and the counts' parameters (l). The
+        rest stay fixed.
     init : {"auto", "kmeans", "windows", "slices", "quantiles", "dynamics", "random"}
         "auto" races the others, and then repairs the winner by merging and splitting states.
     n_iter : int
@@ -67,6 +72,8 @@ class HMM(BaseHMM):
         Stop when a step gains less log-likelihood. None runs exactly `n_iter` steps.
     n_init : int
         Multiplies the search's effort; with a named `init`, the number of such starts.
+    algorithm : {"viterbi", "map"}
+        What `predict` finds: the likeliest path, or each row's likeliest state.
     warm_start : bool
         Continue from the present parameters, in one plain run. Their zeros stay zero.
     sequence : hashable, optional
@@ -88,6 +95,8 @@ class HMM(BaseHMM):
         One categorical column's probabilities after another's.
     lambdas_, inflated_lambdas_, zero_inflation_ : (K, D) arrays
         Poisson rates; and with zero inflation, the rates and the chances of an extra zero.
+    count_means_, count_sizes_ : (K, D) arrays
+        Of the negative binomials, whose variance is mean + mean² / size.
     history_ : list of float
         The log-likelihood plus any log prior, at the start of each of the winner's steps.
     converged_ : bool
@@ -126,6 +135,7 @@ class HMM(BaseHMM):
         n_iter: int = 100,
         tol: float | None = 1e-2,
         n_init: int = 1,
+        algorithm: str = "viterbi",
         warm_start: bool = False,
         sequence: Hashable | None = None,
         random_state: Any = None,
@@ -148,18 +158,29 @@ class HMM(BaseHMM):
         self.n_iter = n_iter
         self.tol = tol
         self.n_init = n_init
+        self.algorithm = algorithm
         self.warm_start = warm_start
         self.sequence = sequence
         self.random_state = random_state
         self.n_threads = n_threads
 
-    def fit(self, X: Any, lengths: ArrayLike | None = None, *, sequence_weight: Any = None) -> Self:
-        """Fit by Baum-Welch. The second argument is `lengths`, as in hmmlearn: there is no y.
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        lengths: ArrayLike | None = None,
+        sequence_weight: Any = None,
+    ) -> Self:
+        """Fit by Baum-Welch.
 
         Parameters
         ----------
         X : table or (T, D) array
             A row a step. A table may be a Dask DataFrame, here and in scoring and predicting.
+        y : sequence of int, optional
+            There are no labels. As in hmmlearn, a second argument is `lengths`, unless that is
+            given by name, as a Pipeline gives it.
         lengths : sequence of int, optional
             Of the sequences, laid end to end, unless `sequence` names a column.
         sequence_weight : array_like, optional
@@ -171,13 +192,16 @@ class HMM(BaseHMM):
         self
             The fitted model.
         """
-        return self._all_or_nothing(self._fit, X, lengths, sequence_weight)
+        return self._all_or_nothing(
+            self._fit, X, y if lengths is None else lengths, sequence_weight
+        )
 
     def _fit(self, X: Any, lengths: ArrayLike | None, weights: Any) -> None:
+        choice("algorithm", self.algorithm, *ALGORITHMS)
         if is_dask(X):
             data = observations(self, self._training_partitions(X, lengths), None, weights)
         else:
-            data = self._observations(*self._rows(X, lengths, fitting=True), None, weights)
+            data = self._observations(self._rows(X, lengths, fitting=True), None, weights)
         self._fit_rows(data)
 
     def _fit_rows(self, data: Observations) -> None:
@@ -191,25 +215,26 @@ class HMM(BaseHMM):
         def resumed(emissions: Emissions) -> Run:
             return Run(self._chain(), emissions, prior)
 
-        run = self._train(data, structure, resumed, self.init, self.n_iter, self.tol)
+        run, _ = self._train(data, structure, resumed, self.init, self.n_iter, self.tol)
         self.startprob_, self.transmat_ = run.chain.start[0], run.chain.transitions[0]
 
-    def score(self, X: Any, lengths: ArrayLike | None = None) -> float:
+    def score(self, X: Any, y: Any = None, *, lengths: ArrayLike | None = None) -> float:
         """Score the sequences.
 
         Parameters
         ----------
-        X, lengths : table or array, and sequence of int
+        X, y, lengths : table or array, and sequence of int
             As in `fit`.
 
         Returns
         -------
         float
-            The sum of their log-likelihoods.
+            The sum of their log-likelihoods. A category that the model lacks has probability 1e-9.
         """
+        lengths = y if lengths is None else lengths
         if is_dask(X):
             return sum(self._partitions(X, lengths).results(self.score))
-        return float(np.add.reduce(self._run(kernels.log_likelihood, X, lengths)[0]))
+        return self._log_likelihood(X, lengths)
 
     def score_samples(self, X: Any, lengths: ArrayLike | None = None) -> tuple[float, Floats]:
         """Score the sequences, and find the states' probabilities.
@@ -226,8 +251,8 @@ class HMM(BaseHMM):
         """
         if is_dask(X):
             return self.score(X, lengths), self.predict_proba(X, lengths)
-        found, sequences = self._run(kernels.forward_backward, X, lengths)
-        return float(found.log_likelihood.sum()), sequences.scatter(found.states)
+        found, (_, sequences, log_unseen) = self._run(kernels.forward_backward, X, lengths)
+        return float(found.log_likelihood.sum()) + log_unseen, sequences.scatter(found.states)
 
     def predict_proba(self, X: Any, lengths: ArrayLike | None = None) -> Floats:
         """Find each state's probability at each row, given the row's whole sequence.
@@ -247,7 +272,7 @@ class HMM(BaseHMM):
         return self.score_samples(X, lengths)[1]
 
     def decode(
-        self, X: Any, lengths: ArrayLike | None = None, algorithm: str = "viterbi"
+        self, X: Any, lengths: ArrayLike | None = None, algorithm: str | None = None
     ) -> tuple[float, Indices]:
         """Find the likeliest states, and how likely they are.
 
@@ -255,8 +280,8 @@ class HMM(BaseHMM):
         ----------
         X, lengths : table or array, and sequence of int
             As in `fit`.
-        algorithm : {"viterbi", "map"}
-            The likeliest path, or each row's likeliest state.
+        algorithm : {"viterbi", "map"}, optional
+            The likeliest path, or each row's likeliest state. By default the model's own.
 
         Returns
         -------
@@ -269,15 +294,15 @@ class HMM(BaseHMM):
             table = self._partitions(X, lengths)
             decode = partial(copy(self).decode, algorithm=algorithm)
             return sum(table.results(lambda x: decode(x)[0])), table.array(lambda x: decode(x)[1])
-        if choice("algorithm", algorithm, "viterbi", "map") == "map":
+        if choice("algorithm", algorithm or self.algorithm, *ALGORITHMS) == "map":
             beliefs = self.predict_proba(X, lengths)
             return float(beliefs.max(axis=1).sum()), beliefs.argmax(axis=1)
-        path, sequences = self._run(kernels.viterbi, X, lengths)
+        path, (_, sequences, log_unseen) = self._run(kernels.viterbi, X, lengths)
         states = sequences.scatter(path.states.astype(np.intp))
-        return float(np.add.reduce(path.log_probability)), states
+        return float(np.add.reduce(path.log_probability)) + log_unseen, states
 
     def predict(self, X: Any, lengths: ArrayLike | None = None) -> Indices:
-        """Find the likeliest path through the states.
+        """Find the likeliest path through the states, or what `algorithm` asks for.
 
         Parameters
         ----------
@@ -369,8 +394,8 @@ class HMM(BaseHMM):
         """
         rng = generator(self.random_state if random_state is None else random_state, "random_state")
         draws = count("n_paths", n_paths)
-        paths, sequences = self._run(kernels.sample_paths, X, lengths, draws=draws, rng=rng)
-        return sequences.scatter(paths.T).T.astype(np.intp)
+        paths, rows = self._run(kernels.sample_paths, X, lengths, draws=draws, rng=rng)
+        return rows.sequences.scatter(paths.T).T.astype(np.intp)
 
     def get_stationary_distribution(self) -> Floats:
         """Find each state's share of a long sequence.
@@ -410,7 +435,7 @@ class HMM(BaseHMM):
         float
             Lower is better.
         """
-        n_rows = len(X if is_dask(X) else self._rows(X, lengths)[0])
+        n_rows = len(X if is_dask(X) else self._rows(X, lengths).X)
         return float(np.log(n_rows) * self._n_parameters() - 2 * self.score(X, lengths))
 
     def _n_parameters(self) -> int:
@@ -420,7 +445,7 @@ class HMM(BaseHMM):
         return int(start + steps) + family.n_parameters(emissions)
 
     def _last_beliefs(self, X: Any, lengths: ArrayLike | None) -> tuple[Floats, Sequences]:
-        found, sequences = self._run(kernels.forward, X, lengths)
+        found, (_, sequences, _) = self._run(kernels.forward, X, lengths)
         return found.states[np.cumsum(sequences.lengths) - 1], sequences
 
 

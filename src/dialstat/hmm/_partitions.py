@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from copy import copy
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -86,6 +86,11 @@ class _Spread(Observations):
         }
         return Expectations(np.concatenate([each.log_likelihood for each in found]), **sums)
 
+    def with_columns(self, order: list[int]) -> Observations:
+        rows: Any = copy(self.X)
+        rows.parts = [part.with_columns(order) for part in rows.parts]
+        return replace(self, X=rows)
+
     def in_memory(self) -> Observations:
         return self.take(np.arange(len(self)))
 
@@ -114,14 +119,13 @@ def _total(parts: Any) -> Any:
 
 
 def _read(model: Any, part: pd.DataFrame, lengths: Indices, labels: Any, weights: Any) -> Any:
-    rows, sequences = model._rows(part, None)
-    if not np.array_equal(sequences.lengths, lengths):
+    rows = model._rows(part, None)
+    if not np.array_equal(rows.sequences.lengths, lengths):
         raise ValueError(
             "a partition's rows are in another order each time that it is read. After a shuffle, "
             "sort each partition by dialogue and time"
         )
-    labels = None if labels is None else sequences.gather(labels)
-    return model._observations(rows, sequences, labels, weights)
+    return model._observations(rows, labels, weights)
 
 
 def _features(frame: pd.DataFrame, sequence: Hashable) -> tuple[pd.DataFrame, Indices]:

@@ -81,6 +81,12 @@ class Search:
             run = self.leader(runs) if self.n_iter else runs[0]
         return self.smoothed(run.finish(whole, self.family, self.n_iter, self.tol))
 
+    def pilot(self) -> Run:
+        """A rough fit, for a first look at the states: on a sample, and with no repairs."""
+        if (names := self.structure.named("auto")) is not None:
+            return self.smoothed(self.advance(self.start(names[0])))
+        return self.smoothed(self.sample().race(1)[0])
+
     def sample(self) -> "Search":
         """The same search on pieces of the sequences, unless they are few enough as they are."""
         wanted = max(SAMPLE_ROWS, 200 * self.structure.n_states)

@@ -11,7 +11,6 @@ from sklearn.base import clone
 
 from dialstat import kernels
 from dialstat._core.checks import choice, count
-from dialstat.hmm._em import Observations
 from dialstat.hmm._hmm import HMM
 
 
@@ -104,17 +103,17 @@ def select_n_components(
     )
     if criterion != "held_out":
         return Selection(fitted[scores[criterion].idxmin()], criterion, scores)
-    rows, sequences = fitted[sizes[0]]._rows(X, lengths)
-    data = Observations(rows, sequences.lengths, None, model.n_threads)
-    found = np.array([_held_out(each, data, count("folds", folds, 2)) for each in fitted.values()])
+    folds = count("folds", folds, 2)
+    found = np.array([_held_out(each, X, lengths, folds) for each in fitted.values()])
     behind = found[found.sum(axis=1).argmax()] - found
     errors = behind.std(axis=1, ddof=1) * np.sqrt(found.shape[1])
     scores = scores.assign(held_out=found.sum(axis=1), standard_error=errors)
     return Selection(fitted[sizes[(behind.sum(axis=1) <= errors).argmax()]], criterion, scores)
 
 
-def _held_out(fitted: HMM, data: Observations, folds: int) -> list[float]:
+def _held_out(fitted: HMM, X: Any, lengths: ArrayLike | None, folds: int) -> list[float]:
     """Each piece's log-likelihood under a fit to the other folds, which shares only the columns."""
+    data = fitted._observations(fitted._rows(X, lengths), None, None)
     if len(data.X) < 4 * folds:
         raise ValueError(f"X has too few rows for folds={folds}")
     pieces, scores = data.pieces(len(data.X) // (4 * folds)), []

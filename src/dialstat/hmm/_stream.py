@@ -33,7 +33,7 @@ class Stream:
             or (state["decoder"] is None) != (decoder is None)
         ):
             raise ValueError("state is not that of a stream of this model")
-        state = state or {}
+        state, self._log_unseen = state or {}, 0.0
         self._filter = kernels.Filter(chain, emissions, state.get("model"))
         self._pairs = kernels.Filter(decoder.chain, None, state.get("decoder")) if decoder else None
 
@@ -52,7 +52,9 @@ class Stream:
             The probabilities of the labels, or of an `HMM`'s states, given the rows so far.
         """
         _, emissions, columns, decoder = self._model
-        beliefs = self._filter.update(row := columns.encode_one(x))
+        row, log_unseen = columns.encode_one(x)
+        beliefs = self._filter.update(row)
+        self._log_unseen += log_unseen
         if decoder is None or self._pairs is None:
             return beliefs
         evidence = decoder.evidence(emissions, numbers("x", row)[None], 1)
@@ -61,12 +63,14 @@ class Stream:
     @property
     def log_likelihood(self) -> float:
         """Of the rows so far."""
-        return self._filter.log_likelihood
+        return self._filter.log_likelihood + self._log_unseen
 
     @property
     def state(self) -> dict[str, Any]:
         """A few numbers for each state, in values that JSON can hold. It contains no row."""
-        return {"model": self._filter.state, "decoder": self._pairs and self._pairs.state}
+        own = self._filter.state
+        own["log_scale"] += self._log_unseen
+        return {"model": own, "decoder": self._pairs and self._pairs.state}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stream, (self._model, self.state)

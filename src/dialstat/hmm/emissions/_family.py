@@ -102,6 +102,10 @@ class Family(ABC, Generic[E]):
         """Log-likelihood that a search should not count, as it comes of fitting single rows."""
         return 0.0
 
+    def components(self, emissions: E, X: Floats | None = None) -> Floats:
+        """Each component's share of its state, (K, M); or of each row's weight there, (T, K, M)."""
+        return np.ones((*([] if X is None else [len(X)]), emissions.n_states, 1))
+
     def log_prior(self, emissions: E) -> float:
         return 0.0
 

@@ -71,6 +71,11 @@ class Product(Family[kernels.Product]):
     def spurious(self, emissions: kernels.Product, statistics: list[Any]) -> float:
         return sum(each.spurious(*rest) for each, *rest in self._parts(emissions, statistics))
 
+    def components(self, emissions: kernels.Product, X: Floats | None = None) -> Floats:
+        columns = [None] * len(self.families) if X is None else [x for _, x in self._columns(X)]
+        parts = self._parts(emissions, columns)
+        return np.concatenate([each.components(*rest) for each, *rest in parts], axis=-1)
+
     def log_prior(self, emissions: kernels.Product) -> float:
         return sum(family.log_prior(part) for family, part in self._parts(emissions))
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from dialstat._core.arrays import Flags, Floats, Indices
 from dialstat._core.checks import count, limit_cells, numbers, real
@@ -126,6 +127,19 @@ class Gaussian(Family[Mixtures]):
         volumes = np.linalg.slogdet(own)[1] if emissions.full else np.log(own).sum(axis=2)
         gains = (volumes[np.arange(len(rows)), rows.argmax(axis=1), None] - volumes) / 2
         return float(((rows < FEW_ROWS) * rows * gains.clip(0)).sum())
+
+    def components(self, emissions: Mixtures, X: Floats | None = None) -> Floats:
+        if X is None:
+            return emissions.weights
+        if emissions.weights.shape[1] == 1:
+            return super().components(emissions, X)
+        weights, means, covariances = (
+            part.reshape(-1, 1, *part.shape[2:])
+            for part in (emissions.weights, emissions.means, emissions.covariances)
+        )
+        apart = Mixtures(np.ones_like(weights), means, covariances).log_density(X, n_threads=1)
+        joint = apart.clip(-1e100) + np.log(weights.T.clip(1e-300))
+        return softmax(joint.reshape(len(X), *emissions.weights.shape), axis=2)
 
     def log_prior(self, emissions: Mixtures) -> float:
         if not self.prior_rows or self.pooled is None:

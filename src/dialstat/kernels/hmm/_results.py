@@ -66,8 +66,8 @@ class NegativeBinomialSums:
     seen, total : ndarray of shape (K, D)
         As in `CountSums`.
     digammas, trigammas : ndarray of shape (K, D)
-        The sums of belief × (ψ(count + size) − ψ(size)), and of belief × (ψ′(size) − ψ′(count +
-        size)), where ψ is the digamma function.
+        The sums of belief × (digamma(count + size) − digamma(size)), and of
+        belief × (trigamma(size) − trigamma(count + size)).
     """
 
     seen: Floats

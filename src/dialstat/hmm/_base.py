@@ -76,6 +76,7 @@ class BaseHMM(BaseEstimator):
     n_init: int
     warm_start: bool
     sequence: Hashable | None
+    order: Hashable | None
     random_state: Any
     n_threads: int | None
     n_features_in_: int
@@ -204,27 +205,31 @@ class BaseHMM(BaseEstimator):
     def _rows(self, X: Any, lengths: ArrayLike | None, *, fitting: bool = False) -> Rows:
         table = _table(X, self)
         sequences = Sequences.for_model(self, table, lengths, fitting=fitting)
-        fresh = fitting and not self._resumes
-        if isinstance(table, pd.DataFrame) and (fresh or self._fitted_columns().names is None):
-            table = features_of(table, self.sequence)
-        if fresh:
+        if fitting and not self._resumes:
+            table = features_of(table, self) if isinstance(table, pd.DataFrame) else table
             least = count("min_sequences", self.min_sequences)
             self._set_columns(Columns.fit(table, self.emissions, sequences, least))
+        encoded, log_unseen = self._encoded(table)
+        return Rows(sequences.gather(encoded), sequences, log_unseen)
+
+    def _encoded(self, table: Table) -> tuple[Floats, float]:
         columns = self._fitted_columns()
+        if isinstance(table, pd.DataFrame) and columns.names is None:
+            table = features_of(table, self)
         by_place = columns.names is None or isinstance(table, np.ndarray)
         if by_place and table.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input"
             )
-        encoded, log_unseen = columns.encode(table)
-        return Rows(sequences.gather(encoded), sequences, log_unseen)
+        return columns.encode(table)
 
     def _partitions(self, X: Any, lengths: ArrayLike | None) -> Partitions:
         """Of a Dask DataFrame, for a model that knows its columns."""
         self._model()
         table = Partitions(X, self.sequence, lengths)
-        self._rows(table.sample, None)  # it stands for all, if a column is to be refused
+        # The sample stands for all rows if a column is to be refused, but not for their order.
+        self._encoded(table.sample)
         return table
 
     def _training_partitions(self, X: Any, lengths: ArrayLike | None) -> Partitions:
@@ -357,7 +362,9 @@ class BaseHMM(BaseEstimator):
         self.__dict__.update(family.to_attributes(run.emissions))
         if set(self.params) - set("st"):
             enough = count("min_sequences", self.min_sequences)
-            self._support_ = least_support(data, run, family, enough)
+            vars(self).pop("_support_", None)
+            if (support := least_support(data, run, family, enough)) < enough:
+                self._support_ = support  # which only `to_dict` minds
         return run, data
 
     def _arranged(

@@ -1,6 +1,6 @@
 """Which family each of the user's columns has, and their values as the kernels take them."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -11,16 +11,15 @@ from numpy.typing import NDArray
 
 from dialstat._core.arrays import Floats
 from dialstat._core.categories import Categories, factorize
-from dialstat._core.checks import choice, numbers
-from dialstat._core.columns import as_number, as_numbers, column, is_missing, refuse
+from dialstat._core.checks import numbers
+from dialstat._core.columns import as_number, as_numbers, is_missing, refuse
 from dialstat._core.errors import Option
-from dialstat._core.kinds import kind_of
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import LEFTOVER_INDEX, as_record, select
+from dialstat.hmm._families import families_of
 from dialstat.hmm.emissions import FAMILIES, Family, Product, Settings
 
 MOST_CODES = 10_000  # whole numbers below this are taken as codes, which reveal nothing
-MOST_COUNT = 1e12  # that the kernels take
 # A category that the model lacks is less likely than any that it has. The price is the same in all
 # states, so it moves none of them, and in all models, so their scores can be compared.
 LOG_UNSEEN = float(np.log(1e-9))
@@ -205,21 +204,12 @@ def sequences_needed(min_sequences: int, n_sequences: int) -> int:
     return min(min_sequences, -(-n_sequences // 4))
 
 
-def features_of(frame: pd.DataFrame, sequence: Hashable | None) -> pd.DataFrame:
-    """Without the column that marks the sequences, or an index that a Parquet file left behind."""
+def features_of(frame: pd.DataFrame, model: Any) -> pd.DataFrame:
+    """Without the model's `sequence` and `order`, or an index that a Parquet file left behind."""
+    roles = [name for name in (model.sequence, model.order) if name is not False]
     names = frame.columns.tolist()
-    others = [name for name in names if name == sequence or LEFTOVER_INDEX.fullmatch(str(name))]
+    others = [name for name in names if name in roles or LEFTOVER_INDEX.fullmatch(str(name))]
     return frame.drop(columns=others) if others else frame
-
-
-def families_of(frame: pd.DataFrame, emissions: Any, owners: NDArray[Any]) -> list[str]:
-    """Of each column. `owners` has each row's sequence."""
-    if frame.shape[1] == 0:
-        raise ValueError("X has no features: at least one column is needed")
-    chosen = _chosen(frame, emissions)
-    return [
-        _family_of(column(frame, name, "X"), chosen.get(name, "auto"), owners) for name in frame
-    ]
 
 
 def tallies_of(frame: pd.DataFrame, families: list[str], owners: NDArray[Any]) -> dict[int, Tally]:
@@ -233,47 +223,6 @@ def tallies_of(frame: pd.DataFrame, families: list[str], owners: NDArray[Any]) -
             rows, holders = (np.bincount(x, minlength=size) for x in (codes[seen], pairs % size))
             tallies[d] = Tally(distinct, rows, holders)
     return tallies
-
-
-def _chosen(frame: pd.DataFrame, emissions: Any) -> dict[Hashable, str]:
-    if not isinstance(emissions, Mapping):
-        return dict.fromkeys(frame.columns, choice("emissions", emissions, "auto", *FAMILIES))
-    features = frame.reset_index(drop=True)
-    return {
-        column(features, name, "emissions").name: choice("emissions", family, "auto", *FAMILIES)
-        for name, family in emissions.items()
-    }
-
-
-def _family_of(values: pd.Series, chosen: str, owners: NDArray[Any]) -> str:
-    dtype = values.dtype.kind
-    if chosen != "auto" and (dtype in "fiub" or FAMILIES[chosen].values == "categories"):
-        return chosen
-    kind = "number" if dtype in "fb" else kind_of(values, owners)
-    if chosen != "auto":
-        try:
-            as_numbers(values, "X")
-        except ValueError as error:
-            raise ValueError(
-                f"{error}. If it marks the sequences, name it with sequence=; for categories, "
-                "use emissions='auto', which HMM and ConditionedHMM take"
-            ) from None
-        return chosen
-    if kind not in ("number", "category"):
-        raise ValueError(
-            f"X: column {values.name!r} looks like {'nested data' if kind == 'nested' else kind}, "
-            "which an HMM cannot model. If it marks the sequences, name it with sequence=; "
-            "otherwise drop it, or give it a family in emissions="
-        )
-    return "categorical" if kind == "category" else _family_of_numbers(as_numbers(values, "X"))
-
-
-def _family_of_numbers(values: Floats) -> str:
-    """Whole numbers that may be counts stay "auto", until the fit can judge their spread."""
-    seen = values[~np.isnan(values)]
-    if not len(seen) or seen.min() < 0 or seen.max() > MOST_COUNT or (seen % 1).any():
-        return "gaussian"
-    return "categorical" if seen.max() <= 1 else "auto"
 
 
 def _common(

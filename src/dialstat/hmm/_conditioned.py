@@ -79,7 +79,7 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
     balance : float from 0 to 1, optional
         `predict` divides each probability by its label's share to this power. Viterbi does not.
         By default 2/3, or 1/2 for a model fitted with `objective="joint"`.
-    n_iter, tol, n_init, warm_start, sequence, random_state, n_threads : optional
+    n_iter, tol, n_init, warm_start, sequence, order, random_state, n_threads : optional
         As in `HMM`.
 
     Attributes
@@ -134,6 +134,7 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
         n_init: int = 1,
         warm_start: bool = False,
         sequence: Hashable | None = None,
+        order: Hashable | None = None,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
@@ -158,6 +159,7 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
         self.n_init = n_init
         self.warm_start = warm_start
         self.sequence = sequence
+        self.order = order
         self.random_state = random_state
         self.n_threads = n_threads
 

@@ -26,7 +26,7 @@ class GMMHMM(HMM):
         The model's constraints and priors, as in `HMM`.
     params, init, n_iter, tol, n_init, algorithm, warm_start : optional
         The settings of the fit and of `predict`, as in `HMM`.
-    sequence, random_state, n_threads : optional
+    sequence, order, random_state, n_threads : optional
         As in `HMM`.
 
     Attributes
@@ -68,6 +68,7 @@ class GMMHMM(HMM):
         algorithm: str = "viterbi",
         warm_start: bool = False,
         sequence: Hashable | None = None,
+        order: Hashable | None = None,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
@@ -88,6 +89,7 @@ class GMMHMM(HMM):
         self.algorithm = algorithm
         self.warm_start = warm_start
         self.sequence = sequence
+        self.order = order
         self.random_state = random_state
         self.n_threads = n_threads
 

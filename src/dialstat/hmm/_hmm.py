@@ -78,6 +78,9 @@ class HMM(BaseHMM):
         Continue from the present parameters, in one plain run. Their zeros stay zero.
     sequence : hashable, optional
         The column or index level of a table that marks the sequences.
+    order : hashable or False, optional
+        The column that orders a sequence's rows, which is then no feature. By default they keep
+        their order unless a column of turns or times falls. False keeps it regardless.
     random_state : int or Generator, optional
         Seeds the search, and the samples.
     n_threads : int, optional
@@ -138,6 +141,7 @@ class HMM(BaseHMM):
         algorithm: str = "viterbi",
         warm_start: bool = False,
         sequence: Hashable | None = None,
+        order: Hashable | None = None,
         random_state: Any = None,
         n_threads: int | None = None,
     ) -> None:
@@ -161,6 +165,7 @@ class HMM(BaseHMM):
         self.algorithm = algorithm
         self.warm_start = warm_start
         self.sequence = sequence
+        self.order = order
         self.random_state = random_state
         self.n_threads = n_threads
 

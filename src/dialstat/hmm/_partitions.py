@@ -1,6 +1,5 @@
 """Fit to a Dask DataFrame: the rows stay with the workers, which send back expected counts."""
 
-from collections.abc import Hashable
 from copy import copy
 from dataclasses import fields, is_dataclass, replace
 from functools import partial
@@ -14,19 +13,20 @@ from dialstat._core.categories import factorize
 from dialstat._core.partitions import Partitions, as_delayed, joined, split
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import as_frame
-from dialstat.hmm._columns import Columns, Tally, families_of, features_of, tallies_of
+from dialstat.hmm._columns import Columns, Tally, features_of, tallies_of
 from dialstat.hmm._em import Observations
+from dialstat.hmm._families import families_of
 from dialstat.kernels import Chain, Emissions, Expectations
 
 
 def fit_columns(model: Any, table: Partitions, min_sequences: int) -> Columns:
     """As `Columns.fit`. Categories are counted in every row, and families judged by a sample."""
     sample = joined(rows for survey in table.surveys for rows in (survey.sample, survey.extremes))
-    features, owners = _features(sample, model.sequence)
+    features, owners = _features(sample, model)
     families = families_of(features, model.emissions, owners)
     parts = []
     if "categorical" in families:
-        parts = table.results(partial(_tallies, model.sequence, families))
+        parts = table.results(partial(_tallies, copy(model), families))
     tallies = {d: _merged([part[d] for part in parts]) for d in (parts[0] if parts else ())}
     return Columns.of(features.columns.tolist(), families, tallies, len(table.names), min_sequences)
 
@@ -128,13 +128,13 @@ def _read(model: Any, part: pd.DataFrame, lengths: Indices, labels: Any, weights
     return model._observations(rows, labels, weights)
 
 
-def _features(frame: pd.DataFrame, sequence: Hashable) -> tuple[pd.DataFrame, Indices]:
-    sequences = Sequences.of(frame, sequence)
-    return features_of(frame, sequence).infer_objects(), sequences.owners
+def _features(frame: pd.DataFrame, model: Any) -> tuple[pd.DataFrame, Indices]:
+    sequences = Sequences.of(frame, model.sequence)
+    return features_of(frame, model).infer_objects(), sequences.owners
 
 
-def _tallies(sequence: Hashable, families: list[str], part: pd.DataFrame) -> dict[int, Tally]:
-    features, owners = _features(as_frame(part), sequence)
+def _tallies(model: Any, families: list[str], part: pd.DataFrame) -> dict[int, Tally]:
+    features, owners = _features(as_frame(part), model)
     return tallies_of(features, families, owners)
 
 

@@ -107,6 +107,37 @@ def test_an_hmm(frame, model, columns, scheduler, held_cells, monkeypatch):
     assert_array_equal(ours.decode(table)[1], plain.predict(frame))
 
 
+def test_an_hmms_whole_numbers_and_outliers_are_judged_over_the_whole_table(frame, monkeypatch):
+    monkeypatch.setattr(_base, "MOST_HELD_CELLS", 9000)
+    words = np.random.default_rng(0).negative_binomial(2, 0.02 * frame["rating"]) * 1.0
+    frame = frame[["dialogue", "retries", "wait"]].assign(words=words, seconds=words[::-1])
+    frame.loc[2002, "seconds"] = 10.5
+    ours, plain = (hmm.HMM(2, **OPTIONS).fit(X) for X in (spread(frame), frame))
+    assert ours.emissions_ == plain.emissions_
+    assert list(ours.emissions_.values()) == [
+        "poisson",
+        "gaussian",
+        "negative_binomial",
+        "gaussian",
+    ]
+    assert_allclose(ours.history_, plain.history_, rtol=1e-10)
+    assert_allclose(ours.count_sizes_, plain.count_sizes_, rtol=1e-8)
+    frame.loc[frame["dialogue"] == "d7", "wait"] += 900
+    ours.means_[0, 0, 0] = 900
+    with pytest.raises(ValueError, match="rests on only 1"):
+        ours.set_params(warm_start=True).fit(spread(frame)).to_dict()
+
+
+def test_an_hmm_puts_each_partition_in_order(frame):
+    frame = frame[["dialogue", "wait"]].assign(timestamp=1.7e9 + frame.index)
+    model, backwards = (
+        hmm.GMMHMM(2, order="timestamp", **OPTIONS),
+        spread(frame[::-1], (0, 480, 2400)),
+    )
+    found = clone(model).fit(backwards).predict_proba(backwards).compute()
+    assert_allclose(found[::-1], model.fit(frame).predict_proba(frame), atol=1e-8)
+
+
 def test_a_conditioned_hmm(frame, monkeypatch):
     monkeypatch.setattr(_base, "MOST_HELD_CELLS", 2000)
     frame = frame.assign(rating=frame["rating"].where(frame.index % 5 > 0))

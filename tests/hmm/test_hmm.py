@@ -11,6 +11,7 @@ import pytest
 import sklearn
 from hmmlearn import hmm as hmmlearn
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -37,7 +38,7 @@ def model(frame):
     return HMM(2, sequence="call", random_state=0).fit(frame)
 
 
-def test_each_column_gets_the_family_of_its_dtype(model, frame):
+def test_each_column_gets_the_family_of_its_values(model, frame):
     assert model.emissions_ == {
         "act": "categorical", "wait": "gaussian", "retries": "poisson", "barged": "categorical"
     }  # fmt: skip
@@ -167,7 +168,7 @@ def test_the_frames_library_dtypes_and_column_order_do_not_matter(model, frame):
     ]
     for table in tables:
         assert model.score(table) == model.score(frame)
-        refitted = sklearn.clone(model).fit(table)
+        refitted = clone(model).fit(table)
         assert refitted.score(frame) == pytest.approx(model.score(frame), abs=0.02)
     assert model.score(frame.astype({"barged": int, "retries": float})) == model.score(frame)
 
@@ -178,7 +179,7 @@ def test_columns_named_by_numbers_and_labels_in_another_order(frame):
     model = ConditionedHMM(2, random_state=0).fit(table, y)
     assert_array_equal(model.predict_proba(table[[1, 0]]), model.predict_proba(table))
     shuffled = y.sample(frac=1, random_state=0)
-    other = sklearn.clone(model).fit(table, shuffled)
+    other = clone(model).fit(table, shuffled)
     assert_array_equal(other.predict_proba(table), model.predict_proba(table))
     assert model.score(table, shuffled) == model.score(table, y) > 0.9
     assert model.log_likelihood(table, shuffled) == model.log_likelihood(table, y)
@@ -210,6 +211,7 @@ def test_a_pipeline_scores_with_metadata_routing(frame):
 
 def test_tiny_and_degenerate_tables_fit():
     families = ["gaussian", "student", "poisson", "zero_inflated_poisson", "categorical"]
+    families += ["negative_binomial", "auto"]
     for family, rows in itertools.product(families, [[1], [0] * 9, [3, np.nan, 0], [0, 9000]]):
         X = np.array(rows)[:, None]
         assert np.isfinite(HMM(3, family, random_state=0).fit(X).score(X))
@@ -221,11 +223,11 @@ def test_tiny_and_degenerate_tables_fit():
         (lambda m, f: m.score(f.assign(retries=0.5)), "'retries' must hold counts.* row 0"),
         (lambda m, f: m.score(f.drop(columns="wait")), "no column named 'wait'"),
         (lambda m, f: m.score(f.assign(act=f.act.str.upper())), "Spell them as in training"),
-        (lambda m, f: HMM(2).fit(f.assign(id=f.index.astype(str) + "x")), "'id' looks like id"),
+        (lambda m, f: clone(m).fit(f.assign(id=f.index.astype(str) + "x")), "'id' looks like id"),
         (lambda m, f: HMM(2, {"wiat": "student"}).fit(f), "did you mean 'wait'"),
         (lambda m, f: HMM(2, "normal").fit(f), "emissions must be one of"),
         (lambda m, f: HMM(2, "poisson").fit(np.r_[[1] * 9000, -1][:, None]), "-1.0 in row 9000"),
-        (lambda m, f: HMM(2).fit(f, [600], sequence_weight=[0]), "0 for every sequence"),
+        (lambda m, f: clone(m).fit(f, [600], sequence_weight=[0]), "0 for every sequence"),
         (lambda m, f: m.stream({"other": 1}), "not that of a stream"),
         (lambda m, f: m.sample(1, history=f), "must be one sequence"),
     ],

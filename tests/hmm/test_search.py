@@ -89,3 +89,9 @@ def test_one_wild_value(seed):
     X = rng.normal(4 * states)[:, None]
     X[500] = 300
     assert accuracy(HMM(2, "student", random_state=seed).fit(X), X, states) > 0.99
+
+
+def test_no_state_shrinks_onto_one_ordinary_row(seed):
+    states = sticky(rng := np.random.default_rng(seed), 2, 400)
+    X = rng.normal(0.5 * states[:, None], 1, (400, 30))
+    assert accuracy(GMMHMM(2, random_state=seed).fit(X), X, states) > 0.95

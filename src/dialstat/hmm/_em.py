@@ -1,5 +1,6 @@
 """Baum-Welch for the label-conditioned model, of which the plain one is the one-label case."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -58,25 +59,31 @@ class Observations:
 
         A column's origin and unit leave this order alone. The rows must be in memory.
         """
-        sequences = Sequences(self.lengths)
-        starts, pull = sequences.starts, np.sqrt(sequences.turns + np.pi)
-        columns = [*self.X.T, *([] if self.labels is None else [self.labels])]
-        keys = [
-            np.add.reduceat(pull * part, starts)
-            for x in columns
-            for part in (np.isnan(x), np.fmax(x - np.fmin.reduce(x), 0))
-        ]
-        if self.weights is not None:
-            keys.append(self.weights)
-        order = np.lexsort([*keys[::-1], self.lengths])
-        rows = np.repeat(starts[order], self.lengths[order]) + Sequences(self.lengths[order]).turns
+        ranks = self.lengths
+        for key in self._sort_keys():  # complex numbers sort by their real parts first
+            ranks = np.unique(ranks + 1j * key, return_inverse=True)[1]
+            if ranks.max() + 1 == len(ranks):
+                break
+        order = ranks.argsort(kind="stable")
+        starts, lengths = Sequences(self.lengths).starts[order], self.lengths[order]
+        rows = np.repeat(starts, lengths) + Sequences(lengths).turns
         return Observations(
             self.X[rows],
-            self.lengths[order],
+            lengths,
             None if self.labels is None else self.labels[rows],
             self.n_threads,
             None if self.weights is None else self.weights[order],
         )
+
+    def _sort_keys(self) -> Iterator[Floats]:
+        """Sums over each sequence, in which every turn has a weight of its own."""
+        sequences = Sequences(self.lengths)
+        starts, by_turn = sequences.starts, np.sqrt(sequences.turns + np.pi)
+        for x in [*([] if self.labels is None else [self.labels]), *self.X.T]:
+            yield np.add.reduceat(by_turn * np.isnan(x), starts)
+            yield np.add.reduceat(by_turn * np.fmax(x - np.fmin.reduce(x), 0), starts)
+        if self.weights is not None:
+            yield self.weights
 
     def in_memory(self) -> "Observations":
         """All the rows, wherever they are kept."""

@@ -120,12 +120,17 @@ class Gaussian(Family[Mixtures]):
         return self.kernel(weights, means, self.type.floored(covariances, self.floor))
 
     def spurious(self, emissions: Mixtures, statistics: Moments) -> float:
-        """What a mixture's components of a few rows gain by being narrower than its main one."""
-        if self.n_mix == 1:
-            return 0.0
+        """What components of a few rows gain by being narrower than their state's main one.
+
+        For a state of a few rows, that is the main one of all.
+        """
         own, rows = emissions.covariances, statistics.count
+        if rows.min() >= FEW_ROWS:
+            return 0.0
         volumes = np.linalg.slogdet(own)[1] if emissions.full else np.log(own).sum(axis=2)
-        gains = (volumes[np.arange(len(rows)), rows.argmax(axis=1), None] - volumes) / 2
+        main = volumes[np.arange(len(rows)), rows.argmax(axis=1)]
+        main[rows.sum(axis=1) < FEW_ROWS] = volumes.flat[rows.argmax()]
+        gains = (main[:, None] - volumes) / 2
         return float(((rows < FEW_ROWS) * rows * gains.clip(0)).sum())
 
     def components(self, emissions: Mixtures, X: Floats | None = None) -> Floats:

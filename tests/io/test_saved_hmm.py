@@ -98,7 +98,7 @@ def test_a_state_that_holds_an_outlier_is_saved_only_if_asked(model, rows, tmp_p
     frame.loc[rows, "retries"] = 87_654
     model = clone(model).set_params(sequence="call", random_state=0)
     model.fit(frame, y if isinstance(model, hmm.ConditionedHMM) else None)
-    with pytest.raises(ValueError, match=r"rests on only [01] .* min_sequences=1"):
+    with pytest.raises(ValueError, match=r"rests on only 1 .* min_sequences=1"):
         dialstat.save(model, tmp_path / "model")
     assert not (tmp_path / "model").exists()
     dialstat.save(model.set_params(min_sequences=1), tmp_path / "model")

@@ -362,7 +362,7 @@ class BaseHMM(BaseEstimator):
         self.__dict__.update(family.to_attributes(run.emissions))
         if set(self.params) - set("st"):
             enough = count("min_sequences", self.min_sequences)
-            vars(self).pop("_support_", None)
+            self.__dict__.pop("_support_", None)
             if (support := least_support(data, run, family, enough)) < enough:
                 self._support_ = support  # which only `to_dict` minds
         return run, data

@@ -34,4 +34,5 @@ def least_support(data: Observations, run: Run, family: Family[Any], enough: int
         own = np.add.reduceat(beliefs, Sequences(block.lengths).starts)
         rows, holders = rows + own.sum(axis=0), holders + own.clip(max=1).sum(axis=0)
     n_rows, n_holders = round(rows.min()), round(holders.min())
-    return min(n_rows, n_holders if n_holders < needed else enough)
+    # A state that has lost all its rows keeps the parameters of its last.
+    return max(min(n_rows, n_holders if n_holders < needed else enough), 1)

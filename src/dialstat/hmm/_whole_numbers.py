@@ -40,7 +40,8 @@ def _best_family(values: Floats, beliefs: Floats, settings: Settings) -> str:
     if not (seen := ~np.isnan(values)).any():
         return "poisson"
     distinct, codes = np.unique(values[seen], return_inverse=True)
-    weights = np.column_stack([np.bincount(codes, belief[seen]) for belief in beliefs.T])
+    weights = np.zeros((len(distinct), beliefs.shape[1]))
+    np.add.at(weights, codes, beliefs[seen])
     price = weights.shape[1] / 2 * np.log(max(weights.sum(), 1))
     scores = {
         "poisson": _as_counts("poisson", distinct, weights, settings),
@@ -64,4 +65,4 @@ def _as_gaussian(values: Floats, weights: Floats) -> float:
     """As `_as_counts`. Each value is spread over its unit, lest a density pass for a chance."""
     rows = weights.sum(axis=0).clip(1e-300)
     variances = (weights * (values[:, None] - values @ weights / rows) ** 2).sum(axis=0) / rows
-    return float(-rows @ np.log(2 * np.pi * np.e * (variances + 1 / 12)) / 2)
+    return float(-rows @ (1 + np.log(2 * np.pi * (variances + 1 / 12))) / 2)

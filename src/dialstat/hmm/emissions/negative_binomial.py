@@ -81,7 +81,8 @@ class NegativeBinomial(CountFamily[NegativeBinomials]):
         self, emissions: NegativeBinomials, states: Indices, rng: np.random.Generator
     ) -> Floats:
         sizes = emissions.sizes[states]
-        return 1.0 * rng.negative_binomial(sizes, sizes / (sizes + emissions.means[states]))
+        counts = rng.negative_binomial(sizes, sizes / (sizes + emissions.means[states]))
+        return counts.astype(np.float64)
 
 
 def _derivatives(means: Floats, sizes: Floats) -> Floats:

@@ -146,7 +146,7 @@ class BaseHMM(BaseEstimator):
             raise OptionError(
                 f"this model has a state or a mixture's component that rests on only {support} of "
                 "its rows or sequences, and so may hold one person's values. Fit fewer states, "
-                "give a column with outliers the family 'student', or set ",
+                "fit more sequences, give a column with outliers the family 'student', or set ",
                 Option("min_sequences", 1),
                 " to save it anyway",
             )

@@ -190,7 +190,8 @@ class Columns:
         if (known := self._known[d]) is not None:
             codes = known.codes(values)
             known.check(values, codes, self.unseen[d])
-            return np.where(codes < 0, np.nan, codes), int(values[codes < 0].count())
+            n_unseen = int(values[lacking].count()) if (lacking := codes < 0).any() else 0
+            return np.where(lacking, np.nan, codes), n_unseen
         found = as_numbers(values, "X")
         if FAMILIES[self._acting[d]].values == "counts":
             remedy = Option("emissions", {self.labels[d]: "gaussian"})

@@ -1,6 +1,6 @@
 """Which family each of the user's columns has, and their values as the kernels take them."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -11,14 +11,18 @@ from numpy.typing import NDArray
 
 from dialstat._core.arrays import Floats
 from dialstat._core.categories import Categories, factorize
-from dialstat._core.checks import choice, numbers
-from dialstat._core.columns import as_number, as_numbers, column, refuse
-from dialstat._core.kinds import kind_of
+from dialstat._core.checks import numbers
+from dialstat._core.columns import as_number, as_numbers, is_missing, refuse
+from dialstat._core.errors import Option
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import LEFTOVER_INDEX, as_record, select
+from dialstat.hmm._families import families_of
 from dialstat.hmm.emissions import FAMILIES, Family, Product, Settings
 
 MOST_CODES = 10_000  # whole numbers below this are taken as codes, which reveal nothing
+# A category that the model lacks is less likely than any that it has. The price is the same in all
+# states, so it moves none of them, and in all models, so their scores can be compared.
+LOG_UNSEEN = float(np.log(1e-9))
 Table: TypeAlias = pd.DataFrame | NDArray[Any]
 
 
@@ -35,7 +39,7 @@ class Columns:
     """Lists with an entry for each column, in the user's order."""
 
     names: list[Hashable] | None  # None if columns go by place
-    families: list[str]
+    families: list[str]  # during a fit, "auto" for whole numbers whose family is not yet chosen
     categories: list[list[Any] | None]
     unseen: list[float]  # the share of training rows whose category was too rare to keep
     rarest: int | None = None  # the fewest sequences that hold a kept category other than a code
@@ -65,7 +69,7 @@ class Columns:
         min_sequences: int,
     ) -> Self:
         """`tallies` has each categorical column's, by its place."""
-        least, holders = min(min_sequences, -(-n_sequences // 4)), []
+        least, holders = sequences_needed(min_sequences, n_sequences), []
         categories: list[list[Any] | None] = [None] * len(families)
         unseen = [0.0] * len(families)
         for d, tally in tallies.items():
@@ -82,8 +86,8 @@ class Columns:
     def groups(self) -> dict[str, list[int]]:
         """Each family's columns. Encoded rows have one family's after another's."""
         return {
-            name: [d for d, own in enumerate(self.families) if own == name]
-            for name in dict.fromkeys(self.families)
+            name: [d for d, own in enumerate(self._acting) if own == name]
+            for name in dict.fromkeys(self._acting)
         }
 
     @cached_property
@@ -94,21 +98,27 @@ class Columns:
         parts = [FAMILIES[name](settings, sizes) for name, sizes in self._sizes.items()]
         return parts[0] if len(parts) == 1 else Product(parts)
 
-    def encode(self, table: Table) -> Floats:
-        """A missing value, or a category that training did not keep, is NaN."""
+    def encode(self, table: Table) -> tuple[Floats, float]:
+        """The rows, and the log-probability of the categories in them that training did not keep.
+
+        Such a category is NaN in the rows, as a missing value is.
+        """
         if isinstance(table, np.ndarray) and self._passes(table):
-            return numbers("X", table)
+            return numbers("X", table), 0.0
         frame = pd.DataFrame(table, copy=False)
         if self.names is not None and isinstance(table, pd.DataFrame):
             frame = select(table, self.names, "X")
         if self._numeric and all(dtype.kind in "fiub" for dtype in frame.dtypes.tolist()):
-            return numbers("X", frame.to_numpy(np.float64, na_value=np.nan))
-        return np.column_stack([self._encoded(d, frame.iloc[:, d]) for d in self.order])
+            return numbers("X", frame.to_numpy(np.float64, na_value=np.nan)), 0.0
+        found, n_unseen = zip(
+            *(self._encoded(d, frame.iloc[:, d]) for d in self.order), strict=True
+        )
+        return np.column_stack(found), LOG_UNSEEN * sum(n_unseen)
 
-    def encode_one(self, row: Any) -> Any:
+    def encode_one(self, row: Any) -> tuple[Any, float]:
         """As `encode`, for a vector, or a mapping or Series by column name."""
         if type(row) is np.ndarray and self._numeric and row.dtype != object:
-            return row
+            return row, 0.0
         if (record := as_record(row, "x")) is not None:
             try:
                 row = [record[name] for name in (record if self.names is None else self.names)]
@@ -116,13 +126,14 @@ class Columns:
                 raise ValueError(f"x has no value for the feature {error}") from None
         if np.ndim(row := np.asanyarray(row, dtype=object)) != 1 or len(row) != len(self.families):
             raise ValueError(f"x must have {len(self.families)} values, got {row!r:.80}")
-        values, encoded = row.tolist(), []
+        values, encoded, n_unseen = row.tolist(), [], 0
         for d in self.order:
             if (known := self._known[d]) is None:
                 encoded.append(as_number(values[d], self.labels[d]))
             else:
                 encoded.append(np.nan if (code := known.code(values[d])) < 0 else code)
-        return encoded
+                n_unseen += code < 0 and not is_missing(values[d])
+        return encoded, LOG_UNSEEN * n_unseen
 
     def decode(self, rows: Floats) -> pd.DataFrame:
         """Undo `encode`, for rows with nothing missing."""
@@ -144,6 +155,10 @@ class Columns:
             names += [label] if known is None else [f"{label}={value}" for value in known]
             places += [d] * (len(names) - len(places))
         return pd.DataFrame(means, columns=names).iloc[:, np.argsort(places, kind="stable")]
+
+    @cached_property
+    def _acting(self) -> list[str]:
+        return ["negative_binomial" if name == "auto" else name for name in self.families]
 
     @cached_property
     def _sizes(self) -> dict[str, list[int]]:
@@ -170,82 +185,45 @@ class Columns:
             return array.dtype.kind in "fiub"
         return array.dtype.kind in "iu" and array.min() >= 0 and array.max() < self._n_codes
 
-    def _encoded(self, d: int, values: pd.Series) -> Floats:
+    def _encoded(self, d: int, values: pd.Series) -> tuple[Floats, int]:
+        """With the number of unseen categories."""
         if (known := self._known[d]) is not None:
             codes = known.codes(values)
             known.check(values, codes, self.unseen[d])
-            return np.where(codes < 0, np.nan, codes)
+            n_unseen = int(values[lacking].count()) if (lacking := codes < 0).any() else 0
+            return np.where(lacking, np.nan, codes), n_unseen
         found = as_numbers(values, "X")
-        if FAMILIES[self.families[d]].values == "counts":
-            refuse((found < 0) | (found % 1 > 0), values, "X", "must hold counts, but does not")
-        return found
+        if FAMILIES[self._acting[d]].values == "counts":
+            remedy = Option("emissions", {self.labels[d]: "gaussian"})
+            problem = f"must hold counts, unless it is fitted with {remedy}, but does not"
+            refuse((found < 0) | (found % 1 > 0), values, "X", problem)
+        return found, 0
 
 
-def features_of(frame: pd.DataFrame, sequence: Hashable | None) -> pd.DataFrame:
-    """Without the column that marks the sequences, or an index that a Parquet file left behind."""
+def sequences_needed(min_sequences: int, n_sequences: int) -> int:
+    """For a category or a state to be common. A quarter of them will do."""
+    return min(min_sequences, -(-n_sequences // 4))
+
+
+def features_of(frame: pd.DataFrame, model: Any) -> pd.DataFrame:
+    """Without the model's `sequence` and `order`, or an index that a Parquet file left behind."""
+    roles = [name for name in (model.sequence, model.order) if name is not False]
     names = frame.columns.tolist()
-    others = [name for name in names if name == sequence or LEFTOVER_INDEX.fullmatch(str(name))]
+    others = [name for name in names if name in roles or LEFTOVER_INDEX.fullmatch(str(name))]
     return frame.drop(columns=others) if others else frame
-
-
-def families_of(frame: pd.DataFrame, emissions: Any, owners: NDArray[Any]) -> list[str]:
-    """Of each column. `owners` has each row's sequence."""
-    if frame.shape[1] == 0:
-        raise ValueError("X has no features: at least one column is needed")
-    chosen = _chosen(frame, emissions)
-    return [
-        _family_of(column(frame, name, "X"), chosen.get(name, "auto"), owners) for name in frame
-    ]
 
 
 def tallies_of(frame: pd.DataFrame, families: list[str], owners: NDArray[Any]) -> dict[int, Tally]:
     """Of each categorical column, by its place."""
     tallies = {}
     for d, family in enumerate(families):
-        if FAMILIES[family].values == "categories":
+        if family != "auto" and FAMILIES[family].values == "categories":
             codes, distinct = factorize(frame.iloc[:, d])
             seen, size = codes >= 0, len(distinct)
             pairs = pd.unique(owners[seen] * size + codes[seen])
             rows, holders = (np.bincount(x, minlength=size) for x in (codes[seen], pairs % size))
             tallies[d] = Tally(distinct, rows, holders)
     return tallies
-
-
-def _chosen(frame: pd.DataFrame, emissions: Any) -> dict[Hashable, str]:
-    if not isinstance(emissions, Mapping):
-        return dict.fromkeys(frame.columns, choice("emissions", emissions, "auto", *FAMILIES))
-    features = frame.reset_index(drop=True)
-    return {
-        column(features, name, "emissions").name: choice("emissions", family, "auto", *FAMILIES)
-        for name, family in emissions.items()
-    }
-
-
-def _family_of(values: pd.Series, chosen: str, owners: NDArray[Any]) -> str:
-    dtype = values.dtype.kind
-    if chosen != "auto" and (dtype in "fiub" or FAMILIES[chosen].values == "categories"):
-        return chosen
-    kind = "number" if dtype in "fb" else kind_of(values, owners)
-    if chosen != "auto":
-        try:
-            as_numbers(values, "X")
-        except ValueError as error:
-            raise ValueError(
-                f"{error}. If it marks the sequences, name it with sequence=; for categories, "
-                "use emissions='auto', which HMM and ConditionedHMM take"
-            ) from None
-        return chosen
-    if kind not in ("number", "category"):
-        raise ValueError(
-            f"X: column {values.name!r} looks like {'nested data' if kind == 'nested' else kind}, "
-            "which an HMM cannot model. If it marks the sequences, name it with sequence=; "
-            "otherwise drop it, or give it a family in emissions="
-        )
-    if kind == "category" or dtype == "b" or pd.api.types.infer_dtype(values) == "boolean":
-        return "categorical"
-    if dtype in "iu" and values.notna().any() and values.min() >= 0:
-        return "categorical" if values.max() <= 1 else "poisson"
-    return "gaussian"
 
 
 def _common(
@@ -256,8 +234,9 @@ def _common(
     if len(distinct) and distinct.dtype.kind in "iufb":
         found = distinct.to_numpy(np.float64)
         if found.min() >= 0 and found.max() < MOST_CODES and not (found % 1).any():
-            every = unnamed and distinct.dtype.kind != "b"
-            return list(range(int(found.max()) + 1)) if every else distinct.tolist(), 0.0, []
+            if distinct.dtype.kind == "b":
+                return distinct.tolist(), 0.0, []
+            return [*(range(int(found.max()) + 1) if unnamed else map(int, found))], 0.0, []
     if not (kept := holders >= least).any():
         raise ValueError(
             f"X: no value of column {name!r} occurs in {least} or more sequences. "

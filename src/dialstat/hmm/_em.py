@@ -1,6 +1,7 @@
 """Baum-Welch for the label-conditioned model, of which the plain one is the one-label case."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -45,6 +46,44 @@ class Observations:
             weights=self.weights,
             n_threads=self.n_threads,
         )
+
+    def beliefs(self, chain: Chain, emissions: Emissions) -> Floats:
+        """The states' probabilities at each row. The rows must be in memory."""
+        return kernels.forward_backward(chain, self.X, mixtures=emissions, **self.options()).states
+
+    def with_columns(self, order: list[int]) -> "Observations":
+        return replace(self, X=self.X.take(order, axis=1))
+
+    def by_content(self) -> "Observations":
+        """The sequences sorted by what they hold, so that their names and order change no fit.
+
+        A column's origin and unit leave this order alone. The rows must be in memory.
+        """
+        ranks = self.lengths
+        for key in self._sort_keys():  # complex numbers sort by their real parts first
+            ranks = np.unique(ranks + 1j * key, return_inverse=True)[1]
+            if ranks.max() + 1 == len(ranks):
+                break
+        order = ranks.argsort(kind="stable")
+        starts, lengths = Sequences(self.lengths).starts[order], self.lengths[order]
+        rows = np.repeat(starts, lengths) + Sequences(lengths).turns
+        return Observations(
+            self.X[rows],
+            lengths,
+            None if self.labels is None else self.labels[rows],
+            self.n_threads,
+            None if self.weights is None else self.weights[order],
+        )
+
+    def _sort_keys(self) -> Iterator[Floats]:
+        """Sums over each sequence, in which every turn has a weight of its own."""
+        sequences = Sequences(self.lengths)
+        starts, by_turn = sequences.starts, np.sqrt(sequences.turns + np.pi)
+        for x in [*([] if self.labels is None else [self.labels]), *self.X.T]:
+            yield np.add.reduceat(by_turn * np.isnan(x), starts)
+            yield np.add.reduceat(by_turn * np.fmax(x - np.fmin.reduce(x), 0), starts)
+        if self.weights is not None:
+            yield self.weights
 
     def in_memory(self) -> "Observations":
         """All the rows, wherever they are kept."""

@@ -1,5 +1,6 @@
 """Files: the format that a name says, and writing that leaves no half-made file."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 _COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zip")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FORMATS = {
     "csv": (".csv", ".txt", ".dat", ""),
     "tsv": (".tsv", ".tab"),
@@ -54,5 +56,9 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
         draft.replace(target)
+    except OSError as error:
+        if error.errno in _NO_ROOM or error.filename == str(draft):
+            raise OSError(error.errno, os.strerror(error.errno or 0), str(path)) from None
+        raise
     finally:
         draft.unlink(missing_ok=True)

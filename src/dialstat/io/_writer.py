@@ -10,9 +10,11 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterator
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
+from traceback import clear_frames
 from typing import IO, Any
 
 import numpy as np
@@ -133,22 +135,34 @@ def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
             f"a sheet cannot hold a table of shape {frame.shape}: use .csv or .parquet"
         )
     options = {"constant_memory": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
-    with xlsxwriter.Workbook(path, options) as book:
+    # After a failure XlsxWriter leaves its temporary files behind, and its archive open.
+    with TemporaryDirectory(prefix=".", dir=path.parent) as scratch:
+        book = xlsxwriter.Workbook(
+            archive := BytesIO(), options | {"tmpdir": scratch, "use_zip64": True}
+        )
         sheet = book.add_worksheet()
-        for row, cells in enumerate([frame.columns, *_rows(frame)]):
-            for place, cell in enumerate(cells):
-                number = isinstance(cell, int | float) and abs(cell) < _EXACT_IN_SHEET
-                if (
-                    number
-                    or cell is None
-                    or (isinstance(cell, datetime.datetime) and not cell.tzinfo)
-                ):
-                    sheet.write(row, place, cell)
-                elif sheet.write_string(row, place, str(_cell(cell))):
-                    raise ValueError(
-                        f"column {frame.columns[place]!r} has more than the {_CELL_LENGTH:,} "
-                        f"characters that a sheet's cell holds in row {row}: use .csv or .parquet"
-                    )
+        try:
+            _fill(sheet, frame)
+            book.close()
+        except xlsxwriter.exceptions.FileCreateError as error:
+            clear_frames(error.args[0].__traceback__)  # closes the archive while that can work
+            raise error.args[0] from None
+        finally:
+            sheet.row_data_fh.close()
+    path.write_bytes(archive.getbuffer())
+
+
+def _fill(sheet: Any, frame: pd.DataFrame) -> None:
+    for row, cells in enumerate([frame.columns, *_rows(frame)]):
+        for place, cell in enumerate(cells):
+            number = isinstance(cell, int | float) and abs(cell) < _EXACT_IN_SHEET
+            if number or cell is None or (isinstance(cell, datetime.datetime) and not cell.tzinfo):
+                sheet.write(row, place, cell)
+            elif sheet.write_string(row, place, str(_cell(cell))):
+                raise ValueError(
+                    f"column {frame.columns[place]!r} has more than the {_CELL_LENGTH:,} "
+                    f"characters that a sheet's cell holds in row {row}: use .csv or .parquet"
+                )
 
 
 def _rows(frame: pd.DataFrame) -> Any:

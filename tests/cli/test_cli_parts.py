@@ -103,3 +103,26 @@ def test_a_model_remembers_who_opens_an_exchange(run, fails):
     assert "--first system" in fails(predict, "--first", "user")
     with pytest.raises(ValueError, match="first='system'"):
         dialstat.load("model").predict(io.read_transcripts("a.csv").query("dialogue < 9"))
+
+
+def test_parts_of_any_name_type_and_index_give_the_plain_tables_result(
+    run, model, frame, monkeypatch
+):
+    """Each row is a dialogue, whose id only the index holds."""
+    months = pd.period_range("2027-01", periods=600, freq="M")
+    frame = frame.drop(columns="dialogue").assign(time=months).rename_axis("dialogue")
+    dialstat.save(model, "model")
+    frame.to_csv("plain.csv")
+    for folder in ("rows", "disk"):
+        Path(folder).mkdir()
+    frame[:250].to_parquet("rows/0.parquet.gzip")
+    frame[250:].astype({"act": "category"}).to_parquet("disk/0.parquet")
+    frame.to_parquet("whole.parquet.gzip")
+    Path("rows/more").symlink_to("../disk")
+    monkeypatch.setattr(_exchange_parts, "PART_ROWS", 60)
+    expected = run("quality predict plain.csv --model model --json")
+    for path in ("rows", "whole.parquet.gzip"):
+        assert len(list(io.exchange_parts(path, {}, others=True))) == 10
+        assert run(f"quality predict {path} --model model --order time --json") == expected
+    assert len(run(f"{PREDICT} --json --output out.jsonl")) == 600
+    assert pd.read_json("out.jsonl", lines=True)["time"].tolist() == list(map(str, months))

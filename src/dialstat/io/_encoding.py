@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from pyarrow import compute
 
 from dialstat._core.arrays import Codes, Flags
+from dialstat._core.tables import as_list
 from dialstat.kernels import PackedTexts
 
 TEXT = pa.large_string()
-_TEXT_TYPES = {pa.string().id, TEXT.id, pa.string_view().id}
+TEXT_TYPES = {pa.string().id, TEXT.id, pa.string_view().id}
 _ARROW_TYPES = {str: TEXT, bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 _LEAST_SAMPLE, _LARGEST_SAMPLE = 256, 20_000  # rows that show whether most texts differ
 _as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
@@ -37,7 +38,12 @@ class Encoding(NamedTuple):
 
 
 def is_text(cells: Any) -> bool:
-    return not isinstance(cells, list) and cells.type.id in _TEXT_TYPES
+    return not isinstance(cells, list) and cells.type.id in TEXT_TYPES
+
+
+def is_of_pandas(cells: Any) -> bool:
+    """Whether they are periods or intervals, of which Arrow knows only the numbers inside."""
+    return not isinstance(cells, list) and str(cells.type).startswith("extension<pandas.")
 
 
 def of_one_type(values: list[Any]) -> tuple[Any, bool]:
@@ -140,7 +146,7 @@ def _spelled(cells: Any, mark: str) -> tuple[Codes | None, Any]:
         with suppress(pa.ArrowException):
             if not isinstance(cells.type, pa.BaseExtensionType):
                 return _spelled_by_arrow(cells)
-        cells = cells.to_pylist()
+        cells = as_list(cells.to_pandas()) if is_of_pandas(cells) else cells.to_pylist()
     return None, pa.array([_spelled_by_python(value, mark) for value in cells], TEXT)
 
 

@@ -14,9 +14,8 @@ import pyarrow as pa
 from dialstat._core.arrays import Indices
 from dialstat._core.categories import factorize
 from dialstat._core.columns import folded
-from dialstat._core.files import table_format
 from dialstat.io._delimited import Cells
-from dialstat.io._encoding import is_text
+from dialstat.io._encoding import is_of_pandas, is_text
 from dialstat.io._parquet import ParquetParts
 from dialstat.io._transcripts import ExchangeTable
 from dialstat.io._values import Column
@@ -37,7 +36,7 @@ class ExchangePart:
     n_rows : int or None
         Of the whole file; None if this part is all of it.
     texts : set of str
-        The columns that a Parquet file stores as text.
+        The columns that a Parquet file stores as text, and its periods and intervals.
     """
 
     table: ExchangeTable
@@ -78,7 +77,8 @@ def exchange_parts(
 
     source, stored_text = _parquet(Path(path).expanduser()), set()
     if source is not None:
-        stored_text = {folded(x) for x in source.empty.column_names if is_text(source.empty[x])}
+        columns = zip(source.empty.column_names, source.empty.columns, strict=True)
+        stored_text = {folded(k) for k, x in columns if is_text(x) or is_of_pandas(x)}
     if source is None or (name := _dialogue_column(source, opened, options)) is None:
         whole = ExchangeTable(path, wanted, **options)
         yield ExchangePart(whole, slice(None), None, texts(whole))
@@ -96,10 +96,9 @@ def exchange_parts(
 
 def _parquet(path: Path) -> ParquetParts | None:
     """None for anything else, and for a damaged file, which the usual reader describes."""
-    if path.is_dir() or table_format(path) == "parquet":
+    if str(path) != "-" and (path.is_dir() or path.is_file()):  # a pipe can be read only once
         with suppress(ValueError, OSError, pa.ArrowException):
-            source = ParquetParts(path)
-            return source if len(set(names := source.empty.column_names)) == len(names) else None
+            return ParquetParts(path)
     return None
 
 

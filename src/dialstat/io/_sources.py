@@ -17,14 +17,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import parquet
 
 from dialstat._core.errors import Option, OptionError
 from dialstat._core.files import table_format
 from dialstat.io._delimited import Cells, read_delimited
 from dialstat.io._encoding import pooled
 from dialstat.io._json import read_json
-from dialstat.io._parquet import ParquetParts
+from dialstat.io._parquet import ParquetParts, read_parquet
 
 _UNPACKERS: dict[bytes, Callable[[Any], bytes]] = {
     b"\x1f\x8b": gzip.decompress,
@@ -50,7 +49,7 @@ def read_cells(
     data, form = read_bytes(path), table_format(path)
     start = bytes(data[:4])
     if form == "parquet" or start == b"PAR1":
-        return _of_arrow(parquet.ParquetFile(pa.py_buffer(data)).read())
+        return _of_arrow(read_parquet(data))
     if form == "workbook" or start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         from dialstat.io._workbook import read_workbook
 

@@ -15,7 +15,7 @@ from dialstat._core.kinds import DATE
 from dialstat._core.tables import as_series
 from dialstat.io._dates import read_dates
 from dialstat.io._delimited import Cells
-from dialstat.io._encoding import is_text, of_one_type, pooled
+from dialstat.io._encoding import is_of_pandas, is_text, of_one_type, pooled
 from dialstat.io._numbers import WHOLE, Numbers, read_numbers, read_whole
 from dialstat.io._texts import Texts
 
@@ -128,6 +128,10 @@ class Column(Texts):
             raise OptionError(Option("order"), f": column {self.name!r} has no value in row {row}")
         if self._ordered:
             return self.values().cat.codes.rename(self.name)
+        if self._stored is not None and is_of_pandas(self._stored):
+            periods = self.values()
+            if isinstance(periods.dtype, pd.PeriodDtype):
+                return periods.astype("int64")
         if not self._date_format and not self.starts_like(DATE):
             if self._numbers.known[0] and not self.all_match(r"\d+"):
                 return self.numbers(missing=False)
@@ -174,7 +178,9 @@ class Column(Texts):
             values = pooled(len(lent), lent.dtype)
             values[:] = lent
         else:
-            values = as_series(stored).array.copy()
+            values = (
+                stored.to_pandas() if is_of_pandas(stored) else as_series(stored)
+            ).array.copy()
         return values if len(values) == len(self.rows) else values[self.rows - self._first_row]
 
     def _by_row(self, values: Any) -> pd.Series:

@@ -100,8 +100,9 @@ def test_each_dtype_is_written_as_pandas_would_and_a_gap_stays_a_gap(monkeypatch
     monkeypatch.setattr("dialstat.io._writer._BLOCK", 2)
     columns = {
         dtype: pd.Series([1, None, 0], dtype=dtype)
-        for dtype in ["float32", "Float64", "Int64", "boolean", "category", "timedelta64[s]"]
+        for dtype in ["float32", "Float64", "Int64", "boolean", "category"]
     }
+    columns["wait"] = pd.to_timedelta([1, None, 0], unit="s").as_unit("s")
     day = pd.Series(pd.to_datetime(["2027-01-31", None, "2027-02-01"]))
     table = pd.DataFrame(columns | {"day": day, "zoned": day.dt.tz_localize("UTC"), 7: [1, 2, 3]})
     table["float32"] /= 10
@@ -306,7 +307,8 @@ def test_json_lines_give_what_one_array_does_however_late_a_surprise_comes(last)
     pd.testing.assert_frame_equal(lines, read(json.dumps(rows), "log.json"))
 
 
+@pytest.mark.parametrize("n_lines", [200, 2**16], ids=["within a block", "starting one"])
 @pytest.mark.parametrize("last", ["null", "5", '"x"'])
-def test_a_late_line_that_is_no_object(last):
+def test_a_late_line_that_is_no_object(last, n_lines):
     with pytest.raises(ValueError, match="must be a JSON object"):
-        read('{"turn": 1}\n' * 200 + last, "log.jsonl")
+        read('{"turn": 12345}\n' * n_lines + last, "log.jsonl")

@@ -15,6 +15,7 @@ from dialstat.io._encoding import of_one_type
 
 _NOT_SPACE = re.compile(r"\S")
 _LINE_END = re.compile(rb"\n")
+_NULL_LINE = re.compile(rb"\n[ \t\r]*null")  # PyArrow before 27 takes it for a row, or crashes
 
 
 def read_json(data: memoryview) -> Cells:
@@ -30,7 +31,7 @@ def _uniform_lines(data: memoryview) -> Cells | None:
 
     It is told the types, since it would guess at dates and add keys to nested objects.
     """
-    if not (end := _LINE_END.search(data, 1000 + len(data) // 500)):
+    if not (end := _LINE_END.search(data, 1000 + len(data) // 500)) or _NULL_LINE.search(data):
         return None
     first, fields = _any_objects(data[: end.start()]), []
     for name, values in zip(first.names, first.columns, strict=True):

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from dialstat.io import TextTable, read_table, read_transcripts
+from dialstat._core.files import FOLDERS
+from dialstat.io import TextTable, exchange_parts, read_table, read_transcripts
 
 TABLE = pd.DataFrame({"wait": [0.5, 1.5, 2.5]})
 MONTHS = pd.period_range("2027-11", periods=3, freq="M", name="month")
@@ -190,3 +191,13 @@ def test_a_type_that_another_library_has_taught_arrow():
 def test_parts_that_no_one_type_holds(parts):
     with pytest.raises(ValueError, match=r"column 'x' .* parts"):
         column_of(parts)
+
+
+def test_a_table_remembers_what_folders_sorted_it_by(monkeypatch):
+    monkeypatch.setattr("dialstat.io._exchange_parts.PART_ROWS", 10)
+    table = pd.DataFrame({"dialogue": range(40), "action": ["ask", "tell"] * 20})
+    table.to_parquet("log", partition_cols=["action"])
+    assert read_table("log").attrs == {FOLDERS: ["action"]}
+    parts = exchange_parts("log", {}, others=True)
+    assert [part.table.attrs for part in parts] == [{FOLDERS: ["action"]}] * 4
+    assert read_table(save(table, "log.parquet")).attrs == {}

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+FOLDERS = "folder_keys"  # the key in a table's `attrs`: the columns that folders sorted it by
 _COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst", ".zip")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _FORMATS = {

@@ -31,6 +31,7 @@ class Cells(NamedTuple):
     title_lines: int = 0
     typed: bool = False  # whether the format tells text from numbers, so that "1" is text
     source: str = "the file"  # what messages call it
+    folder_keys: tuple[str, ...] = ()  # the columns that come from folders named key=value
 
 
 def read_delimited(

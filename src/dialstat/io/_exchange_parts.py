@@ -70,6 +70,7 @@ def exchange_parts(
 
     def opened(table: pa.Table, start: int) -> ExchangeTable:
         cells = Cells(table.column_names, table.columns, 1 + start, typed=True, source=str(path))
+        cells = cells._replace(folder_keys=source.folder_keys if source else ())
         return ExchangeTable(cells, wanted, **options)
 
     def texts(table: ExchangeTable) -> set[str]:

@@ -50,6 +50,7 @@ class ParquetParts:
             name: _key_type([keys.get(name) for keys in self._keys])
             for name in {name for keys in self._keys for name in keys}
         }
+        self.folder_keys = tuple(sorted(self._key_types))
         types: dict[str, list[tuple[pa.DataType, Path]]] = defaultdict(list)
         for part, table, keys in zip(self._parts, tables, self._keys, strict=True):
             for field in self._with_keys(table, keys).schema:

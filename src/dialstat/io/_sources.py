@@ -45,7 +45,8 @@ def read_cells(
 ) -> Cells:
     """The format is the one that the name says, or else the one that the first bytes do."""
     if path.is_dir():
-        return _of_arrow(ParquetParts(path).read())
+        parts = ParquetParts(path)
+        return _of_arrow(parts.read())._replace(folder_keys=parts.folder_keys)
     data, form = read_bytes(path), table_format(path)
     start = bytes(data[:4])
     if form == "parquet" or start == b"PAR1":

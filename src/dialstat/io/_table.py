@@ -18,6 +18,7 @@ import pyarrow as pa
 from dialstat._core.arrays import Flags
 from dialstat._core.columns import folded, suggestion
 from dialstat._core.errors import Option, OptionError
+from dialstat._core.files import FOLDERS
 from dialstat._core.tables import LEFTOVER_INDEX, as_list
 from dialstat.io._delimited import Cells
 from dialstat.io._sources import read_cells
@@ -96,7 +97,9 @@ def read_table(
     for name in list(table):
         column = table.pop(name)  # so that the next can use its memory
         values[name] = pd.Categorical(column.labels()) if name in labels else column.array()
-    return pd.DataFrame(values, copy=False)
+    frame = pd.DataFrame(values, copy=False)
+    frame.attrs = table.attrs
+    return frame
 
 
 class TextTable(dict[str, Column]):
@@ -147,6 +150,8 @@ class TextTable(dict[str, Column]):
         places = dict(sorted(_places(cells.names, wanted, others).items()))
         for at, name in places.items():
             self[name] = Column(name, cells.columns[at], cells, decimal, date_format)
+        keys = [name for at, name in places.items() if cells.names[at] in cells.folder_keys]
+        self.attrs: dict[str, Any] = {FOLDERS: keys} if keys else {}  # for a frame of these columns
         columns = list(self.values())
         if columns and len(columns[0].rows) > _MANY_ROWS:
             with ThreadPoolExecutor(pa.cpu_count()) as pool:

@@ -1,34 +1,41 @@
 """What each term of the intervals buys: coverage and width with it taken out, on the same logs.
 
-python bench/ablation.py [crossfit] [robust] [logging] [--logs 60]
+python bench/ablation.py [crossfit] [robust] [exact] [--logs 80] [--jobs -1]
 """
 
 import argparse
 from unittest.mock import patch
 
 import calibration
+import experiments
 import numpy as np
 import pandas as pd
 from calibration import Setting, holds
-from scipy.special import expit
+from joblib import Parallel, delayed
 from tables import show
 from worlds import percent
 
 from dialstat import datasets, mdp
-from dialstat.mdp import _history, _logging_model, _refinement
-from dialstat.mdp.evaluation import _correction, _folds, crossfit, robust
+from dialstat.mdp._nuisances import covariates, learners, outcome
+from dialstat.mdp.evaluation import (
+    _extrapolation,
+    _finer_states,
+    _folds,
+    _later_orders,
+    _orders,
+    _scores,
+    crossfit,
+)
 
-NOTHING = {"(the whole method)": (robust, {"CLEAR": robust.CLEAR})}
+NOTHING = {"(the whole method)": (crossfit, {"NO_EXTRA": crossfit.NO_EXTRA})}
 CROSSFIT = NOTHING | {
     "The unseen outcome (step 4)": (crossfit, {"unseen_outcome": lambda *_: 0}),
     "Most of the pseudo-count (0.8 to 0.05)": (crossfit, {"PSEUDO_COUNT": 0.05}),
     "The end of a loop that few steps leave": (crossfit, {"FEW_WAYS_OUT": 0}),
-    "The variance of choosing (step 3)": (_folds, {"TOSS_UP": -2, "SURE": -1}),
+    "The variance of choosing (step 3)": (crossfit, {"CHOICE_VARIANCE": (0, 0)}),
     "Its fall where the choice is sure": (_folds, {"TOSS_UP": 1e8, "SURE": 1e9}),
-    "Its factor of 1.5 for two policies": (crossfit, {"PAIRED_LUCK": 1}),
     "Student's correction": (crossfit, {"_widened": lambda samples, _: samples}),
     "Five of the six splits": (_folds, {"N_SPLITS": 1}),
-    "Three of the five folds": (_folds, {"N_FOLDS": 2}),
 }
 SETTINGS = [
     Setting("small effects", 2, 20, 0.9),
@@ -42,54 +49,73 @@ SETTINGS = [
     Setting("no effect", 2, 1000, 1),
     Setting("sparse", 2, 1000, 0.99),
 ]
+NO_FIRST, NO_SECOND = {"FIRST_MEAN": 0, "FIRST_SPREAD": 0}, {"SECOND_MEAN": 0, "SECOND_SPREAD": 0}
+
+
+def as_if_nothing_built_up(*terms):
+    return _later_orders.with_later_orders(*terms[:-1], False)
+
+
 ROBUST = NOTHING | {
-    "The later orders": (robust, {"later_orders": lambda *_: 0}),
-    "Later orders: most of the prior's scale (0.25 to 0.1)": (robust, {"USUAL_MULTIPLE": 0.1}),
-    "Later orders: the 6% chance of effects that multiply": (robust, {"MULTIPLYING": 0}),
-    "Later orders: the allowance for not being geometric": (robust, {"SERIES_ERROR": 0}),
-    "Later orders: the draws that end with the second": (
-        robust,
-        {"later_orders": lambda *a: robust._geometric(*a[:4])},
+    "Later orders: the first order's mean share": (_later_orders, {"FIRST_MEAN": 0}),
+    "Later orders: all that the first order tells": (_later_orders, NO_FIRST),
+    "Later orders: all that the second order tells": (_later_orders, NO_SECOND),
+    "Later orders: the second order's shrinkage": (_later_orders, {"SECOND_NOISE": 0}),
+    "Later orders: the allowance where a count matters": (
+        _extrapolation,
+        {"with_later_orders": as_if_nothing_built_up},
     ),
-    "Later orders: a second order that the first does not explain": (robust, {"CLEAR": 1e9}),
-    "Finer states": (_refinement, {"MOST_PARTS": 0}),
-    "Finer states: the count of costly choices": (_refinement, {"COST_ALARM": -1}),
-    "Finer states: the 30 steps that a costly choice needs": (_refinement, {"LEAST_COSTLY": 1}),
-    "Finer states: the limit of 2% on untried actions": (_refinement, {"MOST_UNTRIED": 1}),
-    "Finer states: the long path (12 to 3 usual lengths)": (_refinement, {"LONG_RUN": 3}),
-    "Finer states: the second part": (_refinement, {"MOST_PARTS": 1}),
-    "Finer states: the lenient test (p from 0.1 to 0.001)": (_refinement, {"ALARM": 0.001}),
-    "Finer states: the trend's curve (4 to 1,000)": (_history, {"TREND_BEND": 1000}),
-    "Finer states: narrow bands (0.15 to 1)": (_refinement, {"SUPPORT": 1}),
-    "Finer states: any widening of the bands (0.15 to 0)": (_refinement, {"SUPPORT": 0}),
-    "Finer states: most ends in the last band (6 to 1)": (_refinement, {"ENDS": 1}),
-    "Finer states: the plainer model beside them": (robust, {"hull": lambda found: found[-1]}),
-    "The optimism of `improve`": (_correction.Corrected, {"optimism": lambda *_: 0}),
-    "Student's correction": (_correction, {"student_factor": lambda _: 1}),
+    "Finer states": (_finer_states, {"MOST_PARTS": 0}),
+    "Finer states: the plainer model beside them": (_extrapolation, {"averaged": lambda x: x[-1]}),
+    "Finer states: the second part": (_finer_states, {"MOST_PARTS": 1}),
+    "Finer states: the count of costly choices": (_finer_states, {"COST_SIGNIFICANCE": -1}),
+    "Finer states: the lenient test (p from 0.1 to 0.001)": (
+        _finer_states,
+        {"SIGNIFICANCE": 0.001},
+    ),
+    "Finer states: levels taken from their state's mean": (
+        _finer_states,
+        {"_beside_usual": lambda _, levels: levels},
+    ),
+    "Finer states: the widening of the bands": (_finer_states, {"SUPPORT": 0}),
+    "Finer states: the limit on untried actions": (_finer_states, {"MOST_UNTRIED": 2}),
+    "Finer states: the ends in the last band": (_finer_states, {"ENDS": 1}),
+    "The optimism of `improve`": (_orders, {"optimism": lambda *_: 0}),
+    "The variance of choosing": (_orders, {"selection_error": lambda *_: 0}),
+    "Few degrees of freedom where few users weigh": (_orders, {"satterthwaite": lambda *_: 1e9}),
 }
 WORLDS = [
-    ("markov", 100),
+    ("markov", 30),
+    ("markov", 500),
     ("variety", 100),
     ("novelty", 100),
+    ("reminders", 100),
+    ("trust", 1000),
     ("mismatch", 1500),
     ("rare sale", 500),
-    ("fixed horizon", 500),
+    ("fixed horizon", 100),
     ("scattered", 300),
-    ("teaching", 1000),
+    ("engagement", 1000),
     ("last straw", 1000),
-    ("spacing", 100),
+    ("spacing", 500),
     ("imbalance", 1000),
     ("wrong move", 500),
+    ("long tutor", 200),
 ]
-LOGGING = NOTHING | {
-    "The tree": (_logging_model, {"SPLIT_EVIDENCE": 1e9}),
-    "The scaling to the counts": (
-        _logging_model,
-        {"_calibrated": lambda p, _, taken: (p, taken & False)},
-    ),
-    "The matching of means": (_logging_model, {"MOST_BALANCED": 0}),
+EXACT = NOTHING | {
+    "The slope of the variance": (_scores, {"variance_slope": lambda *_: 0}),
+    "The outcome model": (outcome, {"_slopes": lambda _, n_actions, *__: np.zeros(n_actions)}),
+    "The products of two inputs": (learners, {"MOST_PRODUCTS": 0}),
+    "The combination of few-valued columns": (covariates, {"_crossed": lambda _: []}),
+    "The tree": (learners.Terms, {"of": learners.Terms._with_products}),
 }
-RULES = {"smooth": lambda x: expit(1.5 * x), "threshold": lambda x: np.where(x > 0.3, 0.9, 0.15)}
+EXPERIMENTS = [
+    "Rates of 0.46%, 9,700 and 300",
+    "A covariate that explains 90%",
+    "Confounded by x times y",
+    "Confounded by the parity of three flags",
+    "Confounded by a band of x",
+]
 
 
 def each(ablations, call, *arguments):
@@ -100,32 +126,43 @@ def each(ablations, call, *arguments):
 
 def judged(model, method, value, gain, seed):
     model._data.cache.clear()
-    options = {"method": method, "draws": 300, "rng": seed}
-    found = {"Gain": (model.gain(**options), gain)}
+    evaluator, (policy, logged) = model._evaluator([None, "logged"], (), seed, 1)
+    try:
+        found = evaluator.interval(method, 0.95, 300, policy, logged)
+    except mdp.TooLittleData:
+        return {}
+    row = {
+        "Gain": holds(found, gain),
+        "width": found.width,
+        "found": found.low > 0 if gain > 0 else None,
+    }
     if value is not None:
-        found["Value"] = model.interval(**options), value
-    covers = {name: holds(*pair) for name, pair in found.items()}
-    return covers | {"width": found["Gain"][0].width}
+        row["Value"] = holds(evaluator.interval(method, 0.95, 300, policy), value)
+    return row
 
 
-def summary(rows, targets):
-    table = pd.DataFrame(rows)
+def summary(parts, targets):
+    table = pd.DataFrame([row for rows in parts for row in rows])
+    table["outlier"] = table.width > 3 * table.groupby(["Without", "setting"]).width.transform(
+        "median"
+    )
     table["width"] /= table.groupby(["setting", "seed"]).width.transform("first")
     for name, own in table.groupby("Without", sort=False):
         row, by_setting = {"Without": name}, own.groupby("setting")
         for target in targets:
             row[target] = percent(own[target])
             row[f"{target}, worst"] = by_setting[target].agg(percent).min()
-        width = np.exp(np.log(own.width).mean())
-        yield row | {"Width of the gain": round(width, 2)}
+        width = round(np.exp(np.log(own.width).mean()), 2)
+        yield row | {"Width": width, "Very wide": percent(own.outlier), "Power": percent(own.found)}
 
 
-def of_crossfit(n_logs):
-    for setting in SETTINGS:
-        for seed in range(n_logs):
-            model, _, value, logged = calibration.learned(setting, seed)
-            for row in each(CROSSFIT, judged, model, "crossfit", value, value - logged, seed):
-                yield row | {"setting": repr(setting), "seed": seed}
+def of_crossfit(setting, n_logs):
+    rows = []
+    for seed in range(n_logs):
+        model, _, value, logged = calibration.learned(setting, seed)
+        found = each(CROSSFIT, judged, model, "crossfit", value, value - logged, seed)
+        rows += [row | {"setting": repr(setting), "seed": seed} for row in found]
+    return rows
 
 
 def imbalance():
@@ -151,51 +188,49 @@ def scattered():
     return datasets.World.of_rules(starts, ("a", "b"), turn, ["topic"], noise=0.3)
 
 
-def of_robust(n_logs):
-    own = {"imbalance": imbalance, "scattered": scattered}
-    for name, n_dialogues in WORLDS:
-        world = own[name]() if name in own else datasets.world(name)
-        for seed in range(n_logs):
-            log = mdp.Log(world.simulate(n_dialogues, rng=seed), context=list(world.context))
-            learn = mdp.improve if seed % 2 else mdp.fit
-            model = learn(log, world.features, discount=world.discount)
-            gain = world.value(model) - world.value()
-            for row in each(ROBUST, judged, model, "robust", None, gain, seed):
-                yield row | {"setting": name, "seed": seed}
+def of_robust(name, n_dialogues, n_logs):
+    own, rows = {"imbalance": imbalance, "scattered": scattered}, []
+    world = own[name]() if name in own else datasets.world(name)
+    for seed in range(n_logs):
+        log = mdp.Log(world.simulate(n_dialogues, rng=seed), context=list(world.context))
+        model = (mdp.improve if seed % 2 else mdp.fit)(log, world.features, discount=world.discount)
+        found = each(
+            ROBUST, judged, model, "robust", None, world.value(model) - world.value(), seed
+        )
+        rows += [row | {"setting": f"{name} {n_dialogues}", "seed": seed} for row in found]
+    return rows
 
 
-def of_logging(n_logs):
-    """One-step logs in which the action does nothing, and the reward is a function of its cause."""
+def of_exact(name, n_logs):
+    def tested(experiment):
+        try:
+            found = experiments.ours(experiment).difference("B")
+        except mdp.TooLittleData:
+            return {}
+        shown = found.low > 0 if experiment.truth else None
+        return {"Gain": holds(found, experiment.truth), "width": found.width, "found": shown}
 
-    def error(frame):
-        model = mdp.fit(mdp.Log(frame, dialogue=None, context=["x"]), [], discount=1)
-        gain = model.gain(policy=True, over=False, draws=100, rng=0)
-        return {"error": gain.estimate / gain.markov.estimate}
-
-    for rule, chance in RULES.items():
-        for seed in range(n_logs // 4):
-            x, luck = (
-                np.random.default_rng(seed).normal(size=5000),
-                np.random.default_rng([1, seed]),
-            )
-            frame = pd.DataFrame({"x": x, "action": luck.random(len(x)) < chance(x)})
-            for row in each(LOGGING, error, frame.assign(reward=x + (x > 0.3))):
-                yield row | {"rule": rule}
+    return [
+        row | {"setting": name, "seed": seed}
+        for seed, rng in enumerate(experiments.seeded(name, n_logs))
+        for row in each(EXACT, tested, experiments.DESIGNS[name](rng))
+    ]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["crossfit", "robust", "logging"])
-    parser.add_argument("--logs", type=int, default=60)
+    parser.add_argument("parts", nargs="*", default=["crossfit", "robust", "exact"])
+    parser.add_argument("--logs", type=int, default=80)
+    parser.add_argument("--jobs", type=int, default=-1)
     args = parser.parse_args()
-    if "crossfit" in args.parts:
-        show("crossfit", list(summary(of_crossfit(args.logs), ["Value", "Gain"])))
-    if "robust" in args.parts:
-        show("robust", list(summary(of_robust(args.logs), ["Gain"])))
-    if "logging" in args.parts:
-        errors = pd.DataFrame(of_logging(args.logs)).groupby(["Without", "rule"], sort=False).error
-        left = errors.agg(lambda x: 100 * np.sqrt(np.mean(x**2))).unstack(sort=False)
-        show("confounding left, %", left.reset_index().to_dict("records"))
+    studies = {
+        "crossfit": ([delayed(of_crossfit)(x, args.logs) for x in SETTINGS], ["Value", "Gain"]),
+        "robust": ([delayed(of_robust)(*x, args.logs) for x in WORLDS], ["Gain"]),
+        "exact": ([delayed(of_exact)(x, args.logs) for x in EXPERIMENTS], ["Gain"]),
+    }
+    for part in args.parts:
+        jobs, targets = studies[part]
+        show(part, list(summary(Parallel(args.jobs)(jobs), targets)))
 
 
 if __name__ == "__main__":

@@ -115,6 +115,15 @@ def together(rng, n=4000, flags=0):
     return found._replace(options={"context": list(columns)})
 
 
+def band(rng, n=4000):
+    """The old system chose B mostly within a band of x, where dialogues also go better."""
+    x = rng.normal(size=n)
+    inside = (x > 0) & (x < 1)
+    treated = rng.random(n) < np.where(inside, 0.8, 0.2)
+    found = one_step(treated, x + inside + rng.normal(size=n) + 0.1 * treated, 0.1, x=x)
+    return found._replace(options={"context": ["x"]})
+
+
 def sized(sizes, draw, means):
     return partial(of_sizes, sizes=sizes, draw=draw, means=means)
 
@@ -135,11 +144,13 @@ DESIGNS = {
     "Rates of 0.46%, 9,700 and 300": sized((9700, 300), coin, (0.0046, 0.0046)),
     "Rates of 95%, 1,000 and 40": sized((1000, 40), coin, (0.95, 0.95)),
     "Lognormal, 1,000 each": sized((1000, 1000), lognormal, (1, 1.3)),
+    "Lognormal, 1,400 and 600": sized((1400, 600), lognormal, (1, 1.3)),
     "Lognormal, 1,900 and 100": sized((1900, 100), lognormal, (1, 1)),
     "Rare revenue, 2,000 each": sized((2000, 2000), revenue, (1, 1.5)),
     "Rare revenue, 3,800 and 200": sized((3800, 200), revenue, (1, 1)),
     "A covariate that explains 90%": covariates,
     "The same among 20, in 200 rows": partial(covariates, n=200, n_columns=20),
+    "Confounded by a band of x": band,
     "Confounded by x times y": together,
     "Confounded by the parity of two flags": partial(together, flags=2),
     "Confounded by the parity of three flags": partial(together, flags=3),

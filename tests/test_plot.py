@@ -74,3 +74,13 @@ def test_confusion(ax):
     plot.confusion(pd.DataFrame([[3, 1], [0, 0]], ["good", PRICE], ["good", PRICE]), ax=ax)
     assert ax.collections[0].get_array().tolist() == [[0.75, 0.25], [0, 0]]
     assert {text.get_position(): text.get_text() for text in ax.texts}[1, 0] == "1"
+
+
+def test_a_dialogue_is_drawn_in_time_and_on_its_scale():
+    frame, y = datasets.simulate_ratings(30, rng=0)
+    frame = frame.assign(turn=frame.groupby("dialogue").cumcount())
+    words = pd.Categorical.from_codes(1 * (y > 2) + (y > 4), ["poor", "fair", "good"], ordered=True)
+    model, one = quality.QualityEstimator().fit(frame, words), frame[frame.dialogue == 0]
+    forwards, backwards = (plot.dialogue(model, rows) for rows in (one, one[::-1]))
+    assert [label.get_text() for label in forwards.get_yticklabels()] == ["poor", "fair", "good"]
+    assert (forwards.lines[0].get_xydata() == backwards.lines[0].get_xydata()).all()

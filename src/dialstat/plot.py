@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from dialstat._core.columns import as_numbers, column
 from dialstat._core.formatting import bracket
+from dialstat._core.sequences import Sequences
 from dialstat._core.tables import aligned, as_frame, is_table
 
 try:
@@ -224,15 +225,18 @@ def dialogue(model: Any, X: Any, y: ArrayLike | None = None, *, ax: Axes | None 
     sequence = getattr(model, "sequence", None)
     if sequence is not None and (n := column(X, sequence, "sequence").nunique()) != 1:
         raise ValueError(f"X must hold one dialogue, but holds {n}")
-    classes, turns = pd.Index(model.classes_), np.arange(1, len(X) + 1)
+    places = getattr(model, "values_", None)  # words are in alphabetical order, not the scale's
+    rising = np.arange(len(model.classes_)) if places is None else places.argsort()
+    classes, turns = pd.Index(model.classes_[rising]), _turns(model, X)
     if y is not None:
         rated = pd.Series(y).dropna()
         if len(pd.Series(y)) != len(X) or not rated.isin(classes).all():
             raise ValueError(f"y needs a value for each row of X: one of {list(classes)}, or none")
     ax = _axes(ax, height=3.5)
-    _shade(ax, model.predict_proba(X).T, (turns, np.arange(len(classes))), "Probability")
-    predicted = classes.get_indexer(model.predict(X))
-    ax.plot(turns, predicted, color=_COLOURS[4], lw=2.5, drawstyle="steps-mid", label="Predicted")
+    rows = turns.argsort()
+    chances, predicted = model.predict_proba(X)[rows], classes.get_indexer(model.predict(X))[rows]
+    _shade(ax, chances.T[rising], (turns[rows], np.arange(len(classes))), "Probability")
+    ax.step(turns[rows], predicted, where="mid", color=_COLOURS[4], lw=2.5, label="Predicted")
     if y is not None:
         known = pd.Series(y).notna().to_numpy()
         places = classes.get_indexer(rated)
@@ -242,6 +246,14 @@ def dialogue(model: Any, X: Any, y: ArrayLike | None = None, *, ax: Axes | None 
     ax.xaxis.set_major_locator(_whole_ticks())
     ax.set(xlabel="Exchange", ylabel="Rating")
     return ax
+
+
+def _turns(model: Any, X: Any) -> Any:
+    """Each row's place in its dialogue, from 1, in the order in which the model reads them."""
+    if not hasattr(model, "sequence"):
+        return np.arange(1, len(X) + 1)
+    sequences = Sequences.for_model(model, X, [len(X)], fitting=False)
+    return sequences.scatter(sequences.turns) + 1
 
 
 def confusion(counts: pd.DataFrame, *, ax: Axes | None = None) -> Axes:

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+import dialstat
 from dialstat import datasets, mdp, plot
 
 
@@ -56,9 +57,9 @@ def stalling(n=600):
 
 def test_a_gain_that_is_only_length():
     frame = stalling()
-    with pytest.warns(UserWarning, match="name it as the outcome"):
-        repeated = mdp.Log(frame, reward="won", context=[])
-    assert "length alone" in repr(mdp.fit(repeated, [], discount=1).gain(rng=0))
+    with pytest.raises(dialstat.OptionError, match=r"give outcome='won'.*give outcome=False"):
+        mdp.Log(frame, reward="won", context=[])
+    repeated = mdp.Log(frame, reward="won", outcome=False, context=[])
     for log, discount in [(repeated, 1), (mdp.Log(frame, context=[]), 0.7)]:
         found = mdp.fit(log, [], discount=discount).diagnose(rng=0)
         assert found.gains["robust"].low > 0

@@ -184,7 +184,7 @@ def test_bad_counts(options, message):
         ({"dialogue": np.nan}, {}, "dialogue: .* has no value"),
         ({"turn": "01/02/2027"}, {"order": "turn"}, "year first"),
         ({"ended": "maybe"}, {"ended": "ended"}, "neither true nor false"),
-        ({}, {"user": "turn"}, "dialogue 0 has several values"),
+        ({}, {"user": "turn"}, "dialogue of row 0 has several values"),
     ],
 )
 def test_bad_logs(frame, change, options, message):

@@ -1,7 +1,6 @@
 """Any log gets finite, ordered intervals or an error that names the cause: never a NaN."""
 
 import pickle
-import warnings
 from contextlib import suppress
 
 import numpy as np
@@ -45,9 +44,10 @@ def test_odd_logs(seed):
     learn, discount = [mdp.fit, mdp.improve][seed % 2], rng.choice([0, 0.9, 1])
     refusals = mdp.TooLittleData, mdp.UnboundedError, dialstat.OptionError
     options["prior_action"] = "prior_action" in options and frame.dialogue.duplicated().any()
-    with suppress(*refusals), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "column 'reward'")
-        model = pickle.loads(pickle.dumps(learn(mdp.Log(frame, **options), "s", discount=discount)))
+    with suppress(*refusals):
+        model = pickle.loads(
+            pickle.dumps(learn(mdp.Log(frame, outcome=False, **options), "s", discount=discount))
+        )
         for method in ["crossfit", "doubly_robust", "robust"]:
             drawing = {"method": method, "draws": 50, "rng": 0}
             for found in model.interval(**drawing), model.gain(**drawing):

@@ -13,6 +13,7 @@ from dialstat._core import names
 from dialstat._core.arrays import Flags, Indices
 from dialstat._core.columns import column, named_columns, order_keys, sample_texts
 from dialstat._core.errors import Option, OptionError
+from dialstat._core.files import FOLDERS
 from dialstat._core.kinds import CLOCK, DATE, kind_of
 from dialstat._core.names import is_named
 
@@ -58,6 +59,7 @@ def time_order(
         return None, rows
     if name is None:
         clocks = list(_clocks(frame, places, owners, taken))
+        _refuse_folders(frame, places, owners, clocks)
         if not (clocks := _falling(clocks, len(owners))):
             return None, rows
     else:
@@ -140,6 +142,27 @@ def _written_clock(values: pd.Series, owners: NDArray[Any]) -> _Clock | None:
         ]
     clocks = [_Clock(values.name, x.asi8[codes], owners, False) for x in readings if not x.hasnans]
     return min(clocks, key=lambda clock: clock.moves()[1], default=None)
+
+
+def _refuse_folders(
+    frame: pd.DataFrame, rows: Any, owners: NDArray[Any], clocks: list[_Clock]
+) -> None:
+    """Parquet's folders sort a dialogue's rows by their key, which loses the turns' order."""
+    for name in frame.columns.intersection(frame.attrs.get(FOLDERS, [])):
+        codes, values = pd.factorize(frame[name].iloc[rows])
+        shape = r"\d+|\d{4}-\d\d.*" if is_named(name, names.PERIOD) else r"\d{4}-\d\d.*"
+        timely = all(re.fullmatch(shape, str(value)) for value in values)
+        if timely or not (split := _within(owners) & (codes[1:] != codes[:-1])).any():
+            continue
+        whole = (x.keys for x in clocks if x.sure and len(x.keys) == len(owners))
+        if not any((keys[1:] != keys[:-1])[split].all() for keys in whole):
+            raise OptionError(
+                f"a dialogue's rows come from folders of different {name!r}, so their order is "
+                "unknown. Name the column that orders them as ",
+                Option("order"),
+                ". If the folders follow each other in time, give ",
+                Option("order", False),
+            )
 
 
 def _falling(clocks: list[_Clock], n_rows: int) -> list[_Clock]:

@@ -227,4 +227,6 @@ def _converted(values: nw.Series[Any]) -> pd.Series:
         return pd.Series(pd.array(filled)).mask(values.is_null().to_numpy())
     if dtype.is_float() or dtype in (nw.Datetime, nw.Duration):
         return pd.Series(values.to_numpy(), copy=False)
+    if str(getattr(native := values.to_native(), "type", "")).startswith("extension<pandas."):
+        return native.to_pandas()  # periods or intervals, which Arrow would list as numbers
     return pd.Series(values.to_list(), dtype=object)

@@ -122,7 +122,7 @@ def read_unrated(args: Namespace, used: quality.Columns, *, typed: bool) -> Iter
         _require_ids(table, args)
         if args.order:
             frame[ORDER] = table[args.order].times()
-        frame.attrs = {FIRST: args.first} if table.paired else {}
+        frame.attrs = {FIRST: args.first} if table.paired else table.attrs
         yield Unrated(shown.loc[part.rows], frame, part.n_rows)
 
 
@@ -255,6 +255,7 @@ def _order_and_people(
     """The rows in order of time, and the column of people or False, though it be no feature."""
     dialogues, taken = pd.factorize(_require_ids(table, args))[0], [args.dialogue, *taken]
     cells = pd.DataFrame({name: found.text() for name, found in table.items()}, copy=False)
+    cells.attrs = table.attrs
     options: dict[str, Any] = {"option": "cluster", "taken": taken, "tasks": "by" in args}
     people = find_people(cells, dialogues, args.cluster, **options)
     found = not table.paired and args.order is None

@@ -25,7 +25,7 @@ def read_log(
     all_features: bool = False,
 ) -> mdp.Log:
     """`features` has the option that names each. With `all_features`, any column may be one."""
-    roles = {role: getattr(args, role) for role in _ROLES if getattr(args, role) is not None}
+    roles = {role: getattr(args, role) for role in _ROLES if getattr(args, role)}
     if args.one_step:
         del roles["dialogue"]
     if not (args.outcome or args.reward):
@@ -69,10 +69,12 @@ def read_log(
             return column.text()
 
     frame = pd.DataFrame({name: typed(name) for name in table})
+    frame.attrs = table.attrs
     if args.outcome and not args.reward:
         roles["reward"] = args.outcome
     context = args.context if args.context or args.no_context else None
-    options: dict[str, Any] = {"dialogue": None} | roles
+    options: dict[str, Any] = {role: False for role in _ROLES if getattr(args, role) is False}
+    options |= {"dialogue": None} | roles
     options |= {"context": context, "assigned": args.assigned, "prior_action": args.prior_action}
     return mdp.Log(frame, **options)
 

@@ -26,7 +26,8 @@ def add_file(command: Any, dialogue: str | None = "dialogue") -> Callable[..., A
     add = command.add_argument_group("columns (COLS is a list with commas)").add_argument
     about = f"the dialogue's id (default: {dialogue or 'as in training'})"
     add("--dialogue", metavar="COL", default=dialogue, help=about)
-    add("--order", metavar="COL", help="the turn number or time (default: the rows' order)")
+    add("--order", metavar="COL", help="the turn number or time (default: found, if need be)")
+    add("--no-order", **none_for("order", "keep the rows' order, whatever their times say"))
     return add
 
 
@@ -46,6 +47,11 @@ def add_output(command: Any, picture: str) -> Callable[..., Any]:
     add("--json", action="store_true", help="print JSON")
     add("--plot", metavar="IMAGE", type=Path, help=f"draw {picture} (.png, .svg or .pdf)")
     return add
+
+
+def none_for(name: str, about: str) -> dict[str, Any]:
+    """A flag which says that no column has this role, so that none is looked for."""
+    return {"dest": name, "action": "store_false", "default": None, "help": about}
 
 
 def columns(about: str) -> dict[str, Any]:

@@ -44,4 +44,6 @@ def spelled(option: Option) -> str:
         value = [f"{key}={item}" for key, item in value.items()]
     if isinstance(value, list):
         value = ",".join("COLS" if item is ... else str(item) for item in value)
+    if value is False:
+        return f"--no-{flag[2:]}"
     return flag if value is None or value is True else f"{flag} {shlex.quote(str(value))}"

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from dialstat.cli import _options as options
-from dialstat.cli._options import add_command, column_list, columns, whole
+from dialstat.cli._options import add_command, column_list, columns, none_for, whole
 
 _EXAMPLES = """examples:
   dialstat policy log.csv --state correct,certainty --discount 0.95
@@ -24,8 +24,10 @@ def _add_log(command: Any) -> None:
     add("--action", metavar="COL", default="action", help="what the system did (default: action)")
     add("--reward", metavar="COL", help="what followed (default: reward)")
     add("--outcome", metavar="COL", help="one result for each dialogue, paid at its end")
+    add("--no-outcome", **none_for("outcome", "a reward that repeats is earned in each turn"))
     add("--one-step", action="store_true", help="each row is a dialogue of its own")
     add("--user", metavar="COL", help="who spoke, where people have several dialogues")
+    add("--no-user", **none_for("user", "the dialogues are independent"))
     add("--ended", metavar="COL", help="whether the dialogue finished or was cut off")
     about = "a row holds the action and reward that led to its state"
     add("--prior-action", action="store_true", help=about)

@@ -64,7 +64,7 @@ def _add_report(commands: Any) -> None:
     add("--by", metavar="COL", help="the groups to compare (default: bot or model, if there)")
     add("--scores", metavar="COL", help="an outside judge's, to narrow the comparison")
     about = "compare the rated dialogues as they are, even if they are no random sample"
-    add("--no-scores", dest="scores", action="store_false", default=None, help=about)
+    add("--no-scores", **options.none_for("scores", about))
     about = "the rating under which a dialogue is bad (default: mid-scale)"
     add("--bad-below", metavar="X", type=float, help=about)
     add("--worst", **whole(1, 10, "dialogues to show (default: 10)"))
@@ -99,7 +99,7 @@ def _rated_file(command: Any, target: str = "median") -> None:
     about = "the customers or tasks, if one has several dialogues (default: found, as user_id is)"
     add("--cluster", metavar="COL", help=about)
     about = "dialogues are independent"
-    add("--no-cluster", dest="cluster", action="store_false", default=None, help=about)
+    add("--no-cluster", **options.none_for("cluster", about))
     add("--text", **columns("columns of free text"))
     add("--features", **columns("the other columns to use (default: all; of transcripts, none)"))
     add("--ignore", **columns("columns to leave out, such as any that give the rating away"))

@@ -47,7 +47,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     --------
     >>> import tempfile
     >>> import dialstat
-    >>> model = dialstat.hmm.GMMHMM(2, random_state=0).fit([[0.0], [0.1], [5.0], [5.2]])
+    >>> model = dialstat.hmm.GMMHMM(2, random_state=0).fit([[0.0], [0.1], [5.0], [5.2]] * 3)
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     dialstat.save(model, f"{folder}/model.dialstat")
     ...     dialstat.load(f"{folder}/model.dialstat")
@@ -88,7 +88,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     --------
     >>> import tempfile
     >>> import dialstat
-    >>> model = dialstat.hmm.GMMHMM(2, random_state=0).fit([[0.0], [0.1], [5.0], [5.2]])
+    >>> model = dialstat.hmm.GMMHMM(2, random_state=0).fit([[0.0], [0.1], [5.0], [5.2]] * 3)
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     dialstat.save(model, f"{folder}/model.dialstat")
     ...     dialstat.load(f"{folder}/model.dialstat")

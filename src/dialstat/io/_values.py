@@ -178,9 +178,7 @@ class Column(Texts):
             values = pooled(len(lent), lent.dtype)
             values[:] = lent
         else:
-            values = (
-                stored.to_pandas() if is_of_pandas(stored) else as_series(stored)
-            ).array.copy()
+            values = as_series(stored).array.copy()
         return values if len(values) == len(self.rows) else values[self.rows - self._first_row]
 
     def _by_row(self, values: Any) -> pd.Series:

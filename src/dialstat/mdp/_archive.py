@@ -58,7 +58,7 @@ class Archive:
         options: dict[str, Any] = self._options | {
             "dialogue": _DIALOGUE,
             "user": _USER,
-            "order": None,
+            "order": False,
         }
         return Log(self._frames[0], **options)
 
@@ -70,7 +70,7 @@ class Archive:
 
     def _coded(self, arrived: Log) -> pd.DataFrame:
         frame, options = arrived.frame, {"action": "action", "reward": "reward"} | self._options
-        roles = [options[role] for role in _KEPT_ROLES if options.get(role) in frame]
+        roles = [options[role] for role in _KEPT_ROLES if _names_a_column(options.get(role), frame)]
         kept = {name: column(frame, name, "dialogues") for name in [*roles, *options["context"]]}
         for name in self._features:
             kept[name] = arrived._feature(name, "feature_sets")
@@ -136,3 +136,7 @@ class Archive:
         self._options, self._values = fields["log_options"], dict(fields["seen"])
         self._users = {digest: n for n, digest in enumerate(fields["users"].tolist())}
         self._salt, self.n_dialogues = fields["salt"], fields["n_dialogues"]
+
+
+def _names_a_column(option: Any, frame: pd.DataFrame) -> bool:
+    return option is not False and option in frame

@@ -139,7 +139,7 @@ def diagnose(
     evaluator.require_users(crossfit.LEAST_USERS)
     for method in METHODS:
         try:
-            gains[method] = evaluator.beside_markov(evaluator.interval, method, level, draws, *pair)
+            gains[method] = evaluator.beside_markov(method, level, draws, *pair)
         except ValueError as error:
             refusals[method] = str(error)
     if not gains:

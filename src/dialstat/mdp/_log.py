@@ -1,6 +1,5 @@
 """A table of turns, read once into trajectories."""
 
-import warnings
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from copy import copy
@@ -14,9 +13,12 @@ from numpy.typing import NDArray
 from dialstat._core.arrays import Codes, Flags, Floats, Indices
 from dialstat._core.categories import factorize
 from dialstat._core.checks import LARGEST, choice
-from dialstat._core.columns import column, folded, order_keys, refuse
+from dialstat._core.columns import column, refuse
 from dialstat._core.errors import Option, OptionError
-from dialstat._core.tables import as_frame, as_series
+from dialstat._core.names import PERSON, PERSON_ID, is_named
+from dialstat._core.order import time_order
+from dialstat._core.people import find_people
+from dialstat._core.tables import as_frame, by_id
 from dialstat.kernels import TabularMDP
 from dialstat.mdp import _design
 
@@ -25,7 +27,6 @@ MAX_TURNS = 200_000_000
 MAX_ACTIONS = 10_000
 LEAST_PROPENSITY = 1e-12
 _YES, _NO = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
-_USER_NAMES = ("user", "user_id", "userid", "user id", "user-id")
 _PER_STEP = (
     "_row",
     "_next_row",
@@ -57,14 +58,16 @@ class Log:
         What the system did.
     reward : column name, default "reward"
         The number that it earned in that turn.
-    outcome : column name or Series by dialogue, optional
+    outcome : column name, Series by dialogue or False, optional
         One result for each dialogue, given in any or all of its rows. It is paid once, at the end,
-        and `reward` may then be absent.
-    user : column name, optional
-        Who spoke, where people have several dialogues. By default, a column called ``user`` or
-        ``user_id`` that is the same within each dialogue.
-    order : column name, optional
-        The turn number or time; by default the rows' own order.
+        and `reward` may then be absent. False says that a reward which is the same in every row of
+        its dialogue is no such result, but is earned in each turn.
+    user : column name or False, optional
+        Who spoke, where people have several dialogues. By default it is found, as a column such as
+        ``user_id`` or ``customer`` that is the same within each dialogue. False says there is none.
+    order : column name or False, optional
+        The turn number or time. By default the rows keep their order, unless a column such as
+        ``turn`` or ``timestamp`` falls within dialogues. With False they always do.
     ended : column name, optional
         Says, in a dialogue's last row, whether it really finished. If not, that row's reward
         counts, and what would have followed is unknown.
@@ -120,7 +123,12 @@ class Log:
         if not 0 < len(frame) <= MAX_TURNS:
             raise ValueError(f"frame must have 1 to {MAX_TURNS:,} rows, but has {len(frame):,}")
         dialogues, self._ids = _dialogues(frame, dialogue)
-        in_order = _in_order(dialogues, None if order is None else column(frame, order, "order"))
+        by_turn, outcome = outcome is False, None if outcome is False else outcome
+        named_outcome = isinstance(outcome, Hashable)
+        results = [propensity, outcome if named_outcome else None]
+        roles = [dialogue, action, reward, ended, *results]
+        self._order, sorted_rows = time_order(frame, dialogues, order, taken=roles)
+        in_order: Rows = _ALL if sorted_rows is None else sorted_rows
         rows, owners = np.arange(len(frame), dtype=np.int32)[in_order], dialogues[in_order]
         first = _begins(owners)
         last = np.append(first[1:], True)
@@ -129,7 +137,7 @@ class Log:
         if ended is not None:
             finishes[last] = _flags(column(frame, ended, "ended").iloc[rows[last]])
 
-        actions, named_outcome = column(frame, action, "action"), isinstance(outcome, Hashable)
+        actions = column(frame, action, "action")
         unpaid = outcome is not None and (
             (reward == "reward" and reward not in frame) or (named_outcome and outcome == reward)
         )
@@ -165,11 +173,13 @@ class Log:
         if outcome is not None:
             paid = self._ends
             self._reward[paid] += self._outcomes(outcome, dialogues, self._dialogue[paid])
-        elif repeats_an_outcome(self._reward, self._turn):
-            warnings.warn(
+        elif not by_turn and repeats_an_outcome(self._reward, self._turn):
+            raise OptionError(
                 f"column {reward!r} is the same in every row of a dialogue, so long dialogues "
-                "earn more. If it is the dialogue's result, name it as the outcome",
-                stacklevel=2,
+                "would earn more. If it is the dialogue's result, give ",
+                Option("outcome", reward),
+                ". If it is earned in each turn, give ",
+                Option("outcome", False),
             )
         self._propensity = None
         if propensity is not None:
@@ -177,14 +187,13 @@ class Log:
             chances = column(frame, propensity, "propensity")
             self._propensity = _numbers(chances, acted, "propensity", problem, LEAST_PROPENSITY, 1)
 
-        self.user, self._first_user = self._users(user, dialogue, dialogues)
-        self._user = self._dialogue if self.user is None else self._first_user[self._dialogue]
-        self.assigned, self._order = self._unit(assigned), order
-        results = [propensity, outcome if named_outcome else None]
-        self._results = [] if prior_action else [action, reward, *results]
-        roles = [dialogue, action, reward, self.user, order, ended, *results]
-        others = [name for name in frame.columns if name not in roles]
         self._context = [] if context is None else column_names(context, "context")
+        taken = [*roles, *(x for x in self._context if not is_named(x, PERSON, PERSON_ID))]
+        self.user, self._first_user = find_people(frame, dialogues, user, taken=taken)
+        self._user = self._dialogue if self.user is None else self._first_user[self._dialogue]
+        self.assigned = self._unit(assigned)
+        self._results = [] if prior_action else [action, reward, *results]
+        others = [name for name in frame.columns if name not in [*roles, self.user, self._order]]
         self._named = self._context
         for name in self._context:
             self._feature(name, "context")
@@ -293,36 +302,12 @@ class Log:
         """A column's value beside each step's reward."""
         return column(self.frame, name, argument).iloc[self._paid_row]
 
-    def _users(
-        self, name: Hashable | None, dialogue: Hashable | None, dialogues: Codes
-    ) -> tuple[Hashable | None, Codes]:
-        """The column that names the users, and each dialogue's user."""
-        if name is not None:
-            users = _codes(column(self.frame, name, "user"), "user")[0]
-            if (changes := users != users[self._first_row][dialogues]).any():
-                raise ValueError(
-                    f"user: dialogue {self._ids[dialogues[changes.argmax()]]} has several values "
-                    f"of {name!r}. A dialogue needs one user, and an id that no other user's "
-                    "dialogue has"
-                )
-            return name, users[self._first_row]
-        for guess in [*self.frame.columns, *self.frame.index.names]:
-            if guess != dialogue and folded(guess) in _USER_NAMES:
-                users, ids = factorize(column(self.frame, guess, "user"))
-                first = users[self._first_row]
-                if (users == first[dialogues]).all():
-                    if len(ids) == 1:  # a placeholder, such as "anonymous"
-                        first[:], ids = -1, ids[:0]
-                    first[first < 0] = len(ids) + np.arange(np.count_nonzero(first < 0))
-                    return guess, first
-        return None, np.arange(len(self._first_row), dtype=np.int32)
-
     def _outcomes(self, outcome: Any, dialogues: Codes, wanted: Codes) -> Floats:
         if isinstance(outcome, Hashable):
             values = column(self.frame, outcome, "outcome")
         else:
             values, dialogues = (
-                pd.Series(as_series(outcome)).reindex(self._ids),
+                by_id(outcome, self._ids, "outcome", spare=True),
                 np.arange(len(self._ids), dtype=np.int32),
             )
         given = np.flatnonzero(values.notna())
@@ -386,9 +371,11 @@ def turns(begins: Flags) -> Codes:
 
 
 def repeats_an_outcome(reward: Floats, turn: Codes) -> bool:
-    """Whether rewards vary between dialogues, but never within any of several longer ones."""
+    """Whether rewards vary between dialogues of unlike lengths, but never within any."""
     later = turn[1:] > 0
     if np.count_nonzero(turn == 1) < 10 or ((reward[1:] != reward[:-1]) & later).any():
+        return False
+    if not np.ptp(turn[np.append(~later, True)]):
         return False
     return bool(np.ptp(reward[1:][later]) > 0)
 
@@ -435,21 +422,6 @@ def _codes(values: pd.Series, argument: str, rows: Rows = _ALL) -> tuple[Codes, 
     codes, distinct = factorize(values)
     refuse(codes < 0, values, argument, "has no value")
     return codes[rows], distinct
-
-
-def _in_order(dialogues: Codes, order: pd.Series | None) -> Rows:
-    """The rows by dialogue, and within each by `order`."""
-    rows: Rows = _ALL
-    if (dialogues[1:] < dialogues[:-1]).any():
-        starts, lengths = _runs(_begins(dialogues))
-        by_id = dialogues[starts].argsort(kind="stable")
-        starts, lengths = starts[by_id], lengths[by_id]
-        rows = np.repeat(starts + lengths - lengths.cumsum(), lengths) + np.arange(len(dialogues))
-    if order is None:
-        return rows
-    times = order_keys(order)
-    rising = times[rows][1:] >= times[rows][:-1]
-    return rows if (rising | _begins(dialogues[rows])[1:]).all() else np.lexsort((times, dialogues))
 
 
 def _flags(values: pd.Series) -> Flags:

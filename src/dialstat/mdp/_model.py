@@ -1,7 +1,6 @@
 """A learned policy, and what can be said of its worth."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from dialstat.mdp._candidates import Candidates
 from dialstat.mdp._diagnosis import Diagnosis, diagnose
 from dialstat.mdp._experience import Experience
 from dialstat.mdp._interval import Interval, bounds, check_level
-from dialstat.mdp._log import repeats_an_outcome
 from dialstat.mdp._policy import Policy
 from dialstat.mdp._saved import from_fields, to_fields
 from dialstat.mdp._states import Features
@@ -20,7 +18,6 @@ from dialstat.mdp._transitions import Transitions
 from dialstat.mdp.evaluation import Candidate, Evaluator, Learners, crossfit
 
 _RAISE: Any = object()
-_REPEATED = "The reward repeats in every row of a dialogue, so a gain may be length alone."
 
 
 class PolicyModel:
@@ -163,7 +160,7 @@ class PolicyModel:
         evaluator, candidates = self._evaluator(
             [policy], extra_features, rng, n_threads, Learners(propensity_model, outcome_model)
         )
-        return evaluator.beside_markov(evaluator.interval, method, level, draws, *candidates)
+        return evaluator.beside_markov(method, level, draws, *candidates)
 
     def gain(
         self,
@@ -223,12 +220,7 @@ class PolicyModel:
             n_threads,
             Learners(propensity_model, outcome_model),
         )
-        gain = evaluator.beside_markov(evaluator.interval, method, level, draws, *candidates)
-        if self._data.turn is not None and repeats_an_outcome(
-            self._data.steps.reward, self._data.turn
-        ):
-            return replace(gain, notes=(*gain.notes, _REPEATED))
-        return gain
+        return evaluator.beside_markov(method, level, draws, *candidates)
 
     def state_intervals(
         self,

@@ -2,7 +2,7 @@
 
 import math
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, reduce
@@ -114,15 +114,10 @@ class Evaluator:
         return found.interval(level, method, paired=len(candidates) == 2)
 
     def beside_markov(
-        self,
-        call: Callable[..., Interval],
-        method: str | None,
-        level: float,
-        draws: int,
-        *candidates: Candidate,
+        self, method: str | None, level: float, draws: int, *candidates: Candidate
     ) -> Interval:
-        """What `call` finds. A robust interval also gets the Markov one, and the test of that."""
-        found = call(method, level, draws, *candidates)
+        """As `interval`. A robust one also gets the Markov interval, and the test of that."""
+        found = self.interval(method, level, draws, *candidates)
         if self.default(method) == "robust":
             with suppress(TooLittleData, UnboundedError):
                 markov = self.interval("crossfit", level, draws, *candidates)
@@ -133,9 +128,9 @@ class Evaluator:
     def interval_or_range(
         self, method: str | None, level: float, draws: int, *candidates: Candidate
     ) -> Interval:
-        """As `interval`, but where the log cannot judge, all that is possible, with the reason."""
+        """As `beside_markov`; where the log cannot judge, all that is possible, with the reason."""
         try:
-            return self.interval(method, level, draws, *candidates)
+            return self.beside_markov(method, level, draws, *candidates)
         except NoOverlap as error:
             low, high = self.possible(len(candidates), self.data.longest)
             samples, notes = np.linspace(low, high, draws), (str(error),)

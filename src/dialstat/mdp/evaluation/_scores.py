@@ -15,7 +15,7 @@ from dialstat.mdp._chains import sums
 from dialstat.mdp._transitions import Transitions
 
 FEW_FOLLOWERS = 5
-RARELY_REACHED = 0.05  # a turn that fewer dialogues reach has little part in any value
+RARELY_REACHED = 0.01  # a turn that fewer dialogues reach has little part in any value
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +102,7 @@ def variance_factors(data: Transitions, ratio: Floats, discount: float) -> tuple
     The first is with full weights, and the second with their first order. The largest full weights
     are too rare to be seen, so their mean square is foretold from its growth in one turn.
     """
-    first, decay = data.turns == 0, _decay(data, discount)
+    first = data.turns == 0
     followed = ~first & (np.roll(ratio, 1) > 0)
     growth = (
         np.average(ratio[followed] ** 2, weights=np.roll(ratio, 1)[followed])
@@ -117,7 +117,13 @@ def variance_factors(data: Transitions, ratio: Floats, discount: float) -> tuple
             np.mean(ratio[first] ** 2) * np.nansum(logged * float(growth) ** turns) / logged.sum()
         )
     first_order = 1 + kernels.returns_to_go(ratio[::-1] - 1, ~data.last[::-1], discount=1)[::-1]
-    return float(full), (norm(decay * first_order) / norm(decay)) ** 2
+    return float(full), mean_square(data, first_order, discount)
+
+
+def mean_square(data: Transitions, weights: Floats, discount: float) -> float:
+    """Over the steps, each as far as the discount lets it count."""
+    decay = _decay(data, discount)
+    return (norm(decay * weights) / norm(decay)) ** 2
 
 
 def doubly_robust_terms(

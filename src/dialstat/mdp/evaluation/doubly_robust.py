@@ -84,9 +84,13 @@ def _has_followers(data: Transitions, ratio: Floats, discount: float) -> bool:
     no_costlier = full < MOST_COST * first_order and followers >= min(LEAST_FOLLOWERS, n / 2)
     if not (followers >= AMPLE_FOLLOWERS or no_costlier):
         return False
-    # The weights must also be there: a policy may outlast every logged dialogue.
-    shares = _scores.shares_of_the_value(data, _scores.importance_weights(data, ratio), discount)
-    return bool(shares.mean() > 1 - MOST_LACKING - 2 * followers**-0.5)
+    # The weights must bear that out: one may dwarf the rest, or the policy outlast every dialogue.
+    weights = _scores.importance_weights(data, ratio)
+    shares = _scores.shares_of_the_value(data, weights, discount)
+    return bool(
+        _scores.mean_square(data, weights, discount) < 2 * max(full, 1)
+        and shares.mean() > 1 - MOST_LACKING - 2 * followers**-0.5
+    )
 
 
 def scores(nuisances: Nuisances, propensities: Propensities, target: Target) -> Scores:

@@ -73,12 +73,6 @@ ROBUST = NOTHING | {
         _finer_states,
         {"SIGNIFICANCE": 0.001},
     ),
-    "Finer states: levels taken from their state's mean": (
-        _finer_states,
-        {"_beside_usual": lambda _, levels: levels},
-    ),
-    "Finer states: the widening of the bands": (_finer_states, {"SUPPORT": 0}),
-    "Finer states: the limit on untried actions": (_finer_states, {"MOST_UNTRIED": 2}),
     "Finer states: the ends in the last band": (_finer_states, {"ENDS": 1}),
     "The optimism of `improve`": (_orders, {"optimism": lambda *_: 0}),
     "The variance of choosing": (_orders, {"selection_error": lambda *_: 0}),
@@ -101,6 +95,8 @@ WORLDS = [
     ("imbalance", 1000),
     ("wrong move", 500),
     ("long tutor", 200),
+    ("haggling", 2000),
+    ("idle", 300),
 ]
 EXACT = NOTHING | {
     "The slope of the variance": (_scores, {"variance_slope": lambda *_: 0}),
@@ -188,8 +184,14 @@ def scattered():
     return datasets.World.of_rules(starts, ("a", "b"), turn, ["topic"], noise=0.3)
 
 
+def idle():
+    """No action matters in any of 30 states, so whatever a learner sees in them is noise."""
+    process = datasets.random_process("no effect", 30, rng=0)
+    return datasets.World(process, ["state"], 0.95, np.full((30, 4), 0.25))
+
+
 def of_robust(name, n_dialogues, n_logs):
-    own, rows = {"imbalance": imbalance, "scattered": scattered}, []
+    own, rows = {"imbalance": imbalance, "scattered": scattered, "idle": idle}, []
     world = own[name]() if name in own else datasets.world(name)
     for seed in range(n_logs):
         log = mdp.Log(world.simulate(n_dialogues, rng=seed), context=list(world.context))

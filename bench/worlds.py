@@ -20,7 +20,13 @@ from tables import show
 
 from dialstat import datasets, mdp
 
-SET_ASIDE = ["rapport", "placement", "handover"]  # first run once the method was final
+SET_ASIDE = [
+    "onboarding",
+    "on hold",
+    "winning streak",
+    "lawsuit",
+    "triage",
+]  # first run once the method was final
 SIZES = {100: 1, 500: 1, 2000: 0.6, 20_000: 0.12}  # dialogues, and their share of the logs
 LEARNERS = {"fit": mdp.fit, "improve": mdp.improve}
 
@@ -37,6 +43,17 @@ def hidden_names():
     return names + ["ICU-Sepsis"] * ("DIALSTAT_DATA" in os.environ)
 
 
+def outcomes(method, gain, truth):
+    found = {
+        "gain": holds(gain, truth),
+        "width": gain.width,
+        "harm approved": truth < 0 < gain.low,
+        "found": gain.low > 0,
+        "power": gain.low > 0 if truth > 0 else None,
+    }
+    return {method + name: value for name, value in found.items()}
+
+
 def judged(world, n_dialogues, rng, learners=LEARNERS):
     """A row for each learner on one log. The logging policy is estimated, never given."""
     log = mdp.Log(world.simulate(n_dialogues, rng=rng), context=list(world.context))
@@ -45,6 +62,7 @@ def judged(world, n_dialogues, rng, learners=LEARNERS):
         try:
             model = learn(log, world.features, discount=world.discount)
             value, gain = model.interval(draws=400, rng=rng), model.gain(draws=400, rng=rng)
+            full = model.gain(method="doubly_robust", draws=400)
         except (mdp.UnboundedError, mdp.TooLittleData):
             yield {"dialogues": n_dialogues, "learner": name, "refused": True}
             continue
@@ -54,11 +72,10 @@ def judged(world, n_dialogues, rng, learners=LEARNERS):
             "learner": name,
             "refused": False,
             "value": holds(value, truth),
-            "gain": holds(gain, truth - logged),
-            "harm approved": truth < logged and gain.low > 0,
-            "found": gain.low > 0,
-            "crossfit gain": holds(gain.markov, truth - logged),
-            "crossfit harm approved": truth < logged and gain.markov.low > 0,
+            "exact": gain.exact,
+            **outcomes("", gain, truth - logged),
+            **outcomes("crossfit ", gain.markov, truth - logged),
+            **outcomes("doubly_robust ", full, truth - logged),
             "value width": value.width / max(value.markov.width, 1e-12),
             "gain width": gain.width / max(gain.markov.width, 1e-12),
             "true gain": truth - logged,
@@ -79,26 +96,44 @@ def percent(values):
 
 def report(title, names, n_logs, parallel):
     jobs = [(name, n, round(share * n_logs)) for name in names for n, share in SIZES.items()]
-    table, rows = pd.concat(parallel(delayed(study)(*job) for job in jobs)), []
+    table, rows = pd.concat(parallel(delayed(study)(*job) for job in jobs), ignore_index=True), []
+    table["outlier"] = table.width / table.groupby(["world", "dialogues"]).width.transform("median")
     for name, own in [*table.groupby("world", sort=False), ("all", table)]:
         fit, improve = (own[own.learner == learner] for learner in LEARNERS)
-        by_size = own.groupby("dialogues")
-        plenty = own[own.dialogues == 2000].groupby("learner")
+        by_size, plenty = own.groupby("dialogues"), own[own.dialogues == 2000]
+        shares = plenty.groupby("learner").share.mean()
         rows.append({
             "World": name,
             "Value": percent(own.value),
             "Gain": percent(own.gain),
             "Gain by size": " / ".join(f"{percent(x.gain):.0f}" for _, x in by_size),
-            "Gain, improve": percent(improve.gain),
             "Harm approved": max(percent(x["harm approved"]) for x in (fit, improve)),
-            "Crossfit: gain": percent(fit["crossfit gain"]),
-            "Crossfit: harm approved": percent(fit["crossfit harm approved"]),
-            "Share of best: fit": round(plenty.share.mean()["fit"], 2),
-            "Share of best: improve": round(plenty.share.mean()["improve"], 2),
-            "Found": percent(plenty.get_group("improve").found),
+            "Width": plenty.width.median() if name != "all" else "-",
+            "Widest": round(plenty.outlier.max(), 1),
+            "Found": percent(plenty[plenty.learner == "improve"].found),
+            "Exact": percent(own.exact),
+            "Share of best": " / ".join(f"{shares[learner]:.2f}" for learner in LEARNERS),
             "Refused": percent(own.refused),
         })  # fmt: skip
     show(title, rows)
+    show(
+        f"{title}, by method",
+        [by_method(table, name) for name in ["", "doubly_robust ", "crossfit "]],
+    )
+    very_wide = table[table.outlier > 3].dialogues.value_counts().to_dict()
+    print(f"Of {len(table)} intervals, over three times their world's median, by size: {very_wide}")
+
+
+def by_method(table, method):
+    plenty = table[table.dialogues == 2000]
+    return {
+        "Method": method.strip() or "robust",
+        "Gain": percent(table[f"{method}gain"]),
+        "Worst world": table.groupby("world")[f"{method}gain"].agg(percent).min(),
+        "Harm approved": percent(table[f"{method}harm approved"]),
+        "Width": (plenty[f"{method}width"] / plenty.width).median(),
+        "Power": percent(plenty[f"{method}power"]),
+    }
 
 
 def ten_turn_world(kind, n_actions, discount, rng):
@@ -157,7 +192,7 @@ def one_step(counts, rates, n_logs):
         rng = np.random.default_rng(seed)
         reward = rng.random(len(action)) < np.take(rates, action)
         log = mdp.Log(pd.DataFrame({"action": action, "reward": 1.0 * reward}), dialogue=None)
-        model = mdp.fit(log, [], discount=1)
+        model = mdp.improve(log, [], discount=1)
         value, gain = model.interval(draws=400, rng=rng), model.gain(draws=400, rng=rng)
         truth, logged = rates[model.act({})], np.average(rates, weights=counts)
         rows.append(

@@ -24,7 +24,11 @@ CLAIMS = {
     ],
     "tutorial-quality.md": ["not result.unproven"],
     "tutorial-hmm.md": ["(found == trouble).mean() > 0.9"],
-    "real-log.md": ["set(model.policy.action) == {'small'} and model.gain(rng=0).undecided"],
+    "real-log.md": ["set(model.policy.action) == {'small'} and model.gain(rng=0).low > 0"],
+    "tutorial-ab.md": [
+        "0 < mdp.ab_test(log, 'old').difference('new').low < 0.05 < found.high",
+        "result.difference('new', metric='seconds').low > 0 and found.low > 0",
+    ],
 }
 
 

@@ -15,7 +15,7 @@ from dialstat._core.kinds import kind_of
 
 UNITS = ("turn", "dialogue", "user")
 DRIFT_SIGNIFICANCE = 0.01
-N_PERIODS = 8
+FEW_PERIODS, MANY_PERIODS = 8, 64
 MOST_TESTED = 8  # actions
 SORTED = 0.8  # neighbouring rows that correlate so much were sorted, not collected in that order
 
@@ -62,26 +62,30 @@ def as_times(values: pd.Series) -> Floats:
 
 
 def drifts(action: Codes, unit: Codes, times: Floats) -> bool:
-    """Whether the actions' shares differ among periods, or have a trend.
+    """Whether the actions' shares have a trend, or differ among long or short periods.
 
     Each step has its `unit`, numbered from 0, and each unit its time. Units are independent.
     """
     n_units, counts = len(times), np.bincount(action)
     times = np.nan_to_num(times, nan=-np.inf)
     sample = np.sort(times[:: 1 + n_units // 10_000])
-    edges = np.unique(sample[np.arange(1, N_PERIODS) * len(sample) // N_PERIODS])
+    n_periods = MANY_PERIODS if n_units >= 20 * MANY_PERIODS else FEW_PERIODS
+    edges = sample[np.arange(1, n_periods) * len(sample) // n_periods]
     period, sizes = edges.searchsorted(times), np.bincount(unit, minlength=n_units)
-    exposure = np.bincount(period, sizes**2.0)
-    if (n_periods := np.count_nonzero(exposure)) < 2:
+    exposure = np.bincount(period, sizes**2.0, n_periods)
+    if np.count_nonzero(exposure) < 2:
         return False
-    rising = np.arange(len(exposure)) - np.average(period, weights=sizes)
+    rising = np.arange(n_periods) - np.average(period, weights=sizes)
     p_values = []
     for code in np.argsort(-counts, kind="stable")[: min(len(counts) - 1, MOST_TESTED)]:
         excess = np.bincount(unit, action == code, n_units) - sizes * counts[code] / len(action)
-        variance = exposure * (excess**2).sum() / exposure.sum() + 1e-300
-        totals = np.bincount(period, excess)
-        trend = (totals * rising).sum() ** 2 / (variance * rising**2).sum()
-        p_values += [chdtrc(n_periods - 1, (totals**2 / variance).sum()), chdtrc(1, trend)]
+        variance = exposure * (excess**2).sum() / exposure.sum()
+        totals = np.bincount(period, excess, n_periods)
+        p_values.append(chdtrc(1, (totals @ rising) ** 2 / (variance @ rising**2 + 1e-300)))
+        for n in {FEW_PERIODS, n_periods}:
+            total, spread = (x.reshape(n, -1).sum(axis=1) for x in (totals, variance))
+            freedom = max(np.count_nonzero(spread) - 1, 1)
+            p_values.append(chdtrc(freedom, (total**2 / (spread + 1e-300)).sum()))
     return bool(p_values) and min(p_values) * len(p_values) < DRIFT_SIGNIFICANCE
 
 

@@ -193,11 +193,11 @@ class Log:
         self._user = self._dialogue if self.user is None else self._first_user[self._dialogue]
         self.assigned = self._unit(assigned)
         self._results = [] if prior_action else [action, reward, *results]
-        others = [name for name in frame.columns if name not in [*roles, self.user, self._order]]
+        self._others = [x for x in frame.columns if x not in [*roles, self.user, self._order]]
         self._named = self._context
         for name in self._context:
             self._feature(name, "context")
-        self._unnamed = others if context is None else []
+        self._unnamed = self._others if context is None else []
         if prior_action:  # all that a row holds came before the next action
             self._context, self._unnamed = self._context + self._unnamed, []
 
@@ -262,8 +262,8 @@ class Log:
 
     @cached_property
     def _time_columns(self) -> list[Hashable]:
-        names = [*self._context, *self._unnamed]
-        return [name for name in names if _design.is_time(self._feature(name, "context"))]
+        names = dict.fromkeys([*self._context, *self._others])
+        return [name for name in names if _design.is_time(column(self.frame, name, "context"))]
 
     @cached_property
     def _drift(self) -> _design.Clock | None:
@@ -287,8 +287,8 @@ class Log:
         """Whether the units stand in the order of their actions or results, and so not of time."""
         place, rows = np.argsort(self._row[firsts]), np.sort(self._row[firsts])
         columns: list[Any] = [self._action[firsts][place], np.bincount(units, self._reward)[place]]
-        for name in self._unnamed:
-            values = self._feature(name, "context").iloc[rows]
+        for name in self._others:
+            values = column(self.frame, name, "context").iloc[rows]
             if values.dtype.kind in "bf" or (values.dtype.kind in "iu" and not values.is_unique):
                 columns.append(values.to_numpy(float, na_value=np.nan))
         return _design.sorted_by_any(columns)

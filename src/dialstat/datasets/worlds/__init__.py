@@ -10,12 +10,12 @@ import pandas as pd
 from dialstat._core.checks import choice
 from dialstat.datasets.hidden import World
 from dialstat.datasets.process import Process
-from dialstat.datasets.worlds import _confounded, _hidden_state, _interacting, _set_aside
+from dialstat.datasets.worlds import _confounded, _hidden_state, _interacting, _mixed, _set_aside
 from dialstat.datasets.worlds._rules import won_or_lost
 
 _BUILDERS: dict[str, Callable[[], World]] = {
     name.replace("_", " "): build
-    for module in (_hidden_state, _interacting, _confounded, _set_aside)
+    for module in (_hidden_state, _interacting, _confounded, _mixed, _set_aside)
     for name, build in vars(module).items()
     if getattr(build, "__module__", None) == module.__name__
 }

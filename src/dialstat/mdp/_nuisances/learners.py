@@ -1,8 +1,8 @@
 """The default learners, and the cross-fitting of any others.
 
 A default is a penalised regression on all the covariates at once. Its terms also hold the products
-of two inputs, and the leaves of a small tree, wherever the data clearly call for them. So it
-follows smooth rules, thresholds and causes that act together, and nothing in it is random.
+of two inputs or of their signs, and a small tree's leaves and bends, where the data call for them.
+So it follows smooth rules, thresholds and causes that act together, and nothing in it is random.
 """
 
 import warnings
@@ -114,6 +114,7 @@ class Terms:
 
         self._centre, residuals = X.mean(axis=0), residuals_on(X)
         self._pairs = interactions(X - self._centre, residuals, TERM_SIGNIFICANCE, worth)
+        self._corners = [_corner(X[:, pair], residuals) for pair in self._pairs]
         if len(self._pairs):
             residuals = residuals_on(X := self._with_products(X))
         n, n_outputs = worth * len(X), residuals.shape[1]
@@ -128,14 +129,33 @@ class Terms:
 
     def _with_products(self, X: Floats) -> Floats:
         first, second = (X[:, k] - self._centre[k] for k in self._pairs.T)
-        return np.hstack([X, first * second])
+        pairs = zip(self._pairs, self._corners, strict=True)
+        quadrants = [
+            np.sign(X[:, pair] - corner).prod(axis=1, keepdims=True) for pair, corner in pairs
+        ]
+        return np.hstack([X, first * second, *quadrants])
 
     def of(self, X: Floats) -> Floats:
         X = self._with_products(X)
         if len(self._leaves) == 1:
             return X
+        tree = self._tree.tree_
+        splits = tree.children_left >= 0
+        bends = np.maximum(X[:, tree.feature[splits]] - tree.threshold[splits], 0)
         # Scaled up, so that the penalty lets a leaf rule an action out.
-        return np.hstack([X, 3.0 * (self._tree.apply(X)[:, None] == self._leaves)])
+        return np.hstack([X, bends, 3.0 * (self._tree.apply(X)[:, None] == self._leaves)])
+
+
+def _corner(pair: Floats, residuals: Floats) -> Floats:
+    """The point around which the residuals look most like a chessboard of four squares."""
+    from sklearn.tree import DecisionTreeRegressor
+
+    corner = pair.mean(axis=0)
+    for side in (0, 1, 0, 1):
+        other = np.sign(pair[:, 1 - side] - corner[1 - side])[:, None]
+        stump = DecisionTreeRegressor(max_depth=1).fit(pair[:, [side]], residuals * other).tree_
+        corner[side] = stump.threshold[0] if stump.node_count > 1 else corner[side]
+    return corner
 
 
 def default_chances(inputs: Inputs, action: Codes, worth: float) -> NDArray[np.float32]:

@@ -197,7 +197,7 @@ def _calibrated(
     band = (3 * np.log2(odds) + 30).astype(int)
     seen, expected, usual = (worth * np.bincount(band, x) for x in (taken, chances, share))
     absent = (
-        (usual.cumsum() >= 10)
+        (usual.cumsum() >= 20)
         & (seen.cumsum() <= 0.005 * usual.cumsum() + 1)
         & (seen <= 0.05 * usual + 1)
     )

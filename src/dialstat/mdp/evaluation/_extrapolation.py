@@ -27,8 +27,7 @@ def sample(
 ) -> Draws:
     nuisances, discount, found = evaluator.nuisances, evaluator.discount, []
     supported = evaluator.targets(candidates)
-    policies = [c.matrix for c in candidates if c.matrix is not None]
-    models, builds_up = refinements(nuisances.judged, policies, discount)
+    models, builds_up = refinements(nuisances.judged, discount)
     for propensities, targets in supported:
         expansions = [
             [Expansion(m.data, discount, propensities, target.on(m.coarse)) for target in targets]

@@ -6,7 +6,6 @@ can simply have them. It then follows effects that do not add up, such as a tip 
 straw, as the correction cannot.
 """
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -16,7 +15,6 @@ from numpy.typing import NDArray
 from dialstat import kernels
 from dialstat._core.arrays import Flags, Floats, Indices
 from dialstat.mdp._advantages import Advantages, advantages_of
-from dialstat.mdp._chains import LONG_RUN, occupancy, state_sums
 from dialstat.mdp._experience import Experience
 from dialstat.mdp._log import END
 from dialstat.mdp._nuisances.covariates import commonest
@@ -25,10 +23,6 @@ from dialstat.mdp.evaluation._markov_test import logged_errors, predicts
 
 SIGNIFICANCE = 0.1  # shared among the tests; a false alarm costs only width
 MOST_PARTS, MOST_COUNTED = 2, 4
-# A policy's path through the finer states must rest on about so many dialogues, times the square
-# root of the log's. So the bands narrow as the log grows, and the noise falls too.
-SUPPORT = 0.15
-MOST_UNTRIED = 0.02  # of that path's turns may take an action never logged in their finer state
 COST_SIGNIFICANCE, COSTLY = 0.02, 2  # the latter in standard errors
 ENDS = 6  # for each action
 TURN, RUN, LAST_ACTION = 0, 1, -1  # places among the parts; the other counts lie between
@@ -55,7 +49,14 @@ class Refinement:
     coarse: Indices
     added: tuple[str, ...] = ()
 
-    def split(self, now: NDArray[np.integer], after: NDArray[np.integer]) -> Self:
+    def with_part(self, part: Part) -> Self:
+        """Split by the part's band, unless the log is too thin for two bands."""
+        bands = _banded(self.data, part)
+        return (
+            self if bands is None else replace(self._split(*bands), added=(*self.added, part.name))
+        )
+
+    def _split(self, now: Indices, after: Indices) -> Self:
         """By a level at each step, and the level that the step leads to."""
         data, steps, width = self.data, self.data.steps, int(max(now.max(), after.max())) + 1
         pairs = steps.state.astype(np.intp) * width + now
@@ -77,49 +78,23 @@ class Refinement:
         visits, firsts = self.data.visits + 1e-300, np.flatnonzero(np.diff(self.coarse, prepend=-1))
         return np.add.reduceat(values * visits, firsts, 1) / np.add.reduceat(visits, firsts)
 
-    def support(self, policy: Floats, discount: float) -> float:
-        """On how many dialogues a policy's path rests, by Kish's formula."""
-        data, wanted = self.data, policy[self.coarse]
-        taken = data.as_logged_if_untried(wanted)
-        # Over a long time, a loop with too few logged ways out takes most of the flow.
-        flow = (occupancy(data, taken, discount, LONG_RUN) * (data.visits > 0))[:, None] * wanted
-        if (flow * (data.counts == 0)).sum() >= MOST_UNTRIED * flow.sum():
-            return 0
-        n_steps = flow.sum() ** 2 / (flow**2 / np.maximum(data.counts, 1)).sum()
-        return n_steps * len(data.start_state) / len(data.turns)
 
-
-def refinements(
-    log: Experience, policies: Sequence[Floats], discount: float
-) -> tuple[list[Refinement], bool]:
-    """The models to judge (S, A) policies by: one with no part that builds up, and any with.
+def refinements(log: Experience, discount: float) -> tuple[list[Refinement], bool]:
+    """The models to judge by: one with no part that builds up, and any with.
 
     Also whether such a part matters, even if the log is too thin to hold it.
     """
     data = log.data
-    plain = finest = steady = Refinement(data, np.arange(data.steps.n_states))
-    if not policies or not _predictive(log, data, discount):
-        return [plain], False
-    least = min(
-        SUPPORT * np.sqrt(len(data.start_state)),
-        *(plain.support(p, discount) / 4 for p in policies),
-    )
-
-    def joined(states: Refinement, part: Part) -> Refinement:
-        for finer in (states.split(*levels) for levels in _bandings(data, part)):
-            if all(finer.support(policy, discount) > least for policy in policies):
-                return replace(finer, added=(*states.added, part.name))
-        return states
-
+    finest = steady = Refinement(data, np.arange(data.steps.n_states))
     tried: dict[int, Part] = {}
     for _ in range(MOST_PARTS):
         parts = [p for p in _predictive(log, finest.data, discount) if p.place not in tried]
         if not parts:
             break
         part = tried[parts[0].place] = parts[0]
-        before, finest = finest, joined(finest, part)
+        before, finest = finest, finest.with_part(part)
         if not part.builds_up:
-            steady = finest if steady is before else joined(steady, part)
+            steady = finest if steady is before else steady.with_part(part)
     models = [steady] if finest is steady else [steady, finest]
     return models, any(part.builds_up for part in tried.values())
 
@@ -130,9 +105,7 @@ def _predictive(log: Experience, data: Transitions, discount: float) -> list[Par
         return []
     if ("parts", discount) not in data.cache:
         steps, parts = data.steps, _parts(log, discount)
-        tested = np.array(
-            [p.levels if data is log.data else _beside_usual(data, p.levels) for p in parts]
-        )
+        tested = np.array([part.levels for part in parts])
         # Where the logged rewards average 0, a fixed horizon shows only in when dialogues end.
         errors, ends = (
             predicts(data, values, tested)
@@ -158,13 +131,6 @@ def _parts(log: Experience, discount: float) -> list[Part]:
     return data.cache["all parts", discount]
 
 
-def _beside_usual(data: Transitions, levels: Levels) -> Levels:
-    """Less each state's mean, or what the state already tells of a count would blunt its test."""
-    means = state_sums(data.steps, levels.astype(float)) / np.maximum(data.visits, 1)
-    lift = np.rint(means.max() - means).astype(np.intp)
-    return np.minimum(levels + lift.take(data.steps.state), 255).astype(np.uint8)
-
-
 def _counted(log: Experience, discount: float) -> dict[str, Flags]:
     """(S, A) flags for the uses of each common action, and for any choices with a hidden cost."""
     counts, advantages = log.data.counts, advantages_of(log, discount)
@@ -181,27 +147,22 @@ def _counted(log: Experience, discount: float) -> dict[str, Flags]:
     return counted
 
 
-def _bandings(data: Transitions, part: Part) -> Iterator[tuple[Indices, Indices]]:
-    """The part's band at each step and after it, with ever wider bands."""
-    goes_on = np.append(data.turns[1:] > 0, False)
-    action = commonest(data.steps.action).astype(np.intp)
+def _banded(data: Transitions, part: Part) -> tuple[Indices, Indices] | None:
+    """The part's band at each step and after it; None if there is but one."""
+    action, levels = commonest(data.steps.action).astype(np.intp), part.levels
     if part.place == LAST_ACTION:
-        yield part.levels.astype(np.intp), action + 1
-        return
-    levels = part.levels
+        return levels.astype(np.intp), action + 1
     if part.place != RUN:
         # A count never falls, so its last band needs logged ends, or it would be an endless loop.
-        finals = np.sort(levels[~goes_on])[-ENDS * np.count_nonzero(data.counts.any(axis=0)) :]
+        finals = np.sort(levels[data.last])[-ENDS * np.count_nonzero(data.counts.any(axis=0)) :]
         levels = np.minimum(levels, finals[0])
-    counts, least, n_bands = np.bincount(levels), np.sqrt(len(levels)), 0
-    while (band := _bands(counts, least := 2 * least))[-1] > 0:
-        if band[-1] != n_bands:
-            own, n_bands = band.take(levels), band[-1]
-            if part.place == RUN:  # which holds the present action, and so is the next state's
-                after = 1 + action + (action.max() + 1) * own
-                yield np.roll(after, 1) * (data.turns > 0), after
-            else:
-                yield own, np.where(goes_on, np.roll(own, -1), own)
+    band = _bands(np.bincount(levels), 2 * np.sqrt(len(levels))).take(levels)
+    if not band.any():
+        return None
+    if part.place == RUN:  # which holds the present action, and so is the next state's
+        after = 1 + action + (action.max() + 1) * band
+        return np.roll(after, 1) * (data.turns > 0), after
+    return band, np.where(data.last, band, np.roll(band, -1))
 
 
 def _bands(counts: Indices, least: float) -> Indices:

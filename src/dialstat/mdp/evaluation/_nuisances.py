@@ -12,8 +12,8 @@ from dialstat.mdp._experience import Experience
 from dialstat.mdp._nuisances.outcome import OutcomeModel, prognostic_score
 from dialstat.mdp._nuisances.propensity import MOST_AMBIGUOUS, Logging, Propensities, logging_of
 from dialstat.mdp._transitions import Transitions
-from dialstat.mdp.evaluation import _scores
-from dialstat.mdp.evaluation._targets import MOST_LACKING, NoOverlap, Target, with_support
+from dialstat.mdp.evaluation import _scores, _weights
+from dialstat.mdp.evaluation._targets import NoOverlap, Target, with_support
 
 _NAME_THE_CONTEXT = (
     ". Give those that were known before the action as ",
@@ -57,9 +57,9 @@ class Nuisances:
         if not data.has_arms:
             return data
         if data.cut_off.any():
-            weights = _scores.importance_weights(data, data.steps.weight)
-            seen = _scores.shares_of_the_value(data, weights, self.discount).mean()
-            if seen < 1 - MOST_LACKING:
+            weights = _weights.importance_weights(data, data.steps.weight)
+            seen = _weights.shares_of_the_value(data, weights, self.discount).mean()
+            if seen < 1 - _weights.MOST_LACKING:
                 raise NoOverlap(
                     f"the log cannot judge the policy: {1 - seen:.0%} of dialogues were cut off "
                     "where no other went on. To compare what was earned until then, do not say "

@@ -13,9 +13,15 @@ from dialstat._core.arrays import Floats
 from dialstat._core.inference import Estimate, norm, satterthwaite, variance_slope
 from dialstat.mdp._chains import sums
 from dialstat.mdp._transitions import Transitions
+from dialstat.mdp.evaluation._weights import (
+    by_dialogue,
+    decay,
+    importance_weights,
+    shares_of_the_value,
+    survival,
+)
 
 FEW_FOLLOWERS = 5
-RARELY_REACHED = 0.01  # a turn that fewer dialogues reach has little part in any value
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,77 +59,14 @@ class Scores:
             sizes = np.maximum(np.bincount(data.users), 1)
             leverage, residuals = (sums(data.users, x, 0) for x in (leverage, residuals))
             leverage /= sizes
-        slope, freedom = (
-            variance_slope(leverage, residuals),
-            min(self.freedom, len(self.influence) - 1),
-        )
+        slope = variance_slope(leverage, residuals)
+        freedom = min(self.freedom, len(self.influence) - 1)
         found = Estimate.of(self.value, self.influence, freedom, slope)
         # A few outcomes that happen to agree leave the doubt of one that is as varied as the rest.
         usual = norm(leverage) / max(abs(leverage).sum(), 1e-300) * norm(leverage)
         least = usual * norm(residuals) / np.sqrt(len(residuals))
         lacking = np.sqrt(max(least - found.error, 0) * (least + found.error))
         return found.widened(np.hypot(lacking, self.allowance))
-
-
-def importance_weights(data: Transitions, ratio: Floats) -> Floats:
-    """Each step's product of its dialogue's ratios so far, and of its `survival` weights."""
-    if data.longest == 1:
-        return ratio
-    factors = ratio * np.where(data.turns > 0, np.roll(survival(data), 1), 1)
-    # A running product, as a sum to go from the dialogue's end to its start.
-    seeds = (factors * (data.turns == 0))[::-1]
-    return kernels.returns_to_go(seeds, ~data.last[::-1], discount=factors[::-1])[::-1]
-
-
-def survival(data: Transitions) -> Floats:
-    """For a step that went on, one over the chance of not being cut off there; otherwise 0."""
-    went_on = (~data.last).astype(np.float64)
-    if not data.cut_off.any():
-        return went_on
-    cell = np.unique(
-        data.turns.astype(np.int64) * data.counts.size + data.steps.row, return_inverse=True
-    )[1]
-    cut, kept = np.bincount(cell, data.cut_off), np.bincount(cell, went_on)
-    return went_on * (1 + cut / np.maximum(kept, 1)).take(cell)
-
-
-def shares_of_the_value(data: Transitions, weights: Floats, discount: float) -> Floats:
-    """Each dialogue's weight where it ended, or where the discount left it. Their mean is about 1.
-
-    It is less where no logged dialogue followed the policy to its end.
-    """
-    stops = 1 - discount * (~data.last | data.cut_off)
-    return _by_dialogue(data, _decay(data, discount) * weights * stops)
-
-
-def variance_factors(data: Transitions, ratio: Floats, discount: float) -> tuple[float, float]:
-    """A policy's variance as a multiple of the logged one's, for errors of one size.
-
-    The first is with full weights, and the second with their first order. The largest full weights
-    are too rare to be seen, so their mean square is foretold from its growth in one turn.
-    """
-    first = data.turns == 0
-    followed = ~first & (np.roll(ratio, 1) > 0)
-    growth = (
-        np.average(ratio[followed] ** 2, weights=np.roll(ratio, 1)[followed])
-        if followed.any()
-        else 0
-    )
-    reached = np.bincount(data.turns)
-    turns = np.flatnonzero(reached >= RARELY_REACHED * reached[0])
-    logged = reached[turns] * discount ** (2.0 * turns)
-    with np.errstate(over="ignore", invalid="ignore"):
-        full = (
-            np.mean(ratio[first] ** 2) * np.nansum(logged * float(growth) ** turns) / logged.sum()
-        )
-    first_order = 1 + kernels.returns_to_go(ratio[::-1] - 1, ~data.last[::-1], discount=1)[::-1]
-    return float(full), mean_square(data, first_order, discount)
-
-
-def mean_square(data: Transitions, weights: Floats, discount: float) -> float:
-    """Over the steps, each as far as the discount lets it count."""
-    decay = _decay(data, discount)
-    return (norm(decay * weights) / norm(decay)) ** 2
 
 
 def doubly_robust_terms(
@@ -133,7 +76,7 @@ def doubly_robust_terms(
 
     Their sum over a dialogue is the score of Jiang and Li (2016), given each step's Q of the logged
     action and V of the policy's. Both are first moved by a constant for each turn, so that its
-    weighted errors sum to 0, which normalises the weights.
+    weighted errors sum to about 0, which normalises the weights.
     """
     turn, goes_on, kept = data.turns, ~data.last | data.cut_off, survival(data)
 
@@ -154,7 +97,7 @@ def doubly_robust_terms(
         trust * mean_by_turn(errors), np.arange(len(onward)), discount=onward
     )
     errors += discount * goes_on * np.append(shifts[1:], 0).take(turn) - shifts.take(turn)
-    return v[turn == 0] + shifts[0], _decay(data, discount) * weights * errors
+    return v[turn == 0] + shifts[0], decay(data, discount) * weights * errors
 
 
 def doubly_robust(
@@ -184,7 +127,7 @@ def completed_returns(data: Transitions, discount: float) -> Floats:
         own = data.steps.action == arm
         weights = importance_weights(data, 1.0 * own)
         forecasts, errors = doubly_robust_terms(data, discount, weights, zeros, zeros)
-        returns = np.where(own[first], forecasts + _by_dialogue(data, errors), returns)
+        returns = np.where(own[first], forecasts + by_dialogue(data, errors), returns)
     return returns
 
 
@@ -208,11 +151,3 @@ def mean_by_state(data: Transitions, values: Floats) -> tuple[Floats, Floats]:
     pairs, pair = np.unique(data.users.astype(np.int64) * n + steps.state, return_inverse=True)
     squares = sums(pair, values - mean.take(steps.state), len(pairs)) ** 2
     return mean, np.sqrt(sums(pairs % n, squares, n)) / visits
-
-
-def _by_dialogue(data: Transitions, values: Floats) -> Floats:
-    return np.add.reduceat(values, np.flatnonzero(data.turns == 0))
-
-
-def _decay(data: Transitions, discount: float) -> Floats:
-    return (discount ** np.arange(data.longest, dtype=np.float64)).take(data.turns)

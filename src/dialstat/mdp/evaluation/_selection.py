@@ -9,16 +9,20 @@ from dialstat._core.arrays import Floats
 from dialstat._core.inference import norm
 from dialstat.mdp._transitions import Transitions
 from dialstat.mdp.evaluation._folds import N_FOLDS
+from dialstat.mdp.evaluation._scores import by_user
 from dialstat.mdp.evaluation._targets import Target
 
 
 def optimism(data: Transitions, target: Target, value: Callable[[Target, bool], Any]) -> Any:
-    """How much better the folds' policies look on all users than on those held out.
+    """How much better a policy looks on all users than the folds' policies on those held out.
 
-    They saw only a share of the noise that chose the policy itself, so this is scaled up.
+    A policy from the returns is judged as the folds' mixture on both sides, lest the worth of
+    mixing pass for optimism. They saw only a share of the noise, so that is scaled up.
     """
     if target.held_out is None:
         return 0
+    if not target.by_returns:
+        return value(target, False) - value(target, True)
     mixed = target.mixture(data)
     return (value(mixed, False) - value(mixed, True)) / np.sqrt(1 - 1 / N_FOLDS)
 
@@ -28,6 +32,6 @@ def selection_error(data: Transitions, target: Target, errors: Floats) -> float:
 
     `errors` are each step's part in the error of the value.
     """
-    return (
-        0 if target.doubt is None else norm(errors * np.sqrt(target.doubt).take(data.steps.state))
-    )
+    if target.doubt is None:
+        return 0
+    return norm(by_user(data, errors * np.sqrt(target.doubt).take(data.steps.state)))

@@ -14,7 +14,6 @@ from dialstat.mdp._states import States
 from dialstat.mdp._transitions import Transitions
 
 MOST_UNSUPPORTED = 0.05  # of a policy's turns
-MOST_LACKING = 0.1  # of its dialogues may have no logged one that goes as far
 
 
 class TooLittleData(ValueError):

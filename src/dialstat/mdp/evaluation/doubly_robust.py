@@ -25,12 +25,10 @@ from dialstat.mdp.evaluation._evaluator import Candidate, Evaluator
 from dialstat.mdp.evaluation._nuisances import Nuisances
 from dialstat.mdp.evaluation._scores import Scores
 from dialstat.mdp.evaluation._selection import optimism, selection_error
-from dialstat.mdp.evaluation._targets import MOST_LACKING, NoOverlap, Target
+from dialstat.mdp.evaluation._targets import NoOverlap, Target
+from dialstat.mdp.evaluation._weights import has_followers, survival
 
 LEAST_USERS = 5
-# The dialogues that followed a policy to their end must count for the first number. The second will
-# do if their variance is under `MOST_COST` times that of the extrapolation's first order.
-AMPLE_FOLLOWERS, LEAST_FOLLOWERS, MOST_COST = 200, 20, 2
 _FEW = "Few dialogues followed the policy throughout, so this interval can be far too narrow."
 
 
@@ -58,10 +56,8 @@ def sample(
 
 def described(found: Draws, evaluator: Evaluator, n_policies: int, *, exact: bool) -> Draws:
     """Kept within what is possible, with what they rest on."""
-    nuisances, possible = (
-        evaluator.nuisances,
-        evaluator.possible(n_policies, evaluator.data.horizon),
-    )
+    nuisances = evaluator.nuisances
+    possible = evaluator.possible(n_policies, evaluator.data.horizon)
     found = found.within(lambda _: possible)
     notes = (*nuisances.notes, *[_FEW] * (not exact))
     return replace(found, exact=exact, notes=notes, adjusted_for=nuisances.causes)
@@ -71,25 +67,9 @@ def is_exact(evaluator: Evaluator, candidates: Sequence[Candidate]) -> bool:
     """Whether enough dialogues followed each policy, judged by the propensities alone."""
     data = evaluator.data
     return data.assigned != "turn" or all(
-        _has_followers(data, target.ratios(data, propensities), evaluator.discount)
+        has_followers(data, target.ratios(data, propensities), evaluator.discount)
         for propensities, targets in evaluator.targets(candidates)
         for target in targets
-    )
-
-
-def _has_followers(data: Transitions, ratio: Floats, discount: float) -> bool:
-    full, first_order = _scores.variance_factors(data, ratio, discount)
-    n = np.count_nonzero(data.turns == 0)
-    followers = n / max(full, 1)
-    no_costlier = full < MOST_COST * first_order and followers >= min(LEAST_FOLLOWERS, n / 2)
-    if not (followers >= AMPLE_FOLLOWERS or no_costlier):
-        return False
-    # The weights must bear that out: one may dwarf the rest, or the policy outlast every dialogue.
-    weights = _scores.importance_weights(data, ratio)
-    shares = _scores.shares_of_the_value(data, weights, discount)
-    return bool(
-        _scores.mean_square(data, weights, discount) < 2 * max(full, 1)
-        and shares.mean() > 1 - MOST_LACKING - 2 * followers**-0.5
     )
 
 
@@ -143,7 +123,7 @@ def _by_state(
     data, discount, outcomes = nuisances.decisions, nuisances.discount, nuisances.outcomes
 
     def scored(target: Target, held_out: bool = False) -> tuple[Floats, Floats]:
-        ratio, kept = target.ratios(data, propensities, held_out), _scores.survival(data)
+        ratio, kept = target.ratios(data, propensities, held_out), survival(data)
         q, v = _forecasts(data, outcomes, target, held_out)
         errors = data.steps.reward + discount * kept * np.roll(v, -1) - q
         to_go = partial(kernels.returns_to_go, turn=data.turns, discount=discount * ratio * kept)

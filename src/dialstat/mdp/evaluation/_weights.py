@@ -1,0 +1,100 @@
+"""Importance weights along a dialogue, and whether enough dialogues carry them."""
+
+import numpy as np
+
+from dialstat import kernels
+from dialstat._core.arrays import Floats
+from dialstat._core.inference import norm
+from dialstat.mdp._transitions import Transitions
+
+# The dialogues that followed a policy to their end must count for the first number. The second will
+# do if their variance is under `MOST_COST` times that of the extrapolation's first order.
+AMPLE_FOLLOWERS, LEAST_FOLLOWERS, MOST_COST = 200, 20, 2
+MOST_LACKING = 0.1  # of a policy's dialogues may have no logged one that goes as far
+RARELY_REACHED = 0.01  # a turn that fewer dialogues reach has little part in any value
+
+
+def importance_weights(data: Transitions, ratio: Floats) -> Floats:
+    """Each step's product of its dialogue's ratios so far, and of its `survival` weights."""
+    if data.longest == 1:
+        return ratio
+    factors = ratio * np.where(data.turns > 0, np.roll(survival(data), 1), 1)
+    # A running product, as a sum to go from the dialogue's end to its start.
+    seeds = (factors * (data.turns == 0))[::-1]
+    return kernels.returns_to_go(seeds, ~data.last[::-1], discount=factors[::-1])[::-1]
+
+
+def survival(data: Transitions) -> Floats:
+    """For a step that went on, one over the chance of not being cut off there; otherwise 0."""
+    went_on = (~data.last).astype(np.float64)
+    if not data.cut_off.any():
+        return went_on
+    cell = np.unique(
+        data.turns.astype(np.int64) * data.counts.size + data.steps.row, return_inverse=True
+    )[1]
+    cut, kept = np.bincount(cell, data.cut_off), np.bincount(cell, went_on)
+    return went_on * (1 + cut / np.maximum(kept, 1)).take(cell)
+
+
+def shares_of_the_value(data: Transitions, weights: Floats, discount: float) -> Floats:
+    """Each dialogue's weight where it ended, or where the discount left it. Their mean is about 1.
+
+    It is less where no logged dialogue followed the policy to its end.
+    """
+    stops = 1 - discount * (~data.last | data.cut_off)
+    return by_dialogue(data, decay(data, discount) * weights * stops)
+
+
+def has_followers(data: Transitions, ratio: Floats, discount: float) -> bool:
+    """Whether enough dialogues followed a policy for its full weights to be relied on."""
+    full, first_order = _variance_factors(data, ratio, discount)
+    n = np.count_nonzero(data.turns == 0)
+    followers = n / max(full, 1)
+    no_costlier = full < MOST_COST * first_order and followers >= min(LEAST_FOLLOWERS, n / 2)
+    if not (followers >= AMPLE_FOLLOWERS or no_costlier):
+        return False
+    # The weights must bear that out: one may dwarf the rest, or the policy outlast every dialogue.
+    weights = importance_weights(data, ratio)
+    shares = shares_of_the_value(data, weights, discount)
+    return bool(
+        _mean_square(data, weights, discount) < max(2 * full, 2, n / AMPLE_FOLLOWERS)
+        and shares.mean() > 1 - MOST_LACKING - 2 * followers**-0.5
+    )
+
+
+def _variance_factors(data: Transitions, ratio: Floats, discount: float) -> tuple[float, float]:
+    """A policy's variance as a multiple of the logged one's, for errors of one size.
+
+    The first is with full weights, and the second with their first order. The largest full weights
+    are too rare to be seen, so their mean square is foretold from its growth in one turn.
+    """
+    first = data.turns == 0
+    followed = ~first & (np.roll(ratio, 1) > 0)
+    growth = (
+        np.average(ratio[followed] ** 2, weights=np.roll(ratio, 1)[followed])
+        if followed.any()
+        else 0
+    )
+    reached = np.bincount(data.turns)
+    turns = np.flatnonzero(reached >= RARELY_REACHED * reached[0])
+    logged = reached[turns] * discount ** (2.0 * turns)
+    with np.errstate(over="ignore", invalid="ignore"):
+        full = (
+            np.mean(ratio[first] ** 2) * np.nansum(logged * float(growth) ** turns) / logged.sum()
+        )
+    first_order = 1 + kernels.returns_to_go(ratio[::-1] - 1, ~data.last[::-1], discount=1)[::-1]
+    return float(full), _mean_square(data, first_order, discount)
+
+
+def _mean_square(data: Transitions, weights: Floats, discount: float) -> float:
+    """Over the steps, each as far as the discount lets it count."""
+    counts = decay(data, discount)
+    return (norm(counts * weights) / norm(counts)) ** 2
+
+
+def by_dialogue(data: Transitions, values: Floats) -> Floats:
+    return np.add.reduceat(values, np.flatnonzero(data.turns == 0))
+
+
+def decay(data: Transitions, discount: float) -> Floats:
+    return (discount ** np.arange(data.longest, dtype=np.float64)).take(data.turns)

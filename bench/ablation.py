@@ -49,7 +49,6 @@ SETTINGS = [
     Setting("no effect", 2, 1000, 1),
     Setting("sparse", 2, 1000, 0.99),
 ]
-NO_FIRST, NO_SECOND = {"FIRST_MEAN": 0, "FIRST_SPREAD": 0}, {"SECOND_MEAN": 0, "SECOND_SPREAD": 0}
 
 
 def as_if_nothing_built_up(*terms):
@@ -57,10 +56,9 @@ def as_if_nothing_built_up(*terms):
 
 
 ROBUST = NOTHING | {
-    "Later orders: the first order's mean share": (_later_orders, {"FIRST_MEAN": 0}),
-    "Later orders: all that the first order tells": (_later_orders, NO_FIRST),
-    "Later orders: all that the second order tells": (_later_orders, NO_SECOND),
-    "Later orders: the second order's shrinkage": (_later_orders, {"SECOND_NOISE": 0}),
+    "Later orders: all that the first order tells": (_later_orders, {"OF_FIRST": 0}),
+    "Later orders: all that the second order tells": (_later_orders, {"OF_SECOND": 0}),
+    "Later orders: the shrinkage of those two": (_later_orders, {"CLEAR": 0}),
     "Later orders: the allowance where a count matters": (
         _extrapolation,
         {"with_later_orders": as_if_nothing_built_up},

@@ -261,7 +261,10 @@ class Twin:
         starts = (held[self.state[self.first]] - self.start @ held) / self.n_users
         variance = ((np.bincount(self.user, errors) + starts + parts[0]) ** 2).sum()
         variance += (self.doubt[self.state] * errors**2).sum()
-        second *= max(1 - 3 * (parts[1] ** 2).sum() / second**2, 0)
-        variance += (0.3 * first) ** 2 + (0.5 * second) ** 2
-        centre = self.start @ values - optimism + 1.2 * first + 0.5 * second
+        clear = [
+            x * max(1 - 3 * (part**2).sum() / x**2, 0)
+            for x, part in zip([first, second], parts, strict=True)
+        ]
+        variance += (0.3 * first) ** 2 + (0.5 * clear[1]) ** 2
+        centre = self.start @ values - optimism + first + 0.3 * clear[0] + 0.5 * clear[1]
         return centre + ndtri([0.025, 0.975]) * np.sqrt(variance), self.crossfit(draws, rng, kept)

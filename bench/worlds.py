@@ -9,7 +9,6 @@ import argparse
 import os
 import zlib
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +30,6 @@ SIZES = {100: 1, 500: 1, 2000: 0.6, 20_000: 0.12}  # dialogues, and their share 
 LEARNERS = {"fit": mdp.fit, "improve": mdp.improve}
 
 
-@cache
 def world_named(name):
     if name == "ICU-Sepsis":
         return datasets.icu_sepsis(Path(os.environ["DIALSTAT_DATA"]) / "icu_sepsis/dynamics.npz")

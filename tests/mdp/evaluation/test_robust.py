@@ -37,10 +37,10 @@ def test_a_harmful_policy_that_the_markov_model_approves(name):
 
 @pytest.mark.parametrize(("name", "part"), [("fixed horizon", "turn"), ("habit", "last action")])
 def test_the_turn_and_the_last_action_join_the_state_where_they_matter(name, part):
-    logs = [fitted(name, 2000, mdp.improve, seed, propensity="propensity") for seed in range(20)]
+    logs = [fitted(name, 2000, mdp.improve, seed, propensity="propensity") for seed in range(60)]
     found = [(model.gain(draws=50, rng=0), gain) for model, _, gain in logs]
     assert all(f"the {part}" in gain.added_to_state[0] for gain, _ in found if not gain.exact)
-    assert sum(holds(*pair) for pair in found) >= 17  # a coverage of 95% fails this one time in 60
+    assert sum(holds(*pair) for pair in found) >= 52  # a coverage of 95% fails this one time in 350
     assert np.median([gain.width for gain, _ in found]) < 0.6
 
 

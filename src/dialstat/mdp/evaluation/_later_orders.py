@@ -10,10 +10,9 @@ import numpy as np
 
 from dialstat._core.arrays import Floats
 
-# The later orders' sum is normal. Its mean and its spread are these shares of the first two orders.
-FIRST_MEAN, FIRST_SPREAD = 0.2, 0.3
-SECOND_MEAN, SECOND_SPREAD = 0.5, 0.5
-SECOND_NOISE = 3  # the second order counts only once its square is so many times its variance
+# The later orders' sum is normal. Its mean, and its spread too, are these shares of the first two.
+OF_FIRST, OF_SECOND = 0.3, 0.5
+CLEAR = 3  # an order is clear once its square is so many times its variance
 
 
 class Extrapolated(NamedTuple):
@@ -40,15 +39,13 @@ def with_later_orders(
     Where a count `builds_up`, a second order is to be expected even if it does not show. It is then
     allowed as much variance again as the first has.
     """
-    (first, second), (first_error, second_error) = orders, order_errors
-    second = second * _trust(second, np.sqrt(SECOND_NOISE) * second_error)
-    clear_first = first * np.sqrt(_trust(first, first_error))
-    seen = np.hypot(FIRST_SPREAD * first, SECOND_SPREAD * second)
+    first, second = orders * _trust(orders, np.sqrt(CLEAR) * order_errors)
+    spread = np.hypot(OF_FIRST * orders[0], OF_SECOND * second)
     return Extrapolated(
-        value + FIRST_MEAN * first + SECOND_MEAN * second,
+        value + OF_FIRST * first + OF_SECOND * second,
         error,
-        np.hypot(seen, builds_up * error),
-        np.hypot(FIRST_SPREAD * clear_first, SECOND_SPREAD * second),
+        np.hypot(spread, builds_up * error),
+        np.hypot(OF_FIRST * first, OF_SECOND * second),
     )
 
 

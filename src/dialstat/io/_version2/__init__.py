@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from dialstat.io._version2 import hmm, policy, quality
+from dialstat.io._version2 import policy, quality
 
 
 def migrate(kind: str, fields: dict[str, Any]) -> dict[str, Any]:
     """The model's fields in the present format."""
-    migration = (hmm.MIGRATIONS | policy.MIGRATIONS | quality.MIGRATIONS).get(kind)
+    migration = (policy.MIGRATIONS | quality.MIGRATIONS).get(kind)
     return fields if migration is None else migration(fields)

@@ -192,3 +192,11 @@ def test_context_and_looks_change_the_plan():
     assert known / plain == pytest.approx(0.1, abs=0.015)
     looks = mdp.sample_size(mdp.Log(frame), 0.1, sequential=True).total
     assert looks / plain == pytest.approx(((3.035 + 0.842) / 2.802) ** 2, rel=0.01)
+
+
+def test_a_log_with_no_event_yet_shows_no_sameness():
+    frame = pd.DataFrame({"action": ["old", "new"] * 100, "reward": 0})
+    result = mdp.ab_test(mdp.Log(frame, dialogue=None), "old", sequential=True)
+    found = result.difference("new")
+    assert (found.low, found.high, found.undecided) == (-np.inf, np.inf, True)
+    assert "Every logged reward is the same" in repr(result)

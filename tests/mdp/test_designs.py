@@ -110,15 +110,21 @@ def test_arms_whose_dialogues_are_cut_off(rng):
         mdp.ab_test(mdp.Log(frame.assign(ended=False), ended="ended"), "A")
 
 
-@pytest.mark.parametrize("form", ["order", "text", "unnamed", "no context", "rows"])
+@pytest.mark.parametrize(
+    "form",
+    ["order", "text", "unnamed", "no context", "day numbers", "day numbers, unnamed", "rows"],
+)
 def test_a_ramp_finds_no_win(rng, form):
     frame = experiments.ramp(rng, 30_000, effect=0).frame.drop(columns="dialogue")
     assert frame.groupby("action").reward.mean().diff()["B"] > 0.04
+    numbered = frame.assign(day=(frame.ts - frame.ts.min()).dt.days).drop(columns="ts")
     table, options = {
         "order": (frame, {"order": "ts"}),
         "text": (frame.assign(ts=frame.ts.astype(str)), {"context": ["ts"]}),
         "unnamed": (frame, {}),
         "no context": (frame, {"context": []}),
+        "day numbers": (numbered, {"context": []}),
+        "day numbers, unnamed": (numbered.sort_values("day"), {}),
         "rows": (frame.sort_values("ts").drop(columns="ts"), {}),
     }[form]
     log = mdp.Log(table, dialogue=None, **options)

@@ -36,6 +36,9 @@ STAMP = re.compile(
     "|(created|sent|logged|received)( ?(at|on|time))?|(event|message|create) ?time"
 )
 TIME = re.compile("time|date|at|when|clock|elapsed")
+CALENDAR = re.compile(
+    f"((experiment|test|calendar|event) )?(year|month|week|day|date|dt|ds|period)( ?{_COUNT})?"
+)
 PERIOD = re.compile(f"(.* )?(year|quarter|month|week|day|date|dt|ds|hour|minute|time|{_ROW})")
 
 PERSON_VALUE = re.compile(rf"(?i)({_PERSON}|u)[-_ #]?\d+|\S+@\S+\.\w+")

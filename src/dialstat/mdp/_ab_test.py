@@ -1,6 +1,7 @@
 """Every arm of an experiment against a control, on any metrics and segments, at one error rate."""
 
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -221,6 +222,8 @@ def _contrasts(
             relatives += ratio_bounds(gap, usual, shared, own)
         found = doubly_robust.described(hull(draws), evaluator, 2, exact=True)
         difference = found.interval(level, "doubly_robust", paired=True)
+        if difference.low == difference.high == 0:  # no event yet, which shows nothing
+            difference, relatives = replace(difference, low=-np.inf, high=np.inf), [-np.inf, np.inf]
         if nuisances.decisions.steps.reward.min() >= 0:
             relatives = [max(bound, -1) for bound in relatives]
         mean = float(np.mean([old.value for _, old in pairs]))

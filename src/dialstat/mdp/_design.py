@@ -1,6 +1,7 @@
 """How a log's actions were assigned: to what unit, and whether their shares drifted with time."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +11,9 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc
 
 from dialstat._core.arrays import Codes, Flags, Floats
-from dialstat._core.columns import order_keys
+from dialstat._core.columns import column, order_keys
 from dialstat._core.kinds import kind_of
+from dialstat._core.names import CALENDAR, is_named
 
 UNITS = ("turn", "dialogue", "user")
 DRIFT_SIGNIFICANCE = 0.01
@@ -59,6 +61,23 @@ def as_times(values: pd.Series) -> Floats:
     times, given = np.full(len(values), np.nan), values.notna().to_numpy()
     times[given] = order_keys(values[given])
     return times
+
+
+def clocks(
+    frame: pd.DataFrame, times: list[Hashable], others: list[Hashable], first_rows: Codes
+) -> list[Clock]:
+    """The columns of `times`. With none, any that numbers the days or weeks, and then the rows."""
+
+    def readable(names: Iterable[Hashable]) -> Iterator[Clock]:
+        for name in names:
+            with suppress(ValueError):  # dates that cannot be read leave the rows to tell
+                found = as_times(column(frame, name, "order"))
+                sample = found[first_rows[:: 1 + len(first_rows) // 1000]]
+                if len(np.unique(sample)) > 1:  # not a turn number
+                    yield Clock(name, found)
+
+    numbered = (name for name in others if is_named(name, CALENDAR))
+    return [*readable(times)] or [*readable(numbered), Clock(None, np.arange(len(frame)) + 0.0)]
 
 
 def drifts(action: Codes, unit: Codes, times: Floats) -> bool:

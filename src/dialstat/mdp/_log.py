@@ -1,7 +1,6 @@
 """A table of turns, read once into trajectories."""
 
 from collections.abc import Hashable, Iterable
-from contextlib import suppress
 from copy import copy
 from functools import cached_property
 from typing import Any, Self, TypeAlias
@@ -267,20 +266,15 @@ class Log:
 
     @cached_property
     def _drift(self) -> _design.Clock | None:
-        """The first clock along which the shares drift. The rows are one only if none is logged."""
+        """The first clock along which the shares drift."""
         units = self._user if self.assigned == "user" else self._dialogue
         units = pd.factorize(units)[0].astype(np.int32)
         firsts = np.flatnonzero(np.diff(np.maximum.accumulate(units), prepend=-1))
-        clocks, rows = [], self._row[firsts]
-        for name in [self._order] * (self._order is not None) + self._time_columns:
-            with suppress(ValueError):  # dates that cannot be read leave the rows to tell
-                times = _design.as_times(column(self.frame, name, "order"))
-                if len(np.unique(times[rows[:: 1 + len(rows) // 1000]])) > 1:  # not a turn number
-                    clocks.append(_design.Clock(name, times))
-        decisions = self._decisions
-        for clock in clocks or [_design.Clock(None, np.arange(len(self.frame), dtype=float))]:
+        rows, decisions = self._row[firsts], self._decisions
+        times = [self._order] * (self._order is not None) + self._time_columns
+        for clock in _design.clocks(self.frame, times, self._others, rows):
             if _design.drifts(self._action[decisions], units[decisions], clock.times[rows]):
-                return clock if clocks or not self._sorted(units, firsts) else None
+                return None if clock.column is None and self._sorted(units, firsts) else clock
         return None
 
     def _sorted(self, units: Codes, firsts: Indices) -> bool:

@@ -243,8 +243,9 @@ class ModelSwitcher:
 
     def _adopt(self, model: PolicyModel) -> None:
         evaluator, pair = model._evaluator([None, "logged"], (), self._rng, self.n_threads)
+        one_sided = max(2 * self.level - 1, self.level / 2)  # only the upper bound is asked for
         try:
-            loses = evaluator.interval(self.method, self.level, DRAWS, *pair).high < 0
+            loses = evaluator.interval(self.method, one_sided, DRAWS, *pair).high < 0
         except TooLittleData:
             loses = False
         self._learned = model, loses

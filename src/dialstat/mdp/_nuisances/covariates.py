@@ -97,8 +97,8 @@ def known_before(log: Log, states: States, rows: Codes) -> list[Covariate]:
 
 def unnamed(log: Log, states: States, rows: Codes) -> list[Covariate]:
     """The columns that may have come before the action or after it. Times are no such columns."""
-    names = [name for name in log._unnamed if name not in [*states.names, *log._time_columns]]
-    return _of_columns(log, names, rows)
+    known = [*states.names, *log._time_columns, *([log._drift.column] if log._drift else [])]
+    return _of_columns(log, [name for name in log._unnamed if name not in known], rows)
 
 
 def _of_columns(log: Log, names: Iterable[Hashable], rows: Codes) -> list[Covariate]:

@@ -110,6 +110,24 @@ def test_arms_whose_dialogues_are_cut_off(rng):
         mdp.ab_test(mdp.Log(frame.assign(ended=False), ended="ended"), "A")
 
 
+def capped(rng, n, n_turns):
+    """Each turn earns 1 and is the last of one in five, but the log stops at `n_turns`."""
+    lengths = rng.geometric(0.2, n)
+    dialogue = np.arange(n).repeat(np.minimum(lengths, n_turns))
+    ended = (lengths <= n_turns)[dialogue]
+    return pd.DataFrame({"dialogue": dialogue, "reward": 1.0, "ended": ended})
+
+
+def test_a_log_that_stops_at_a_fixed_turn_is_not_exact(rng):
+    frame = capped(rng, 20_000, 12)
+    log = mdp.Log(frame.assign(action=rng.choice([*"AB"], len(frame))), ended="ended")
+    found = mdp.improve(log, [], discount=1).interval(policy="logged", level=0.999, draws=10_000)
+    assert not found.exact
+    assert found.low < 5 < found.high < 5.3
+    with pytest.raises(mdp.TooLittleData, match="7% of dialogues were cut off"):
+        mdp.ab_test(mdp.Log(frame.assign(action=frame.dialogue % 2), ended="ended"), 0)
+
+
 @pytest.mark.parametrize(
     "form",
     ["order", "text", "unnamed", "no context", "day numbers", "day numbers, unnamed", "rows"],

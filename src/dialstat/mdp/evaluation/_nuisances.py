@@ -59,7 +59,7 @@ class Nuisances:
         if data.cut_off.any():
             weights = _weights.importance_weights(data, data.steps.weight)
             seen = _weights.shares_of_the_value(data, weights, self.discount).mean()
-            if seen < 1 - _weights.MOST_LACKING:
+            if seen < 1 - _weights.MOST_LACKING or _weights.unseen_ends(data, self.discount) > 1:
                 raise NoOverlap(
                     f"the log cannot judge the policy: {1 - seen:.0%} of dialogues were cut off "
                     "where no other went on. To compare what was earned until then, do not say "

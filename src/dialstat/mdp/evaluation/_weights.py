@@ -45,13 +45,22 @@ def shares_of_the_value(data: Transitions, weights: Floats, discount: float) -> 
     return by_dialogue(data, decay(data, discount) * weights * stops)
 
 
+def unseen_ends(data: Transitions, discount: float) -> float:
+    """The share of dialogues cut off where the log stops, over the usual error of a share.
+
+    No weight can stand in for what they would have earned, as no dialogue goes further.
+    """
+    n_cut = np.count_nonzero(data.cut_off & (data.turns == data.longest - 1))
+    return float(n_cut * discount**data.longest / np.sqrt(np.count_nonzero(data.turns == 0)))
+
+
 def has_followers(data: Transitions, ratio: Floats, discount: float) -> bool:
     """Whether enough dialogues followed a policy for its full weights to be relied on."""
     full, first_order = _variance_factors(data, ratio, discount)
     n = np.count_nonzero(data.turns == 0)
     followers = n / max(full, 1)
     no_costlier = full < MOST_COST * first_order and followers >= min(LEAST_FOLLOWERS, n / 2)
-    if not (followers >= AMPLE_FOLLOWERS or no_costlier):
+    if not (followers >= AMPLE_FOLLOWERS or no_costlier) or unseen_ends(data, discount) > 1 / 4:
         return False
     # The weights must bear that out: one may dwarf the rest, or the policy outlast every dialogue.
     weights = importance_weights(data, ratio)

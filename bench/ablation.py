@@ -108,7 +108,7 @@ EXPERIMENTS = [
     "A covariate that explains 90%",
     "Confounded by x times y",
     "Confounded by the parity of three flags",
-    "Confounded by a band of x",
+    "Confounded by two bands of x",
 ]
 
 

@@ -115,10 +115,10 @@ def together(rng, n=4000, flags=0):
     return found._replace(options={"context": list(columns)})
 
 
-def band(rng, n=4000):
-    """The old system chose B mostly within a band of x, where dialogues also go better."""
+def band(rng, n=4000, edges=(0, 1)):
+    """The old system chose B mostly within bands of x, where dialogues also go better."""
     x = rng.normal(size=n)
-    inside = (x > 0) & (x < 1)
+    inside = np.digitize(x, edges) % 2
     treated = rng.random(n) < np.where(inside, 0.8, 0.2)
     found = one_step(treated, x + inside + rng.normal(size=n) + 0.1 * treated, 0.1, x=x)
     return found._replace(options={"context": ["x"]})
@@ -151,6 +151,7 @@ DESIGNS = {
     "A covariate that explains 90%": covariates,
     "The same among 20, in 200 rows": partial(covariates, n=200, n_columns=20),
     "Confounded by a band of x": band,
+    "Confounded by two bands of x": partial(band, edges=(-1, -0.3, 0.4, 1.2)),
     "Confounded by x times y": together,
     "Confounded by the parity of two flags": partial(together, flags=2),
     "Confounded by the parity of three flags": partial(together, flags=3),

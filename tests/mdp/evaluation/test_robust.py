@@ -196,3 +196,14 @@ def test_threads_and_saving_change_no_bit(tmp_path):
     for found in (model.gain(rng=0, n_threads=3), dialstat.load(tmp_path / "model").gain(rng=0)):
         assert (found.samples == expected.samples).all()
         assert found.notes == expected.notes != ()
+
+
+def test_parts_taken_up_by_chance_do_not_thin_out_many_states(monkeypatch):
+    process = datasets.random_process("sparse", 300, rng=1)
+    world = datasets.World(process, ["state"], 0.95, np.full((300, 4), 0.25))
+    model = mdp.fit(mdp.Log(world.simulate(3000, rng=0)), ["state"], discount=0.95)
+    monkeypatch.setattr(_finer_states, "SIGNIFICANCE", np.inf)
+    found = model.gain(draws=50)
+    assert holds(found, world.value(model) - world.value())
+    monkeypatch.setattr(_finer_states, "MOST_STATES", np.inf)
+    assert found.width < 0.85 * model.gain(draws=50).width

@@ -25,6 +25,9 @@ SIGNIFICANCE = 0.1  # shared among the tests; a false alarm costs only width
 MOST_PARTS, MOST_COUNTED = 2, 4
 COST_SIGNIFICANCE, COSTLY = 0.02, 2  # the latter in standard errors
 ENDS = 6  # for each action
+# Times the square root of the steps. A thin state pulls toward the logged policy, and with more of
+# them that bias would outgrow the noise.
+MOST_STATES = 5
 TURN, RUN, LAST_ACTION = 0, 1, -1  # places among the parts; the other counts lie between
 
 Levels = NDArray[np.uint8]
@@ -51,10 +54,16 @@ class Refinement:
 
     def with_part(self, part: Part) -> Self:
         """Split by the part's band, unless the log is too thin for two bands."""
-        bands = _banded(self.data, part)
-        return (
-            self if bands is None else replace(self._split(*bands), added=(*self.added, part.name))
-        )
+        root = np.sqrt(len(part.levels))
+        if self.data.steps.n_states >= MOST_STATES * root:
+            return self
+        for least in 2 * root * 2.0 ** np.arange(np.log2(root)):
+            if (bands := _banded(self.data, part, least)) is None:
+                break
+            finer = self._split(*bands)
+            if finer.data.steps.n_states <= MOST_STATES * root:
+                return replace(finer, added=(*self.added, part.name))
+        return self
 
     def _split(self, now: Indices, after: Indices) -> Self:
         """By a level at each step, and the level that the step leads to."""
@@ -147,7 +156,7 @@ def _counted(log: Experience, discount: float) -> dict[str, Flags]:
     return counted
 
 
-def _banded(data: Transitions, part: Part) -> tuple[Indices, Indices] | None:
+def _banded(data: Transitions, part: Part, least: float) -> tuple[Indices, Indices] | None:
     """The part's band at each step and after it; None if there is but one."""
     action, levels = commonest(data.steps.action).astype(np.intp), part.levels
     if part.place == LAST_ACTION:
@@ -156,7 +165,7 @@ def _banded(data: Transitions, part: Part) -> tuple[Indices, Indices] | None:
         # A count never falls, so its last band needs logged ends, or it would be an endless loop.
         finals = np.sort(levels[data.last])[-ENDS * np.count_nonzero(data.counts.any(axis=0)) :]
         levels = np.minimum(levels, finals[0])
-    band = _bands(np.bincount(levels), 2 * np.sqrt(len(levels))).take(levels)
+    band = _bands(np.bincount(levels), least).take(levels)
     if not band.any():
         return None
     if part.place == RUN:  # which holds the present action, and so is the next state's

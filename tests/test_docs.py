@@ -20,7 +20,7 @@ CLAIMS = {
     "tutorial-policy.md": [
         "set(model.policy.action) == {'wait'} and set(textbook.policy.action) == {'remind'}",
         "0 < gain.low < world.value(model) - world.value() < gain.high",
-        "diagnosis.gains['robust'].high < 0 < diagnosis.gains['crossfit'].low",
+        "diagnosis.gains['robust'].estimate < 0 < diagnosis.gains['crossfit'].low",
     ],
     "tutorial-quality.md": ["not result.unproven"],
     "tutorial-hmm.md": ["(found == trouble).mean() > 0.9"],

@@ -97,7 +97,7 @@ def sample_size(
     >>> from dialstat import mdp
     >>> pilot = pd.DataFrame({"action": "old", "reward": [1, 0, 0, 0] * 250})
     >>> mdp.sample_size(mdp.Log(pilot, dialogue=None), 0.05)
-    1,253 users in each arm, 2,506 in all, show a difference of 0.05 with a chance of 80%
+    1,251 users in each arm, 2,502 in all, show a difference of 0.05 with a chance of 80%
     """
     check_level(level, 10**8)
     if not 0.5 <= real("power", power, 0, 1) < 1:

@@ -77,7 +77,8 @@ def clocks(
                     yield Clock(name, found)
 
     numbered = (name for name in others if is_named(name, CALENDAR))
-    return [*readable(times)] or [*readable(numbered), Clock(None, np.arange(len(frame)) + 0.0)]
+    places = np.arange(len(frame), dtype=np.float64)
+    return [*readable(times)] or [*readable(numbered), Clock(None, places)]
 
 
 def drifts(action: Codes, unit: Codes, times: Floats) -> bool:

@@ -72,7 +72,6 @@ ROBUST = NOTHING | {
         {"SIGNIFICANCE": 0.001},
     ),
     "Finer states: the ends in the last band": (_finer_states, {"ENDS": 1}),
-    "Finer states: the limit on their number": (_finer_states, {"MOST_STATES": np.inf}),
     "The optimism of `improve`": (_orders, {"optimism": lambda *_: 0}),
     "The variance of choosing": (_orders, {"selection_error": lambda *_: 0}),
     "Few degrees of freedom where few users weigh": (_orders, {"satterthwaite": lambda *_: 1e9}),
@@ -96,7 +95,6 @@ WORLDS = [
     ("long tutor", 200),
     ("haggling", 2000),
     ("idle", 300),
-    ("crowded", 3000),
 ]
 EXACT = NOTHING | {
     "The slope of the variance": (_scores, {"variance_slope": lambda *_: 0}),
@@ -190,14 +188,8 @@ def idle():
     return datasets.World(process, ["state"], 0.95, np.full((30, 4), 0.25))
 
 
-def crowded():
-    """A Markov process of 300 states, which any further part of the state leaves thin."""
-    process = datasets.random_process("sparse", 300, rng=1)
-    return datasets.World(process, ["state"], 0.95, np.full((300, 4), 0.25))
-
-
 def of_robust(name, n_dialogues, n_logs):
-    own, rows = {make.__name__: make for make in (imbalance, scattered, idle, crowded)}, []
+    own, rows = {"imbalance": imbalance, "scattered": scattered, "idle": idle}, []
     world = own[name]() if name in own else datasets.world(name)
     for seed in range(n_logs):
         log = mdp.Log(world.simulate(n_dialogues, rng=seed), context=list(world.context))

@@ -167,14 +167,14 @@ def default_chances(inputs: Inputs, action: Codes, worth: float) -> NDArray[np.f
     X, taken = inputs.at(rows), action[rows]
     chances = np.zeros((action.max() + 1, len(action)), dtype=np.float32)
     worth = min(worth * len(action) / len(rows), 1)
-    model = LogisticRegression(C=worth, tol=3e-4, max_iter=60, warm_start=True)
+    model = LogisticRegression(tol=3e-4, max_iter=60, warm_start=True)
 
     def fit(terms: Floats) -> None:
         """Terms are only ever added, so each fit starts from the last."""
         if hasattr(model, "coef_"):
             model.coef_ = np.pad(model.coef_, [(0, 0), (0, terms.shape[1] - model.n_features_in_)])
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            model.fit(terms, taken)
+            model.fit(terms, taken, sample_weight=np.full(len(taken), float(worth)))
 
     def residuals_on(terms: Floats) -> Floats:
         fit(terms)

@@ -16,16 +16,10 @@ from tables import show
 from worlds import percent
 
 from dialstat import datasets, mdp
-from dialstat.mdp._nuisances import covariates, learners, outcome
-from dialstat.mdp.evaluation import (
-    _extrapolation,
-    _finer_states,
-    _folds,
-    _later_orders,
-    _orders,
-    _scores,
-    crossfit,
-)
+from dialstat.mdp.evaluation import _folds, _scores
+from dialstat.mdp.evaluation.extrapolation import _finer_states, _later_orders, _orders, _sample
+from dialstat.mdp.evaluation.methods import crossfit
+from dialstat.mdp.nuisances import _covariates, _learners, _outcome
 
 NOTHING = {"(the whole method)": (crossfit, {"NO_EXTRA": crossfit.NO_EXTRA})}
 CROSSFIT = NOTHING | {
@@ -60,11 +54,11 @@ ROBUST = NOTHING | {
     "Later orders: all that the second order tells": (_later_orders, {"OF_SECOND": 0}),
     "Later orders: the shrinkage of those two": (_later_orders, {"CLEAR": 0}),
     "Later orders: the allowance where a count matters": (
-        _extrapolation,
+        _sample,
         {"with_later_orders": as_if_nothing_built_up},
     ),
     "Finer states": (_finer_states, {"MOST_PARTS": 0}),
-    "Finer states: the plainer model beside them": (_extrapolation, {"averaged": lambda x: x[-1]}),
+    "Finer states: the plainer model beside them": (_sample, {"averaged": lambda x: x[-1]}),
     "Finer states: the second part": (_finer_states, {"MOST_PARTS": 1}),
     "Finer states: the count of costly choices": (_finer_states, {"COST_SIGNIFICANCE": -1}),
     "Finer states: the lenient test (p from 0.1 to 0.001)": (
@@ -98,10 +92,10 @@ WORLDS = [
 ]
 EXACT = NOTHING | {
     "The slope of the variance": (_scores, {"variance_slope": lambda *_: 0}),
-    "The outcome model": (outcome, {"_slopes": lambda _, n_actions, *__: np.zeros(n_actions)}),
-    "The products of two inputs": (learners, {"MOST_PRODUCTS": 0}),
-    "The combination of few-valued columns": (covariates, {"_crossed": lambda _: []}),
-    "The tree": (learners.Terms, {"of": learners.Terms._with_products}),
+    "The outcome model": (_outcome, {"_slopes": lambda _, n_actions, *__: np.zeros(n_actions)}),
+    "The products of two inputs": (_learners, {"MOST_PRODUCTS": 0}),
+    "The combination of few-valued columns": (_covariates, {"_crossed": lambda _: []}),
+    "The tree": (_learners.Terms, {"of": _learners.Terms._with_products}),
 }
 EXPERIMENTS = [
     "Rates of 0.46%, 9,700 and 300",
@@ -119,7 +113,7 @@ def each(ablations, call, *arguments):
 
 
 def judged(model, method, value, gain, seed):
-    model._data.cache.clear()
+    model = mdp.PolicyModel.from_dict(model.to_dict())  # so that nothing is remembered
     evaluator, (policy, logged) = model._evaluator([None, "logged"], (), seed, 1)
     try:
         found = evaluator.interval(method, 0.95, 300, policy, logged)

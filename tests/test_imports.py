@@ -32,7 +32,7 @@ def private_uses(text, package):
 @pytest.mark.parametrize(
     ("line", "private"),
     [
-        ("from dialstat.mdp._log import Log", True),
+        ("from dialstat.mdp.log._table import Log", True),
         ("from dialstat.mdp import (\n    Log,\n    _log as log,\n)", True),
         ("from dialstat.kernels.mdp._table cimport Table", True),
         ("import dialstat.kernels.mdp._draws as draws", True),

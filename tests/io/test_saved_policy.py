@@ -5,7 +5,8 @@ import numpy as np
 
 import dialstat
 from dialstat import datasets, mdp
-from dialstat.mdp import _learning, _states
+from dialstat.mdp.learning import _tabular
+from dialstat.mdp.log import _states
 
 FIELDS = """features states actions discount policy values eligible judges steps starts assigned
 logging prognosis"""
@@ -23,6 +24,6 @@ def test_a_saved_policy_does_not_depend_on_private_names_or_constants(tmp_path, 
     assert list(model.to_dict()) == FIELDS.split()
     dialstat.save(model, tmp_path / "model")
     assert "States" not in zipfile.ZipFile(tmp_path / "model").read("model.json").decode()
-    monkeypatch.setattr(_learning, "LEAST_COUNT", 10**6)
+    monkeypatch.setattr(_tabular, "LEAST_COUNT", 10**6)
     monkeypatch.setattr(_states, "FEW_VALUES", 0)
     assert dialstat.load(tmp_path / "model").policy.equals(model.policy)

@@ -5,8 +5,8 @@ from scipy.special import expit
 
 import dialstat
 from dialstat import datasets, mdp
-from dialstat.mdp._nuisances.covariates import Covariate
-from dialstat.mdp._nuisances.learners import Inputs, default_chances
+from dialstat.mdp.nuisances._covariates import Covariate
+from dialstat.mdp.nuisances._learners import Inputs, default_chances
 
 
 def confounded(chance, n=6000, seed=0):

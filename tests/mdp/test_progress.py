@@ -5,7 +5,7 @@ import types
 import pytest
 
 from dialstat import datasets, mdp
-from dialstat.mdp import _parallel
+from dialstat.mdp.decisions import _parallel
 
 
 @pytest.mark.filterwarnings("error")

@@ -79,13 +79,6 @@ def read_log(
     return mdp.Log(frame, **options)
 
 
-def usable_features(args: Namespace, log: mdp.Log) -> list[str]:
-    """All the columns that a bare --search may use."""
-    taken = [log.user, args.reward or "reward", *(getattr(args, role) for role in _ROLES)]
-    kinds = io.column_kinds(log.frame, None if args.one_step else args.dialogue)
-    return [n for n, kind in kinds.items() if kind in ("number", "category") and n not in taken]
-
-
 def read_policy(text: str | None, log: mdp.Log) -> Any:
     """From an action's name, "logged", a saved model or a table. None is the learned policy."""
     if text in (None, "logged") or (text in log.actions.astype(str) and not Path(text).is_file()):

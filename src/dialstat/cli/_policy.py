@@ -12,7 +12,7 @@ import dialstat
 from dialstat import mdp
 from dialstat._core.errors import OptionError
 from dialstat._core.formatting import bracket
-from dialstat.cli._log import read_log, read_policy, usable_features
+from dialstat.cli._log import read_log, read_policy
 from dialstat.cli._options import column_list
 from dialstat.cli._output import check_outputs, show, show_json, write_plot
 from dialstat.cli._parser import spelled
@@ -31,7 +31,7 @@ def policy(args: Namespace) -> None:
     named = {name: "compare" for names in sets.values() for name in names}
     named |= dict.fromkeys(args.state, "state") | dict.fromkeys(args.search or (), "search")
     log = read_log(args, named, bins=args.bins, all_features=args.search == [])
-    features = usable_features(args, log) if args.search == [] else list(named)
+    features = None if args.search == [] else list(named)
     analysis = _Analysis(args, log, sets, features)
     if args.save:
         dialstat.save(analysis.model, args.save)
@@ -72,7 +72,7 @@ class _Analysis:
     """Everything asked for, worked out once and then shown in each form."""
 
     def __init__(
-        self, args: Namespace, log: mdp.Log, sets: FeatureSets, features: list[str]
+        self, args: Namespace, log: mdp.Log, sets: FeatureSets, features: list[str] | None
     ) -> None:
         self.log, self.sets, self.args = log, sets, args
         self.selection: mdp.Selection | None = None

@@ -57,8 +57,8 @@ def _chat(failing: float, rated: bool, rng: np.random.Generator) -> list[dict[st
 
     task = pick(TASKS)
     said, messages = f"I want to {task}", list[dict[str, Any]]()
-    for luck in rng.random(rng.integers(4, 9)):
-        kind = HELPS if luck >= failing else REFUSES if luck < failing / 4 else MISHEARS
+    for draw in rng.random(rng.integers(4, 9)):
+        kind = HELPS if draw >= failing else REFUSES if draw < failing / 4 else MISHEARS
         mean, replies, reactions = kind
         reply: dict[str, Any] = {"role": "assistant", "content": pick(replies)}
         if rated:

@@ -99,11 +99,11 @@ class Process:
         dialogue, state, action, onward = steps[:, steps[0].argsort(kind="stable")]
         user = dialogue // dialogues_per_user
 
-        luck, jitter = rng.random(n_dialogues)[dialogue], rng.normal(size=len(dialogue))
+        draw, jitter = rng.random(n_dialogues)[dialogue], rng.normal(size=len(dialogue))
         if self.shared:
-            luck = rng.random(n_users)[user]
-            jitter = (jitter - ndtri(luck)) / np.sqrt(2)
-        wins = luck < np.broadcast_to(self.success, self.transitions.shape[:2])[action, state]
+            draw = rng.random(n_users)[user]
+            jitter = (jitter - ndtri(draw)) / np.sqrt(2)
+        wins = draw < np.broadcast_to(self.success, self.transitions.shape[:2])[action, state]
         reward = np.broadcast_to(self.rewards, self.transitions.shape)[action, state, onward]
         frame = pd.DataFrame({"user": user, "dialogue": dialogue})
         return frame.join(self.states.iloc[state].reset_index(drop=True)).assign(

@@ -6,20 +6,20 @@ Read a table of turns with `Log`, learn with `improve`, and ask the resulting `P
 """
 
 from dialstat.kernels import UnboundedError
-from dialstat.mdp._ab_results import ABTest
-from dialstat.mdp._ab_test import ab_test
-from dialstat.mdp._compare import Comparison, compare
-from dialstat.mdp._counts import from_counts
-from dialstat.mdp._curves import LearningCurve, learning_curve
-from dialstat.mdp._diagnosis import Diagnosis
-from dialstat.mdp._interval import Interval
-from dialstat.mdp._learning import fit, improve
-from dialstat.mdp._log import Log
-from dialstat.mdp._model import PolicyModel
-from dialstat.mdp._sample_size import SampleSize, sample_size
-from dialstat.mdp._search import Selection, select_features
-from dialstat.mdp._switcher import ModelSwitcher
+from dialstat.mdp.decisions._ab_results import ABTest
+from dialstat.mdp.decisions._ab_test import ab_test
+from dialstat.mdp.decisions._compare import Comparison, compare
+from dialstat.mdp.decisions._curves import LearningCurve, learning_curve
+from dialstat.mdp.decisions._diagnosis import Diagnosis
+from dialstat.mdp.decisions._sample_size import SampleSize, sample_size
+from dialstat.mdp.decisions._search import Selection, select_features
+from dialstat.mdp.decisions._switcher import ModelSwitcher
 from dialstat.mdp.evaluation import TooLittleData
+from dialstat.mdp.evaluation._interval import Interval
+from dialstat.mdp.learning._counts import from_counts
+from dialstat.mdp.learning._tabular import fit, improve
+from dialstat.mdp.log._table import Log
+from dialstat.mdp.policy._model import PolicyModel
 
 __all__ = [
     "ABTest",

@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from dialstat._core.arrays import Floats, Indices
-from dialstat.mdp._log import Log
-from dialstat.mdp._nuisances.covariates import Covariate, known_before
-from dialstat.mdp._nuisances.outcome import prognostic_score
-from dialstat.mdp._nuisances.propensity import Logging, logging_of
-from dialstat.mdp._states import Bins, Coding, States
-from dialstat.mdp._transitions import Transitions
+from dialstat._core.memo import memoised
+from dialstat.mdp.log._states import Bins, Coding, States
+from dialstat.mdp.log._table import Log
+from dialstat.mdp.log._transitions import Transitions
+from dialstat.mdp.nuisances._covariates import Covariate, known_before
+from dialstat.mdp.nuisances._outcome import prognostic_score
+from dialstat.mdp.nuisances._propensity import Logging, logging_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,11 +58,6 @@ class Experience:
         return np.flatnonzero(self.data.visits)
 
     @cached_property
-    def advantages(self) -> dict[float, Any]:
-        """By discount, as `advantages_of` has worked them out."""
-        return {}
-
-    @cached_property
     def logging(self) -> Logging:
         log = self.source.log if self.source else None
         return self.saved_logging or logging_of(self.data.decisions, self.states, self.actions, log)
@@ -74,15 +70,9 @@ class Experience:
         log = self.source.log
         return known_before(log, self.states, log._row[log._decisions])
 
+    @memoised
     def prognosis(self, discount: float) -> Floats | None:
         """Each decision's prognostic score."""
         if self.saved_prognosis is not None:
             return self.saved_prognosis
-        if discount not in self._prognoses:
-            data = self.data.with_returns(discount)
-            self._prognoses[discount] = prognostic_score(data, discount, self.context)
-        return self._prognoses[discount]
-
-    @cached_property
-    def _prognoses(self) -> dict[float, Floats | None]:
-        return {}
+        return prognostic_score(self.data.with_returns(discount), discount, self.context)

@@ -4,8 +4,7 @@ import pytest
 from scipy import stats
 
 from dialstat import mdp
-from dialstat.mdp import evaluation
-from dialstat.mdp.evaluation import _evaluator, _folds
+from dialstat.mdp.evaluation import _folds, methods
 
 NEW_METHOD = """
 import numpy as np
@@ -20,8 +19,8 @@ def sample(evaluator, candidates, draws, by_state):
 
 def test_a_new_method_is_one_new_file(tmp_path, monkeypatch):
     (tmp_path / "spread.py").write_text(NEW_METHOD)
-    monkeypatch.setattr(evaluation, "__path__", [*evaluation.__path__, str(tmp_path)])
-    monkeypatch.setattr(_evaluator, "_methods", _evaluator._methods.__wrapped__)
+    monkeypatch.setattr(methods, "__path__", [*methods.__path__, str(tmp_path)])
+    monkeypatch.setattr(methods, "_names", methods._names.__wrapped__)
     log = mdp.Log(pd.DataFrame({"dialogue": [1, 2], "action": "go", "reward": [0, 40]}))
     found = mdp.fit(log, [], discount=1).interval(method="spread")
     assert (found.low, found.high, found.method) == (pytest.approx(1), pytest.approx(39), "spread")

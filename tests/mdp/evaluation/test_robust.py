@@ -10,7 +10,8 @@ from scipy import stats
 
 import dialstat
 from dialstat import datasets, mdp
-from dialstat.mdp.evaluation import _finer_states, _later_orders, _scores
+from dialstat.mdp.evaluation import _scores
+from dialstat.mdp.evaluation.extrapolation import _finer_states, _later_orders
 
 
 def fitted(name, n, learn=mdp.fit, seed=0, **options):
@@ -70,7 +71,7 @@ def test_the_costly_choice_is_counted_where_it_depends_on_the_state():
     assert holds(model.gain(rng=0), gain)
 
 
-def test_history_seldom_raises_a_false_alarm():
+def test_history_seldom_raises_a_false_positive():
     gains = (fitted("markov", 200, seed=seed)[0].gain(draws=50, rng=0) for seed in range(60))
     assert np.mean([gain.markov_p_value < 0.05 for gain in gains]) <= 0.05
 
@@ -201,9 +202,10 @@ def test_threads_and_saving_change_no_bit(tmp_path):
 def test_parts_taken_up_by_chance_do_not_thin_out_many_states(monkeypatch):
     process = datasets.random_process("sparse", 300, rng=1)
     world = datasets.World(process, ["state"], 0.95, np.full((300, 4), 0.25))
-    model = mdp.fit(mdp.Log(world.simulate(3000, rng=0)), ["state"], discount=0.95)
+    log = mdp.Log(world.simulate(3000, rng=0))
+    model = mdp.fit(log, ["state"], discount=0.95)
     monkeypatch.setattr(_finer_states, "SIGNIFICANCE", np.inf)
     found = model.gain(draws=50)
     assert holds(found, world.value(model) - world.value())
     monkeypatch.setattr(_finer_states, "MOST_STATES", np.inf)
-    assert found.width < 0.85 * model.gain(draws=50).width
+    assert found.width < 0.85 * mdp.fit(log, ["state"], discount=0.95).gain(draws=50).width

@@ -2,19 +2,16 @@
 
 The default runs in four stages: the `_nuisances` are fitted; `_scores` turns them into a score for
 each user; `_core.inference` turns those into an interval; and where the design leaves too few
-dialogues that followed the policy, `_extrapolation` goes beyond them.
-
-Each module here with no underscore in its name is one `method=`. It gives `LEAST_USERS`, and
-`sample(evaluator, candidates, draws, by_state)`, which returns `Draws` of one candidate's value or
-of the first's less the second's.
+dialogues that followed the policy, `extrapolation` goes beyond them. `methods` has the others.
 """
 
 from dialstat.mdp.evaluation._draws import Draws, hull
-from dialstat.mdp.evaluation._evaluator import Candidate, Evaluator, Learned, method_named
+from dialstat.mdp.evaluation._evaluator import Candidate, Evaluator, Learned
 from dialstat.mdp.evaluation._folds import draw_folds
 from dialstat.mdp.evaluation._markov_test import markov_tests
 from dialstat.mdp.evaluation._nuisances import Learners
 from dialstat.mdp.evaluation._targets import MOST_UNSUPPORTED, NoOverlap, Target, TooLittleData
+from dialstat.mdp.evaluation.methods import method_named
 
 __all__ = [
     "MOST_UNSUPPORTED",

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from dialstat._core.arrays import Floats
 from dialstat._core.inference import Estimate
-from dialstat.mdp._interval import Interval, bounds
+from dialstat.mdp.evaluation._interval import Interval, bounds
 
 Quantiles = Callable[[Floats], Floats]
 

@@ -1,30 +1,29 @@
 """Policies judged on one log, on one set of states, with one set of folds."""
 
 import math
-import pkgutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, reduce
-from importlib import import_module
-from typing import Any
+from functools import reduce
+from typing import Self
 
 import numpy as np
 
-from dialstat._core.arrays import Codes, Flags, Floats, Indices, Seed
-from dialstat._core.checks import choice, generator
+from dialstat._core.arrays import Flags, Floats, Indices, Seed
+from dialstat._core.checks import generator
 from dialstat.kernels import UnboundedError
 from dialstat.mdp._experience import Experience
-from dialstat.mdp._interval import Interval
-from dialstat.mdp._nuisances.propensity import Propensities
-from dialstat.mdp._policy import Policy
-from dialstat.mdp._transitions import Transitions
 from dialstat.mdp.evaluation import _folds, _targets
 from dialstat.mdp.evaluation._draws import Draws
-from dialstat.mdp.evaluation._folds import Support
+from dialstat.mdp.evaluation._folds import CrossFitting, Support
+from dialstat.mdp.evaluation._interval import Interval
 from dialstat.mdp.evaluation._markov_test import markov_tests
-from dialstat.mdp.evaluation._nuisances import Learners, Nuisances
+from dialstat.mdp.evaluation._nuisances import Learners, Nuisances, Supported
 from dialstat.mdp.evaluation._targets import NoOverlap, Target, TooLittleData
+from dialstat.mdp.evaluation.methods import method_named
+from dialstat.mdp.log._states import States
+from dialstat.mdp.log._transitions import Transitions
+from dialstat.mdp.policy._tabular import Policy
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,41 +50,50 @@ class Candidate:
     def chose_by_returns(self) -> bool:
         return self.learned is not None and self.learned.policy.eligible is not None
 
+    def on(self, projection: Indices) -> "Candidate":
+        """For finer states, each of which projects to one of the present ones."""
+        matrix, edited = (None if x is None else x[projection] for x in (self.matrix, self.edited))
+        learned = self.learned
+        if learned:
+            own = np.arange(len(learned.policy.states))[learned.projection]
+            learned = replace(learned, projection=own[projection])
+        return Candidate(matrix, learned, edited)
 
-@cache
-def _methods() -> list[str]:
-    modules = pkgutil.iter_modules(import_module(__package__).__path__)
-    return [module.name for module in modules if not module.name.startswith("_")]
 
-
-def method_named(name: str) -> Any:
-    return import_module(f"{__package__}.{choice('method', name, *_methods())}")
-
-
+@dataclass(frozen=True, eq=False)
 class Evaluator:
     """After a search for features, `data` holds only the users whom the search did not see."""
 
-    def __init__(
-        self,
+    experience: Experience
+    data: Transitions
+    discount: float
+    rng: np.random.Generator
+    n_threads: int | None
+    nuisances: Nuisances
+    cross_fitting: CrossFitting
+
+    @classmethod
+    def of(
+        cls,
         experience: Experience,
         discount: float,
         rng: Seed,
         n_threads: int | None,
         candidates: Sequence[Candidate] = (),
         learners: Learners | None = None,
-    ) -> None:
-        self.experience, self.states, self.discount = experience, experience.states, discount
-        self.data, self.rng, self.n_threads = experience.data, generator(rng), n_threads
-        self._supports: dict[Candidate, Support] = {}
-        self._judged: Flags | None = None
-        users = None
+    ) -> Self:
+        data, rng, users, judged = experience.data, generator(rng), None, None
         judges = [c.learned.policy.judges for c in candidates if c.learned]
         if searched := [users for users in judges if users is not None]:
             users = reduce(np.logical_and, searched)
-            self._judged, self.data = users[self.data.steps.user], self.data.of_users(users)
-        self.nuisances = Nuisances(
-            experience, self.data, users, discount, learners or Learners(), self.rng
-        )
+            judged, data = users[data.steps.user], data.of_users(users)
+        nuisances = Nuisances(experience, data, users, discount, learners or Learners(), rng)
+        cross_fitting = CrossFitting(experience.data, judged, rng, n_threads)
+        return cls(experience, data, discount, rng, n_threads, nuisances, cross_fitting)
+
+    @property
+    def states(self) -> States:
+        return self.experience.states
 
     def on(
         self, data: Transitions, projection: Indices, candidates: Sequence[Candidate]
@@ -93,14 +101,9 @@ class Evaluator:
         """The same steps as `data` has them, on states that each project to one of the present."""
         states = replace(self.states, table=self.states.table[projection])
         experience = Experience(data, states, self.experience.actions, None, self.nuisances.logging)
-        evaluator, moved = Evaluator(experience, self.discount, self.rng, self.n_threads), []
-        for old in candidates:
-            matrix = None if old.matrix is None else old.matrix[projection]
-            edited = None if old.edited is None else old.edited[projection]
-            moved.append(Candidate(matrix, old.learned, edited))
-            if old.learned:
-                evaluator._supports[moved[-1]] = self.support(old).on(projection)
-        return evaluator, moved
+        evaluator = Evaluator.of(experience, self.discount, self.rng, self.n_threads)
+        moved = [candidate.on(projection) for candidate in candidates]
+        return replace(evaluator, cross_fitting=self.cross_fitting), moved
 
     def default(self, method: str | None) -> str:
         return ("crossfit" if self.data.turn is None else "robust") if method is None else method
@@ -158,7 +161,7 @@ class Evaluator:
         low, high = self.experience.data.possible_returns(self.discount, horizon)
         return (low, high) if n_candidates == 1 else (low - high, high - low)
 
-    def targets(self, candidates: Sequence[Candidate]) -> list[tuple[Propensities, list[Target]]]:
+    def targets(self, candidates: Sequence[Candidate]) -> Supported:
         """The candidates on the log's decisions, under each model of the logging policy."""
         return self.nuisances.supported([self._target(candidate) for candidate in candidates])
 
@@ -189,41 +192,18 @@ class Evaluator:
 
     def support(self, candidate: Candidate) -> Support:
         """What the steps of `by_user` say of a policy."""
-        if candidate not in self._supports:
-            self._supports[candidate] = self._support(candidate)
-        return self._supports[candidate]
-
-    def _support(self, candidate: Candidate) -> Support:
         if (learned := candidate.learned) is None:
             return _folds.fixed_support(self.by_user, self.within_the_log(candidate))
-        own = learned.experience
-        if self.data.turn is None:
-            own = replace(own, data=self.by_user)
-        found = _folds.learned_support(own, learned.policy, self._fold_of_user, self.n_threads)
+        found = self.cross_fitting.support(learned.policy, learned.experience)
         found = found.on(learned.projection)
-        if self._judged is not None:
-            found = found.at(self._judged)
         if candidate.edited is None:
             return found
         return found.edited(self.by_user, self.within_the_log(candidate), candidate.edited)
 
-    @cached_property
+    @property
     def by_user(self) -> Transitions:
         """The data, with pseudo-users if they are bare counts."""
-        if self.data.start_user is not None:
-            return self.data
-        if (total := self.data.visits.sum()) < _folds.LEAST_COUNTS:
-            raise TooLittleData(
-                f"the default interval needs at least {_folds.LEAST_COUNTS} transitions, "
-                f"but counts add up to {total:g}"
-            )
-        return _folds.with_pseudo_users(self.data, self.rng)
-
-    @cached_property
-    def _fold_of_user(self) -> Codes:
-        if self.data.turn is None:
-            return _folds.draw_folds(_folds.N_PSEUDO_USERS, self.rng)
-        return _folds.folds_of(self.experience.data)
+        return self.cross_fitting.pseudo_users if self.data.start_user is None else self.data
 
     def within_the_log(self, candidate: Candidate) -> Floats:
         """Where a policy's action was never tried, act as logged; refuse if that is often."""

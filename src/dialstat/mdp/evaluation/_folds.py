@@ -1,18 +1,21 @@
 """Which steps speak for a policy. Those of a learned one are held out from its learning."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from dialstat import kernels
 from dialstat._core.arrays import Codes, Flags, Floats, Indices
+from dialstat._core.memo import memoised
 from dialstat.kernels import TabularMDP
-from dialstat.mdp._advantages import advantages_of
-from dialstat.mdp._chains import at_steps, row_sums, sums, with_few_rewards
 from dialstat.mdp._experience import Experience
-from dialstat.mdp._policy import Policy
-from dialstat.mdp._transitions import Transitions
+from dialstat.mdp.evaluation._targets import TooLittleData
+from dialstat.mdp.learning._advantages import advantages_of
+from dialstat.mdp.log._chains import at_steps, row_sums, sums, with_few_rewards
+from dialstat.mdp.log._transitions import Transitions
+from dialstat.mdp.policy._tabular import Policy
 
 N_FOLDS = 5
 N_SPLITS = 6
@@ -54,6 +57,41 @@ class Support:
             self.doubt * ~states,
             None if held_out is None else np.where(own, at_steps(data.steps, policy), held_out),
         )
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFitting:
+    """One set of folds of the `whole` data's users, on which learned policies are learned again.
+
+    After a search for features, only the steps flagged as `judged` are spoken for.
+    """
+
+    whole: Transitions
+    judged: Flags | None
+    rng: np.random.Generator
+    n_threads: int | None
+
+    @cached_property
+    def pseudo_users(self) -> Transitions:
+        """Bare counts, shared out."""
+        if (total := self.whole.visits.sum()) < LEAST_COUNTS:
+            raise TooLittleData(
+                f"the default interval needs at least {LEAST_COUNTS} transitions, "
+                f"but counts add up to {total:g}"
+            )
+        return with_pseudo_users(self.whole, self.rng)
+
+    @cached_property
+    def _folds(self) -> Codes:
+        bare = self.whole.turn is None
+        return draw_folds(N_PSEUDO_USERS, self.rng) if bare else folds_of(self.whole)
+
+    @memoised
+    def support(self, policy: Policy, taught_by: Experience) -> Support:
+        if self.whole.turn is None:
+            taught_by = replace(taught_by, data=self.pseudo_users)
+        found = learned_support(taught_by, policy, self._folds, self.n_threads)
+        return found if self.judged is None else found.at(self.judged)
 
 
 def draw_folds(n_users: int, rng: np.random.Generator) -> Codes:

@@ -10,27 +10,23 @@ from scipy.special import chdtrc
 
 from dialstat import kernels
 from dialstat._core.arrays import Floats
-from dialstat.mdp._advantages import Advantages, advantages_of
-from dialstat.mdp._chains import logged_values
+from dialstat._core.memo import memoised
 from dialstat.mdp._experience import Experience
-from dialstat.mdp._nuisances.covariates import history, ranks
-from dialstat.mdp._transitions import Transitions
+from dialstat.mdp.learning._advantages import Advantages, advantages_of
+from dialstat.mdp.log._chains import logged_values
+from dialstat.mdp.log._transitions import Transitions
+from dialstat.mdp.nuisances._covariates import history, ranks
 
 LATER_EFFECTS = "earlier actions"
 
 
+@memoised
 def markov_tests(experience: Experience, discount: float) -> pd.DataFrame:
     """By part of the past: the `p_value`, corrected for their number, and the share `explained`.
 
     Knowing when a dialogue will end is no fault in itself, so steps are compared with those that
     also did, or did not. Where the ending matters, it shows in the actions' later effects.
     """
-    if ("Markov tests", discount) not in experience.data.cache:
-        experience.data.cache["Markov tests", discount] = _tests(experience, discount)
-    return experience.data.cache["Markov tests", discount]
-
-
-def _tests(experience: Experience, discount: float) -> pd.DataFrame:
     data, steps = experience.data, experience.data.steps
     parts = {part.name: part.levels for part in history(data, experience.actions)}
     table = pd.DataFrame(0.0, pd.Index(parts, name="part"), ["p_value", "explained"])

@@ -9,11 +9,11 @@ import numpy as np
 from dialstat._core.arrays import Flags
 from dialstat._core.errors import Option, OptionError
 from dialstat.mdp._experience import Experience
-from dialstat.mdp._nuisances.outcome import OutcomeModel, prognostic_score
-from dialstat.mdp._nuisances.propensity import MOST_AMBIGUOUS, Logging, Propensities, logging_of
-from dialstat.mdp._transitions import Transitions
 from dialstat.mdp.evaluation import _scores, _weights
 from dialstat.mdp.evaluation._targets import NoOverlap, Target, with_support
+from dialstat.mdp.log._transitions import Transitions
+from dialstat.mdp.nuisances._outcome import OutcomeModel, prognostic_score
+from dialstat.mdp.nuisances._propensity import MOST_AMBIGUOUS, Logging, Propensities, logging_of
 
 _NAME_THE_CONTEXT = (
     ". Give those that were known before the action as ",
@@ -22,6 +22,9 @@ _NAME_THE_CONTEXT = (
     Option("no_context", python="context=[]"),
 )
 _NO_SPREAD = "Every logged reward is the same, so the log cannot show how large a rarer one is."
+
+# The policies that are judged, under each model of the logging policy.
+Supported = list[tuple[Propensities, list[Target]]]
 
 
 class Learners(NamedTuple):
@@ -130,7 +133,7 @@ class Nuisances:
     def _ambiguous(self) -> str:
         return ", ".join(map(repr, self.logging.ambiguous[:8]))
 
-    def supported(self, targets: list[Target]) -> list[tuple[Propensities, list[Target]]]:
+    def supported(self, targets: list[Target]) -> Supported:
         """The targets under each model of the logging policy, which must all support them."""
         if len(self.logging.ambiguous) > MOST_AMBIGUOUS:
             raise OptionError(

@@ -11,8 +11,6 @@ import numpy as np
 from dialstat import kernels
 from dialstat._core.arrays import Floats
 from dialstat._core.inference import Estimate, norm, satterthwaite, variance_slope
-from dialstat.mdp._chains import sums
-from dialstat.mdp._transitions import Transitions
 from dialstat.mdp.evaluation._weights import (
     by_dialogue,
     decay,
@@ -20,6 +18,8 @@ from dialstat.mdp.evaluation._weights import (
     shares_of_the_value,
     survival,
 )
+from dialstat.mdp.log._chains import sums
+from dialstat.mdp.log._transitions import Transitions
 
 FEW_FOLLOWERS = 5
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from dialstat._core.arrays import Floats
 from dialstat._core.inference import norm
-from dialstat.mdp._transitions import Transitions
 from dialstat.mdp.evaluation._folds import N_FOLDS
 from dialstat.mdp.evaluation._scores import by_user
 from dialstat.mdp.evaluation._targets import Target
+from dialstat.mdp.log._transitions import Transitions
 
 
 def optimism(data: Transitions, target: Target, value: Callable[[Target, bool], Any]) -> Any:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dialstat._core.arrays import Flags, Floats, Indices
-from dialstat.mdp._chains import at_steps, occupancy, row_sums, state_sums
-from dialstat.mdp._nuisances.propensity import Propensities
-from dialstat.mdp._states import States
-from dialstat.mdp._transitions import Transitions
+from dialstat.mdp.log._chains import at_steps, occupancy, row_sums, state_sums
+from dialstat.mdp.log._states import States
+from dialstat.mdp.log._transitions import Transitions
+from dialstat.mdp.nuisances._propensity import Propensities
 
 MOST_UNSUPPORTED = 0.05  # of a policy's turns
 

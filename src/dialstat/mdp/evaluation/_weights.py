@@ -5,7 +5,7 @@ import numpy as np
 from dialstat import kernels
 from dialstat._core.arrays import Floats
 from dialstat._core.inference import norm
-from dialstat.mdp._transitions import Transitions
+from dialstat.mdp.log._transitions import Transitions
 
 # The dialogues that followed a policy to their end must count for the first number. The second will
 # do if their variance is under `MOST_COST` times that of the extrapolation's first order.

@@ -1,0 +1,158 @@
+"""A Markov model's value of a policy, and what it lacks to first and second order in the ratios."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from dialstat import kernels
+from dialstat._core.arrays import Floats
+from dialstat._core.inference import norm, satterthwaite
+from dialstat.mdp.evaluation._scores import Scores, by_user, mean_by_state
+from dialstat.mdp.evaluation._selection import optimism, selection_error
+from dialstat.mdp.evaluation._targets import Target
+from dialstat.mdp.log._chains import (
+    LONG_RUN,
+    at_steps,
+    logged_values,
+    occupancy,
+    pooled_values,
+    pooled_weights,
+    row_sums,
+    state_sums,
+    turn_means,
+)
+from dialstat.mdp.log._transitions import Transitions
+from dialstat.mdp.nuisances._propensity import Propensities
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """One policy's, on one set of states."""
+
+    data: Transitions
+    discount: float
+    propensities: Propensities
+    target: Target
+    held_out: bool = False
+
+    @cached_property
+    def ratio(self) -> Floats:
+        """Each step's importance ratio, scaled to a mean of 1 in its state."""
+        data, ratio = self.data, self.target.ratios(self.data, self.propensities, self.held_out)
+        mean = (state_sums(data.steps, ratio) / np.maximum(data.visits, 1)).take(data.steps.state)
+        return np.where(mean > 0, ratio / np.maximum(mean, 1e-300), 1)
+
+    @cached_property
+    def _row_ratio(self) -> Floats:
+        """(S, A) the ratios, were the logging policy a function of the state alone."""
+        data = self.data
+        return self.target.policy(data) / np.maximum(data.logged, 1e-300) * (data.counts > 0)
+
+    @cached_property
+    def _weights(self) -> Floats | None:
+        return None if self.target.matrix is None else self.propensities.weights(self.data)
+
+    @cached_property
+    def _chain(self) -> Floats:
+        """The ratios, scaled to each state's effective size for the pseudo-count's sake."""
+        data = self.data
+        scale = data.visits / np.maximum(state_sums(data.steps, self.ratio**2), 1e-300)
+        return self.ratio * scale.take(data.steps.state)
+
+    @cached_property
+    def values(self) -> Floats:
+        if self.target.matrix is None:
+            return logged_values(self.data, self.discount)
+        return pooled_values(self.data, self._chain, self.discount)
+
+    @cached_property
+    def _terms(self) -> Floats:
+        """(users, 2) each user's part in the two orders."""
+        data = self.data
+        terms = np.zeros((len(by_user(data)), 2))
+        found = kernels.correction_terms(
+            data.steps, data.turns, self.values, self.ratio, self._row_ratio,
+            discount=self.discount, weight=self._weights,
+        )  # fmt: skip
+        terms[: len(found)] = found / len(data.start_state)
+        return terms
+
+    def orders(self) -> tuple[Floats, Floats]:
+        """The first and second orders, and (users, 2) their influence."""
+        data, orders = self.data, self._terms.sum(axis=0)
+        shares = by_user(data, at_starts=data.start_weight) / len(data.start_state)
+        return orders, self._terms - np.outer(shares, orders)
+
+    def scores(self) -> Scores:
+        """Of the value to first order."""
+        own = replace(self, held_out=True) if self._from_the_model else self
+        data, steps, values = self.data, self.data.steps, own.values
+        weights = pooled_weights(data, own._chain)
+        by_row = row_sums(steps, weights)
+        totals = np.maximum(by_row.sum(axis=1), 1e-300)
+        visits = occupancy(
+            data, by_row / totals[:, None], self.discount, LONG_RUN, data.paid_moves(weights)
+        )
+        share = weights / totals.take(steps.state)
+        leverage = share * visits.take(steps.state)
+        # Each error is as it would be, had the step not moved its own state's value.
+        errors = kernels.td_errors(steps, values, discount=self.discount) / np.maximum(
+            1 - share, 0.1
+        )
+        starts = (values.take(data.start_state) - data.expected(values)) / len(data.start_state)
+        influence = by_user(data, leverage * errors, starts) + self.orders()[1][:, 0]
+        # Where the policy's action had no chance, it may change the return by a TD error or so.
+        unsupported = self.target.unsupported_turns * norm(errors) / np.sqrt(len(errors))
+        allowance = np.hypot(unsupported, selection_error(data, self.target, leverage * errors))
+        # The pseudo-count pulls every state toward the logged policy. It is one more user.
+        influence = np.append(influence, (leverage * errors * (1 - own._chain / weights)).sum())
+        freedom = satterthwaite(influence, 2)  # few, if a few users make the variance
+        value = self._debiased(data.expected, lambda own: own._terms[:, 0].sum())
+        return Scores(float(value), influence, leverage, freedom, allowance)
+
+    @property
+    def _from_the_model(self) -> bool:
+        """A policy learned from the Markov model has seen that model's noise, and no other.
+
+        So the model of its held-out steps takes that one's place.
+        """
+        return self.target.held_out is not None and not self.target.by_returns
+
+    def values_by_state(self) -> Floats:
+        """To first order."""
+        return self._debiased(lambda values: values, lambda own: own.orders_by_state()[0][0])
+
+    def _debiased(
+        self, summary: Callable[[Floats], Any], first_order: Callable[["Expansion"], Any]
+    ) -> Any:
+        """The `summary` of the values plus their `first_order`, less any optimism."""
+
+        def value(target: Target, held_out: bool = False) -> Any:
+            own = self if target is self.target else replace(self, target=target, held_out=held_out)
+            return summary(own.values) + first_order(own)
+
+        data, target = self.data, self.target
+        if not self._from_the_model:
+            return value(target) - optimism(data, target, value)
+        assert target.held_out is not None
+        seen = replace(self, propensities=Propensities()).values
+        return value(target) - summary(seen - pooled_values(data, target.held_out, self.discount))
+
+    def orders_by_state(self) -> tuple[Floats, Floats]:
+        """(2, S) the orders from every step on, as means by state; and their errors."""
+        data, steps, ratio = self.data, self.data.steps, self.ratio
+        weight = steps.weight if self._weights is None else self._weights
+        errors = kernels.td_errors(steps, self.values, discount=self.discount)
+        means = row_sums(steps, weight * errors) / np.maximum(row_sums(steps, weight), 1e-300)
+        errors = weight * (errors - at_steps(steps, means))
+        to_go = partial(kernels.returns_to_go, turn=data.turns, discount=self.discount)
+        onward, plain = self.discount * (ratio - 1) * ~data.last, to_go(errors)
+        own = (at_steps(steps, self._row_ratio) - 1) * errors
+        own -= (ratio - 1) * turn_means(plain, data.turns)
+        first = to_go(own + onward * np.roll(plain, -1))
+        second = to_go(onward * np.roll(first, -1))
+        found = np.stack([mean_by_state(data, x) for x in (plain + first, second)], axis=1)
+        return found[0], found[1]

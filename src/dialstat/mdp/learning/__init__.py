@@ -1,0 +1,1 @@
+"""The ways to get a policy from a log, or from counts."""

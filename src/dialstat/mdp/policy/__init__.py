@@ -1,0 +1,1 @@
+"""A policy, learned or written by hand, and the model through which users ask about it."""

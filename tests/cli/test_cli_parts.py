@@ -9,7 +9,7 @@ from pyarrow import parquet
 
 import dialstat
 from dialstat import io, quality
-from dialstat.io import _exchange_parts
+from dialstat.io.transcripts import _exchange_parts
 
 PREDICT = "quality predict rows --model model"
 

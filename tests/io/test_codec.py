@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dialstat.io._codec import decode, encode
+from dialstat.io.saved._codec import decode, encode
 
 Act = enum.Enum("Act", {"ASK": "ask", "TELL": ("tell", 2)})
 Word = enum.StrEnum("Word", ["YES"])

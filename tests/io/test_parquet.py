@@ -194,7 +194,7 @@ def test_parts_that_no_one_type_holds(parts):
 
 
 def test_a_table_remembers_what_folders_sorted_it_by(monkeypatch):
-    monkeypatch.setattr("dialstat.io._exchange_parts.PART_ROWS", 10)
+    monkeypatch.setattr("dialstat.io.transcripts._exchange_parts.PART_ROWS", 10)
     table = pd.DataFrame({"dialogue": range(40), "action": ["ask", "tell"] * 20})
     table.to_parquet("log", partition_cols=["action"])
     assert read_table("log").attrs == {FOLDERS: ["action"]}

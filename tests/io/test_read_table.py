@@ -97,7 +97,7 @@ def test_values_that_a_format_lacks_are_written_as_text():
 
 
 def test_each_dtype_is_written_as_pandas_would_and_a_gap_stays_a_gap(monkeypatch):
-    monkeypatch.setattr("dialstat.io._writer._BLOCK", 2)
+    monkeypatch.setattr("dialstat.io.tables._write._BLOCK", 2)
     columns = {
         dtype: pd.Series([1, None, 0], dtype=dtype)
         for dtype in ["float32", "Float64", "Int64", "boolean", "category"]

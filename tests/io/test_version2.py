@@ -14,7 +14,7 @@ import pytest
 
 import dialstat
 from dialstat import hmm, mdp, quality
-from dialstat.io._saved import KINDS
+from dialstat.io.saved._archive import KINDS
 
 SAVED = Path(__file__).parent / "saved"
 EXPECTED = SAVED / "version2.json"

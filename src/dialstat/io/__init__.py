@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from dialstat._core.kinds import column_kinds
-from dialstat.io._saved import load, save
-from dialstat.io._writer import write_table
+from dialstat.io.saved._archive import load, save
+from dialstat.io.tables._write import write_table
 
 if TYPE_CHECKING:
-    from dialstat.io._exchange_parts import ExchangePart, exchange_parts
-    from dialstat.io._table import TextTable, read_table
-    from dialstat.io._transcripts import ExchangeTable, read_transcripts
+    from dialstat.io.tables._read import TextTable, read_table
+    from dialstat.io.transcripts._exchange_parts import ExchangePart, exchange_parts
+    from dialstat.io.transcripts._read import ExchangeTable, read_transcripts
 
 __all__ = [
     "ExchangePart",
@@ -24,10 +24,15 @@ __all__ = [
     "save",
     "write_table",
 ]
+_NEED_ARROW = (
+    "dialstat.io.tables._read",
+    "dialstat.io.transcripts._read",
+    "dialstat.io.transcripts._exchange_parts",
+)
 
 
 def __getattr__(name: str) -> Any:
-    for module in ("_table", "_transcripts", "_exchange_parts") if name in __all__ else ():
-        if found := getattr(import_module(f"dialstat.io.{module}"), name, None):
+    for module in _NEED_ARROW if name in __all__ else ():
+        if found := getattr(import_module(module), name, None):
             return found
     raise AttributeError(f"module 'dialstat.io' has no attribute {name!r}")

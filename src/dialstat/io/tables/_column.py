@@ -13,11 +13,11 @@ from dialstat._core.columns import FEW_VALUES, NUMBER, folded, order_keys
 from dialstat._core.errors import Option, OptionError
 from dialstat._core.kinds import DATE
 from dialstat._core.tables import as_series
-from dialstat.io._dates import read_dates
-from dialstat.io._delimited import Cells
-from dialstat.io._encoding import is_of_pandas, is_text, of_one_type, pooled
-from dialstat.io._numbers import WHOLE, Numbers, read_numbers, read_whole
-from dialstat.io._texts import Texts
+from dialstat.io.tables._dates import read_dates
+from dialstat.io.tables._delimited import Cells
+from dialstat.io.tables._distinct_texts import is_of_pandas, is_text, of_one_type, pooled
+from dialstat.io.tables._numbers import WHOLE, Numbers, read_numbers, read_whole
+from dialstat.io.tables._texts import Texts
 
 _MANY_VALUES = 100
 _GAPLESS = (pa.int64(), pa.bool_())  # NumPy has these too, but with no gaps

@@ -20,10 +20,10 @@ import pyarrow as pa
 
 from dialstat._core.errors import Option, OptionError
 from dialstat._core.files import table_format
-from dialstat.io._delimited import Cells, read_delimited
-from dialstat.io._encoding import pooled
-from dialstat.io._json import read_json
-from dialstat.io._parquet import ParquetParts, read_parquet
+from dialstat.io.tables._delimited import Cells, read_delimited
+from dialstat.io.tables._distinct_texts import pooled
+from dialstat.io.tables._json import read_json
+from dialstat.io.tables._parquet import ParquetParts, read_parquet
 
 _UNPACKERS: dict[bytes, Callable[[Any], bytes]] = {
     b"\x1f\x8b": gzip.decompress,
@@ -52,7 +52,7 @@ def read_cells(
     if form == "parquet" or start == b"PAR1":
         return _of_arrow(read_parquet(data))
     if form == "workbook" or start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        from dialstat.io._workbook import read_workbook
+        from dialstat.io.tables._workbook import read_workbook
 
         return read_workbook(data, wanted, sheet)
     data = as_utf8(data, encoding)

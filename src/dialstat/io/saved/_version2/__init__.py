@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dialstat.io._version2 import policy, quality
+from dialstat.io.saved._version2 import policy, quality
 
 
 def migrate(kind: str, fields: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from dialstat._core.arrays import Flags, Indices
 from dialstat._core.columns import folded
 from dialstat._core.errors import Option, OptionError
-from dialstat.io._vocabulary import RATING, ROLES
+from dialstat.io.transcripts._names import RATING, ROLES
 
 _LARGEST_RATING = 100
 

@@ -11,7 +11,7 @@ from pyarrow import compute
 from dialstat._core.arrays import Flags, Floats
 from dialstat._core.columns import AMOUNT, FEW_VALUES, NO_NUMBER, NUMBER, SHEET_ERROR
 from dialstat._core.errors import Option
-from dialstat.io._texts import Texts
+from dialstat.io.tables._texts import Texts
 
 WHOLE = r"(0|-?[1-9]\d{0,18})(\.(00?|0{4,}))?"  # 1.000 may be a thousand
 # The decimal mark, and the marks between thousands.

@@ -14,11 +14,11 @@ import pyarrow as pa
 from dialstat._core.arrays import Indices
 from dialstat._core.categories import factorize
 from dialstat._core.columns import folded
-from dialstat.io._delimited import Cells
-from dialstat.io._encoding import is_of_pandas, is_text
-from dialstat.io._parquet import ParquetParts
-from dialstat.io._transcripts import ExchangeTable
-from dialstat.io._values import Column
+from dialstat.io.tables._column import Column
+from dialstat.io.tables._delimited import Cells
+from dialstat.io.tables._distinct_texts import is_of_pandas, is_text
+from dialstat.io.tables._parquet import ParquetParts
+from dialstat.io.transcripts._read import ExchangeTable
 
 PART_ROWS = 20_000
 

@@ -20,9 +20,9 @@ from dialstat._core.columns import folded, suggestion
 from dialstat._core.errors import Option, OptionError
 from dialstat._core.files import FOLDERS
 from dialstat._core.tables import LEFTOVER_INDEX, as_list
-from dialstat.io._delimited import Cells
-from dialstat.io._sources import read_cells
-from dialstat.io._values import Column
+from dialstat.io.tables._column import Column
+from dialstat.io.tables._delimited import Cells
+from dialstat.io.tables._files import read_cells
 
 _MANY_ROWS = 10_000
 _TOTAL = re.compile("(?i)((grand |sub)?totals?|sum|average|mean):?")

@@ -5,10 +5,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from dialstat.io._codec import VALUES, decode
-from dialstat.io._version1.hmm import conditioned_hmm, gmm_hmm
-from dialstat.io._version1.policy import policy
-from dialstat.io._version1.quality import quality_estimator
+from dialstat.io.saved._codec import VALUES, decode
+from dialstat.io.saved._version1.hmm import conditioned_hmm, gmm_hmm
+from dialstat.io.saved._version1.policy import policy
+from dialstat.io.saved._version1.quality import quality_estimator
 
 _MIGRATIONS = {
     "PolicyModel": ("policy", policy),

@@ -15,14 +15,20 @@ from dialstat._core.checks import choice
 from dialstat._core.columns import folded
 from dialstat._core.errors import OptionError
 from dialstat._core.tables import FIRST, as_frame, is_table
-from dialstat.io._delimited import Cells
-from dialstat.io._json import read_json
-from dialstat.io._messages import Messages, Placed, is_transcript, read_convokit, read_messages
-from dialstat.io._pairing import Utterances, pair
-from dialstat.io._sources import as_utf8, read_bytes, read_cells
-from dialstat.io._table import TextTable, cells_of
-from dialstat.io._values import Column
-from dialstat.io._vocabulary import ORDER, Keys, named
+from dialstat.io.tables._column import Column
+from dialstat.io.tables._delimited import Cells
+from dialstat.io.tables._files import as_utf8, read_bytes, read_cells
+from dialstat.io.tables._json import read_json
+from dialstat.io.tables._read import TextTable, cells_of
+from dialstat.io.transcripts._messages import (
+    Messages,
+    Placed,
+    is_transcript,
+    read_convokit,
+    read_messages,
+)
+from dialstat.io.transcripts._names import ORDER, Keys, named
+from dialstat.io.transcripts._pairing import Utterances, pair
 
 _CONVOKIT = "utterances.jsonl"
 _SPACE = re.compile(r"\s*")

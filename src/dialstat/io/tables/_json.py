@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
-from dialstat.io._delimited import Cells
-from dialstat.io._encoding import of_one_type
+from dialstat.io.tables._delimited import Cells
+from dialstat.io.tables._distinct_texts import of_one_type
 
 _NOT_SPACE = re.compile(r"\S")
 _LINE_END = re.compile(rb"\n")

@@ -12,7 +12,7 @@ from pyarrow import compute
 
 from dialstat._core.arrays import Codes, Flags
 from dialstat._core.errors import Option, OptionError
-from dialstat.io._encoding import TEXT, Encoding, encoded, pooled
+from dialstat.io.tables._distinct_texts import TEXT, Encoding, encoded, pooled
 from dialstat.kernels import PackedTexts
 
 _PANDAS_TEXT = pd.Series([""]).dtype  # objects before pandas 3

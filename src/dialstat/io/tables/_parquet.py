@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
-from dialstat.io._encoding import TEXT, TEXT_TYPES
+from dialstat.io.tables._distinct_texts import TEXT, TEXT_TYPES
 
 _BUFFER_BYTES = 1 << 20  # without a buffer, Arrow reads a whole row group at once
 _NO_PARTS = [".", "_", "README"]  # how their names start

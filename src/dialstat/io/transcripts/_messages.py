@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from dialstat.io._vocabulary import DIALOGUE, MESSAGES, RATING, Keys, named
+from dialstat.io.transcripts._names import DIALOGUE, MESSAGES, RATING, Keys, named
 
 Record: TypeAlias = dict[str, Any]
 Placed: TypeAlias = tuple[str, Any]  # where in the file, and what is there

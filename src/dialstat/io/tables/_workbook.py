@@ -8,7 +8,7 @@ import python_calamine as calamine
 
 from dialstat._core.columns import suggestion
 from dialstat._core.errors import Option, OptionError
-from dialstat.io._delimited import HEADER_WITHIN, Cells, header_row
+from dialstat.io.tables._delimited import HEADER_WITHIN, Cells, header_row
 
 
 def read_workbook(data: memoryview, wanted: Collection[str], sheet: str | None) -> Cells:

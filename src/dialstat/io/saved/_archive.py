@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from dialstat import __version__
 from dialstat._core.files import atomic
-from dialstat.io import _version1, _version2
-from dialstat.io._codec import decode, encode
+from dialstat.io.saved import _version1, _version2
+from dialstat.io.saved._codec import decode, encode
 
 FORMAT_VERSION = 3
 # Each kind's name in a file, and its public class, which is imported only when it is needed.

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pandas.tseries.api import guess_datetime_format
 
 from dialstat._core.errors import Option, OptionError
-from dialstat.io._texts import Texts
+from dialstat.io.tables._texts import Texts
 
 _ISO = "ISO8601"
 _YEAR_FIRST = r"\d{4}-"

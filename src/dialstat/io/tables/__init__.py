@@ -1,0 +1,1 @@
+"""Tables: delimited text, JSON, Parquet and workbooks, and what their cells mean."""

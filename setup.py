@@ -13,6 +13,8 @@ if "-fsanitize" not in os.environ.get("CFLAGS", ""):
     FLAGS.append("-O3")
 # Free-threaded Python has no stable ABI, so it gets a wheel for each version.
 STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
+# Cython puts its memoryviews and function objects here once, instead of in every module.
+SHARED = "dialstat.kernels._cython"
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -33,6 +35,7 @@ class BuildWithFlags(build_ext):
             build_dir="build/cython",
             include_path=["src"],
             compiler_directives=DIRECTIVES,
+            shared_utility_qualified_name=SHARED,
             # Workers that are not forked would run this file again.
             nthreads=self.parallel if multiprocessing.get_start_method() == "fork" else 0,
         )
@@ -48,21 +51,29 @@ class BuildWithFlags(build_ext):
         super().build_extension(extension)
 
 
-def extension(source):
-    """The module `simd` holds all of csrc, and the others call it through a table."""
-    csrc = sorted(Path("csrc").glob("*" if source.stem == "simd" else "dialstat.h"))
+def extension(name, sources=(), depends=()):
     return Extension(
-        ".".join(source.with_suffix("").parts[1:]),
-        [path.as_posix() for path in [source, *csrc] if path.suffix != ".h"],
+        name,
+        [path.as_posix() for path in sources],
         include_dirs=["csrc"],
-        depends=[path.as_posix() for path in csrc],
+        depends=[path.as_posix() for path in depends],
         define_macros=[("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else [],
         py_limited_api=STABLE_ABI,
     )
 
 
+def kernel(source):
+    """The module `simd` holds all of csrc, and the others call it through a table."""
+    csrc = sorted(Path("csrc").glob("*" if source.stem == "simd" else "dialstat.h"))
+    name = ".".join(source.with_suffix("").parts[1:])
+    return extension(name, [source, *(path for path in csrc if path.suffix == ".c")], csrc)
+
+
+kernels = [kernel(source) for source in sorted(Path("src/dialstat").rglob("*.pyx"))]
+kernels.sort(key=lambda module: -len(module.sources))  # the longest to compile starts first
+
 setup(
-    ext_modules=[extension(source) for source in sorted(Path("src/dialstat").rglob("*.pyx"))],
+    ext_modules=[*kernels, extension(SHARED)],
     cmdclass={"build_ext": BuildWithFlags},
     options={
         "bdist_wheel": {"py_limited_api": "cp311"} if STABLE_ABI else {},

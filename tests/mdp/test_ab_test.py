@@ -88,12 +88,12 @@ def test_users_with_several_dialogues_give_cluster_robust_errors():
 @pytest.mark.parametrize("name", ["Rates of 0.46%, 9,700 and 300", "Rare revenue, 3,800 and 200"])
 def test_a_small_arm_with_rare_outcomes(name):
     row = experiments.design(name, 150)
-    assert row["Covers"] >= 92 > row["Textbook covers"]
+    assert row["Covers"] >= 92 > row["Textbook covers"]  # 95% fails this one time in 26
 
 
 def test_twenty_looks():
     same = experiments.looks("Rates of 30%", 40)
-    assert same["Sequential"] <= 5 < same["Plain"]
+    assert same["Sequential"] <= 5 < same["Plain"]  # a rate of 2% fails this one time in 22
     assert experiments.looks("Rates of 30% and 36%", 10)["Sequential"] >= 60
 
 

@@ -49,13 +49,13 @@ def test_the_papers_way_is_each_models_own_interval(frame):
 @pytest.mark.parametrize("name", NO_BETTER)
 def test_compare_seldom_claims_what_is_not_there(name):
     rates = decisions.comparisons(name, 100, 100)
-    assert rates["better"] + rates["worse"] <= 5
-    assert rates["covers"] >= 90
+    assert rates["better"] + rates["worse"] <= 5  # a rate of 2.5% fails this one time in 25
+    assert rates["covers"] >= 90  # a coverage of 95% fails this one time in 87
 
 
 def test_pairing_decides_sooner_and_covers_the_true_difference():
     rates = decisions.comparisons("user type, large gain", 40, 40, "crossfit")
-    assert rates["covers"] >= 90
+    assert rates["covers"] >= 90  # a coverage of 95% fails this one time in 21
     assert rates["better"] >= 90
     assert rates["better by bounds"] < 80
 
@@ -94,7 +94,7 @@ def test_the_switcher_moves_when_it_should_and_only_then():
     explored = np.mean([switcher.act({"stage": 0, "extra": 1}) == "ask" for _ in range(4000)])
     assert explored == pytest.approx(switcher.exploration / 2, abs=0.02)
     runs = [closed_loop(scenario(name), 200, seed, 20) for name in NO_BETTER for seed in range(7)]
-    assert sum(run.current == "rich" for run in runs) <= 1
+    assert sum(run.current == "rich" for run in runs) <= 1  # a rate of 1% fails 1 time in 54
 
 
 def test_the_switcher_loses_nothing_to_a_bad_dialogue(frame):
@@ -133,7 +133,7 @@ def test_the_searchs_interval_allows_for_the_search(frame):
         flattery += found.to_frame().search_gain.sum() > 0
         claims += found.gain.low > 0
     assert flattery >= 15
-    assert claims <= 1
+    assert claims <= 1  # a rate of 2.5% fails this one time in 11
 
 
 def test_a_search_of_deep_thought(data):

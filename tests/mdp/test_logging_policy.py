@@ -124,7 +124,7 @@ def test_star_with_each_pupil_given_anothers_scores(data):
         log = mdp.Log(pupils, dialogue="pupil", ended="ended", context=["school", "lunch"])
         gain = mdp.fit(log, ["grade"], discount=1).gain(policy="small", rng=0)
         covered += gain.low < 0 < gain.high
-    assert covered >= 18
+    assert covered >= 18  # a coverage of 95% fails this one time in 13
 
 
 @pytest.mark.parametrize("placebo", [True, False])

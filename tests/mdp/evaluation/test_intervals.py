@@ -23,6 +23,7 @@ def test_a_small_part_of_the_calibration_study():
         calibration.Setting("one action", 4, 100, 1, hardship) for hardship in calibration.HARDSHIPS
     ]
     table = pd.DataFrame([calibration.study(setting, 60) for setting in settings])
+    # A coverage of 95% fails each setting one time in 1,300.
     assert table[["value", "gain", "crossfit value"]].min().min() >= 85
     covering = ["value", "gain", "logged", "state values", "crossfit value", "crossfit gain"]
     assert table[covering].mean().min() >= 93

@@ -55,12 +55,12 @@ def test_an_action_that_palls_as_it_is_repeated():
 @pytest.mark.parametrize("name", ["novelty", "variety"])
 def test_effects_that_do_not_add_up_need_the_counts(name, monkeypatch):
     def n_held():
-        logs = (fitted(name, 3000, mdp.improve, seed) for seed in range(6))
+        logs = (fitted(name, 3000, mdp.improve, seed) for seed in range(20))
         return sum(holds(model.gain(draws=200, rng=0), gain) for model, _, gain in logs)
 
-    assert n_held() >= 5
+    assert n_held() >= 16  # a coverage of 95% fails this one time in 400
     monkeypatch.setattr(_finer_states, "MOST_PARTS", 0)
-    assert n_held() <= 4
+    assert n_held() <= 15  # a coverage of 50% fails this one time in 170
 
 
 def test_the_costly_choice_is_counted_where_it_depends_on_the_state():
@@ -72,8 +72,9 @@ def test_the_costly_choice_is_counted_where_it_depends_on_the_state():
 
 
 def test_history_seldom_raises_a_false_positive():
-    gains = (fitted("markov", 200, seed=seed)[0].gain(draws=50, rng=0) for seed in range(60))
-    assert np.mean([gain.markov_p_value < 0.05 for gain in gains]) <= 0.05
+    gains = (fitted("markov", 200, seed=seed)[0].gain(draws=50, rng=0) for seed in range(200))
+    # A rate of 5% fails this one time in 170.
+    assert sum(gain.markov_p_value < 0.05 for gain in gains) <= 18
 
 
 def test_it_says_what_it_added_and_how_much_it_assumed():
@@ -165,7 +166,7 @@ def test_an_action_that_never_lost_gets_the_exact_bound(method):
 
 def test_two_actions_with_one_rare_rate():
     row = worlds.one_step((9700, 300), (0.0046, 0.0046), 300)
-    assert min(row["Value"], row["Gain"]) >= 93
+    assert min(row["Value"], row["Gain"]) >= 93  # a coverage of 95% fails each one time in 20
     assert row["A gain claimed"] <= 2.5
     assert row["Width ratio"] <= 1.2
 

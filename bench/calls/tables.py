@@ -1,4 +1,3 @@
-import csv
 from functools import cache, partial
 
 import numpy as np
@@ -7,7 +6,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from calls import row, scratch
-from dialstat import io, kernels, reference
+from dialstat import io, kernels
 
 ROWS = {"sizes": (1000, 1_000_000)}
 
@@ -83,14 +82,6 @@ def shapes(n):
     numbers = pa.array(table(n)["confidence"].astype(str).tolist())
     texts, match = packed(numbers), partial(compute.match_substring_regex, numbers, r"^\d\.\d+$")
     return lambda: (texts.shapes(), texts.survey()), {"PyArrow, one pattern": match}
-
-
-@row("kernels.check_quotes", sizes=(1000, 100_000), baseline=True)
-def check_quotes(n):
-    given = table(n).to_csv(quoting=csv.QUOTE_NONNUMERIC).encode(), ",", '"'
-    return partial(kernels.check_quotes, *given), {
-        "reference": partial(reference.check_quotes, *given)
-    }
 
 
 def packed(texts):

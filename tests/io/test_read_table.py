@@ -1,4 +1,5 @@
 import bz2
+import csv
 import gzip
 import json
 import lzma
@@ -312,3 +313,25 @@ def test_json_lines_give_what_one_array_does_however_late_a_surprise_comes(last)
 def test_a_late_line_that_is_no_object(last, n_lines):
     with pytest.raises(ValueError, match="must be a JSON object"):
         read('{"turn": 12345}\n' * n_lines + last, "log.jsonl")
+
+
+def test_quotes_are_read_or_refused_as_by_the_strict_csv_module(tmp_path):
+    rng, refused = np.random.default_rng(0), 0
+    for size in rng.integers(1, 8, size=200):
+        text = "x,y\nz," + "".join(rng.choice(list('"""a\n'), size)) + "\n"
+        (path := tmp_path / "log.csv").write_text(text)
+        try:
+            rows = list(filter(None, csv.reader(text.splitlines(keepends=True), strict=True)))
+        except csv.Error:
+            refused += 1
+            with pytest.raises(ValueError, match="has a stray quote"):
+                read_table(path)
+        else:
+            if len(rows) == 2:
+                assert "".join(read_table(path)["y"].dropna()) == rows[1][1].strip()
+    assert 20 < refused < 180
+
+
+def test_a_number_among_sentences_raises_no_doubt_about_its_decimal_mark(tmp_path):
+    (path := tmp_path / "log.csv").write_text('turn,text\n1,How many?\n2,"200,000"\n')
+    assert read_table(path)["text"].tolist() == ["How many?", "200,000"]

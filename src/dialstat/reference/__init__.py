@@ -9,7 +9,7 @@ import re
 from typing import Any
 
 from dialstat import kernels
-from dialstat.reference._cells import PackedTexts, check_quotes
+from dialstat.reference._cells import PackedTexts
 from dialstat.reference._chains import (
     decode_labels,
     distributions,
@@ -58,7 +58,6 @@ __all__ = [
     "SparseRows",
     "Tokens",
     "Vocabulary",
-    "check_quotes",
     "correction_terms",
     "count_terms",
     "cross_fit",

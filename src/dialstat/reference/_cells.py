@@ -1,4 +1,4 @@
-"""The texts of a table's cells, and the quotes around them."""
+"""The texts of a table's cells."""
 
 import re
 from collections.abc import Iterable
@@ -42,16 +42,3 @@ def _shape(text: str) -> str:
         return ""
     shape = re.sub("[1-9][0-9]*", lambda digits: "1" * len(digits[0]), text)
     return shape[:-1] + "0" if text.endswith("0") else shape
-
-
-def check_quotes(data: Any, delimiter: str, quote: str) -> tuple[int | None, bool, set[str]]:
-    text, at, indented, quoted = bytes(data).decode("latin-1"), 0, False, ""
-    q, end = re.escape(quote), rf"(?:[{re.escape(delimiter)}\r\n]|\Z)"
-    space = "" if delimiter == " " else " *"
-    field = re.compile(f"(?s){q}(?:[^{q}]|{q}{q})*+{q}{space}{end}|(?!{q}).*?{end}")
-    while at < len(text) and (found := field.match(text, at)):
-        if found[0].startswith(quote):
-            quoted += found[0].rpartition(quote)[0]
-        indented |= bool(re.match(f" +{q}", found[0]))
-        at = found.end()
-    return at if at < len(text) else None, indented, {*quoted} & {"\r", "\n"}

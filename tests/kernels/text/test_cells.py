@@ -55,14 +55,3 @@ def test_shapes():
 def test_offsets_outside_the_data_are_refused(offsets, method):
     with pytest.raises(ValueError, match="within the data"):
         getattr(kernels.PackedTexts([(offsets, b"abc")]), method)()
-
-
-@pytest.mark.parametrize("delimiter", ", ")
-def test_check_quotes_agrees_with_its_twin(delimiter):
-    rng, outcomes = np.random.default_rng(0), set()
-    for size in rng.integers(12, size=3000):
-        data = bytes(rng.choice(list(b'""",, a\n\r'), size).tolist())
-        found = kernels.check_quotes(data, delimiter, '"')
-        assert found == reference.check_quotes(data, delimiter, '"'), data
-        outcomes.add((found[0] is None, len(found[2])))
-    assert outcomes >= {(True, 0), (True, 1), (True, 2), (False, 0)}

@@ -9,12 +9,13 @@ from itertools import islice
 from statistics import median_high
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
 from dialstat._core.columns import NUMBER, folded
 from dialstat._core.errors import Option, OptionError
-from dialstat.kernels import check_quotes
 
 HEADER_WITHIN = 100  # rows
 _SAMPLE = 1 << 20  # bytes
@@ -48,9 +49,9 @@ def read_delimited(
     _, mark, names, n_above, title = max(layouts, key=lambda layout: layout[0])
     above = [line.end() for line in islice(_LINE_END.finditer(data), n_above)]
     body = data[[0, *above, len(data)][n_above] :]
-    first, ragged, line_breaks = n_above + 1, [], False
-    if quote:
-        body, line_breaks = _with_sound_quotes(body, mark, quote, first)
+    first, ragged = n_above + 1, []
+    if quoted := bool(quote and re.search(re.escape(quote).encode(), body)):
+        body = _with_sound_quotes(body, mark, quote, first)
     places = list(map(str, range(len(names))))
 
     def unfit(row: arrow_csv.InvalidRow) -> str:
@@ -65,7 +66,7 @@ def read_delimited(
             pa.py_buffer(body or b"\n"),
             arrow_csv.ReadOptions(column_names=places, **reading),
             arrow_csv.ParseOptions(
-                **dialect, newlines_in_values=line_breaks, invalid_row_handler=handler
+                **dialect, newlines_in_values=quoted, invalid_row_handler=handler
             ),
             arrow_csv.ConvertOptions(column_types=types, check_utf8=False),
         )
@@ -117,17 +118,35 @@ def _layout(sample: bytes, wanted: Collection[str], mark: str, quote: str) -> tu
     return merit, mark, rows[at], ends[at], title
 
 
-def _with_sound_quotes(body: Any, mark: str, quote: str, first: int) -> tuple[Any, bool]:
-    """The rows from line `first` as Arrow needs them, and whether a field holds a line break."""
-    stray, indented, line_ends = check_quotes(body, mark, quote)
-    if indented or "\r" in line_ends:  # within quotes, Arrow would keep carriage returns
-        body = bytes(body).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        body = _unpadded(body.decode(), mark, quote).encode() if indented else body
-        stray, _, line_ends = check_quotes(body, mark, quote)
-    if stray is not None:
-        line = first + len(_LINE_END.findall(body, 0, stray))
+def _with_sound_quotes(body: Any, mark: str, quote: str, first: int) -> Any:
+    """The rows from line `first`, checked: Arrow lets a quote that is never closed swallow rows."""
+    q, ends = re.escape(quote), re.escape(mark) + r"\r\n"
+    spaces = "" if mark == " " else " *"
+    bare = f"{spaces}(?:[^ {q}{ends}][^{ends}]*)?"
+
+    def all_are(field: str) -> bool:
+        whole, rows = as_one_cell(body, pa.large_binary()), f"^(?:(?:{field})[{ends}])*(?:{field})$"
+        return bool(compute.match_substring_regex(whole, rows)[0].as_py())
+
+    quoted = rf"{q}(?:[^{q}\r]|{q}{q})*{q}{spaces}"
+    if all_are(f"{quoted}|{bare}"):
+        return body
+    # Within quotes, Arrow would keep carriage returns.
+    body = bytes(body).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if all_are(f"{quoted}|{bare}"):
+        return body
+    body = _unpadded(body.decode(), mark, quote).encode() if spaces else body
+    sound = re.match(rf"(?:(?:{quoted}|(?!{q})[^{ends}]*)(?:[{ends}]|\Z))*+".encode(), body)
+    if sound and sound.end() < len(body):
+        line = first + body.count(b"\n", 0, sound.end())
         raise OptionError(f"line {line} has a stray quote: mend it, or give ", Option("quote", ""))
-    return body, bool(line_ends)
+    return body
+
+
+def as_one_cell(data: Any, kind: pa.DataType) -> pa.Array:
+    """Without a copy."""
+    offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
+    return pa.Array.from_buffers(kind, 1, [None, offsets, pa.py_buffer(data)])
 
 
 def _unpadded(text: str, mark: str, quote: str) -> str:

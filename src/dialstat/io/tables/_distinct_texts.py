@@ -1,4 +1,8 @@
-"""Cells of any type as codes into their distinct texts, which are trimmed."""
+"""Cells of any type as codes into their distinct texts, which are trimmed.
+
+With PyArrow's dictionaries and patterns in place of this and `PackedTexts`, a CSV of a million rows
+takes over twice as long to read: 0.16 s, not 0.06 s, and with long fractions 0.40 s, not 0.17 s.
+"""
 
 import json
 import unicodedata
@@ -23,14 +27,14 @@ _as_json = json.JSONEncoder(ensure_ascii=False, default=str).encode
 _Piece: TypeAlias = tuple[NDArray[Any], Any]  # as for PackedTexts
 
 
-class Encoding(NamedTuple):
+class DistinctTexts(NamedTuple):
     codes: Codes
     texts: Any  # an Arrow array, perhaps in chunks
     packed: PackedTexts  # the same texts
     n_empty: int
     verbatim: bool = False  # whether the cells already are the rows' texts
 
-    def of_rows(self, rows: Flags) -> "Encoding":
+    def of_rows(self, rows: Flags) -> "DistinctTexts":
         """Without the other rows, and the texts that only they hold."""
         codes = self.codes[rows]
         used = np.bincount(codes + 1, minlength=len(self.texts) + 1)[1:] > 0
@@ -61,20 +65,20 @@ def pooled(size: int, dtype: Any) -> NDArray[Any]:
     return np.frombuffer(pa.allocate_buffer(size * np.dtype(dtype).itemsize), dtype)
 
 
-def encoded(cells: Any, mark: str) -> Encoding:
+def distinct_texts(cells: Any, mark: str) -> DistinctTexts:
     """A list's fractions get this `mark`."""
     if not is_text(cells):
         codes, spelled = _spelled(cells, mark)
-        found = encoded(spelled, mark)
+        found = distinct_texts(spelled, mark)
         return found._replace(verbatim=False) if codes is None else _renumbered(codes, *found[:2])
-    found = _distinct(cells)
+    found = _numbered(cells)
     tidy = _tidied(found.texts, *found.packed.survey())
     if tidy is found.texts or tidy.equals(found.texts):
         return found
-    return _renumbered(found.codes, *_distinct(tidy)[:2])
+    return _renumbered(found.codes, *_numbered(tidy)[:2])
 
 
-def _distinct(cells: Any) -> Encoding:
+def _numbered(cells: Any) -> DistinctTexts:
     n_nulls = cells.null_count
     cells = cells.cast(TEXT) if pa.types.is_string_view(cells.type) else cells
     cells = cells.fill_null("") if n_nulls else cells
@@ -89,7 +93,7 @@ def _distinct(cells: Any) -> Encoding:
     else:
         codes, *pieces = _packed(cells).distinct(out=pooled(len(cells), np.int32))
         texts, n_empty = _in_arrow(pieces[0]), int(np.count_nonzero(codes < 0))
-    return Encoding(codes, texts, PackedTexts(pieces), n_empty, verbatim=n_empty == n_nulls)
+    return DistinctTexts(codes, texts, PackedTexts(pieces), n_empty, verbatim=n_empty == n_nulls)
 
 
 def _places(kept: Flags) -> Codes:
@@ -99,9 +103,9 @@ def _places(kept: Flags) -> Codes:
     return kept.cumsum(dtype=np.int32) * kept - 1
 
 
-def _renumbered(codes: Codes, places: Codes, texts: Any) -> Encoding:
+def _renumbered(codes: Codes, places: Codes, texts: Any) -> DistinctTexts:
     codes = np.append(places, np.int32(-1))[codes]
-    return Encoding(codes, texts, _packed(texts), int(np.count_nonzero(codes < 0)))
+    return DistinctTexts(codes, texts, _packed(texts), int(np.count_nonzero(codes < 0)))
 
 
 def _packed(cells: Any) -> PackedTexts:

@@ -20,7 +20,7 @@ import pyarrow as pa
 
 from dialstat._core.errors import Option, OptionError
 from dialstat._core.files import table_format
-from dialstat.io.tables._delimited import Cells, read_delimited
+from dialstat.io.tables._delimited import Cells, as_one_cell, read_delimited
 from dialstat.io.tables._distinct_texts import pooled
 from dialstat.io.tables._json import read_json
 from dialstat.io.tables._parquet import ParquetParts, read_parquet
@@ -84,8 +84,7 @@ def as_utf8(data: memoryview, encoding: str | None) -> memoryview:
     encoding = encoding or json.detect_encoding(bytes(data[:4]))
     try:
         if codecs.lookup(encoding).name in ("utf-8", "utf-8-sig"):  # checked without a copy
-            buffers = [None, pa.py_buffer(np.array([0, len(data)])), pa.py_buffer(data)]
-            pa.Array.from_buffers(pa.large_string(), 1, buffers).validate(full=True)
+            as_one_cell(data, pa.large_string()).validate(full=True)
         else:
             data = memoryview(str(data, encoding).encode())
     except (UnicodeError, LookupError, pa.ArrowInvalid):

@@ -114,7 +114,10 @@ def _by_best_mark(column: Texts) -> Floats:
     comma = read_numbers(column, "comma")
     if lead := np.isnan(comma).sum() - np.isnan(point).sum():
         return point if lead > 0 else comma
-    if (differ := (point != comma) & ~(np.isnan(point) & np.isnan(comma))).any():
+    neither = np.isnan(point) & np.isnan(comma)
+    if (neither & ~column.match(f"{_NO_NUMBER}|{SHEET_ERROR}")).any():
+        return point  # a column with words is text or is refused, whatever its numbers are
+    if (differ := (point != comma) & ~neither).any():
         either = Option("decimal", "point"), " or ", Option("decimal", "comma")
         column.refuse(differ, "and its decimal mark is in doubt: give ", *either)
     return point

@@ -12,7 +12,7 @@ from pyarrow import compute
 
 from dialstat._core.arrays import Codes, Flags
 from dialstat._core.errors import Option, OptionError
-from dialstat.io.tables._distinct_texts import TEXT, Encoding, encoded, pooled
+from dialstat.io.tables._distinct_texts import TEXT, DistinctTexts, distinct_texts, pooled
 from dialstat.kernels import PackedTexts
 
 _PANDAS_TEXT = pd.Series([""]).dtype  # objects before pandas 3
@@ -30,18 +30,18 @@ class Texts:
         self.name, self.rows, self._cells, self._mark = name, rows, cells, mark
         self.place: Callable[[int], str] = "row {}".format
         # Before Python 3.12, cached_property would let only one thread work at a time.
-        self._found_encoding: Encoding | None = None
+        self._found_distinct: DistinctTexts | None = None
         self._found_shapes: tuple[Codes, list[str]] | None = None
 
     @property
     def codes(self) -> Codes:
         """Each row's place in `texts`, or -1 if it is empty."""
-        return self._encoding.codes
+        return self._distinct.codes
 
     @property
     def texts(self) -> Any:
         """In Arrow. Where most differ some are listed twice, as finding them would not pay."""
-        return self._encoding.texts
+        return self._distinct.texts
 
     @property
     def may_hold_words(self) -> bool:
@@ -51,19 +51,19 @@ class Texts:
     @property
     def filled(self) -> Flags:
         """Which rows have a value."""
-        if self._found_encoding or self.may_hold_words:
+        if self._found_distinct or self.may_hold_words:
             return self.codes >= 0
         return ~np.asarray(self._cells.is_null(nan_is_null=True))
 
     @property
     def has_gaps(self) -> bool:
-        if self._found_encoding or self.may_hold_words:
-            return self._encoding.n_empty > 0
+        if self._found_distinct or self.may_hold_words:
+            return self._distinct.n_empty > 0
         return not self.filled.all()
 
     def keep(self, rows: Flags) -> None:
         """Leave out the other rows."""
-        self._found_encoding = self._encoding.of_rows(rows)
+        self._found_distinct = self._distinct.of_rows(rows)
         self._found_shapes, self.rows = None, self.rows[rows]
 
     def holds(self, text: str) -> Flags:
@@ -101,7 +101,7 @@ class Texts:
     def spread_texts(self) -> Any:
         """The array of each row's text, missing where it is empty."""
         cells = self._cells
-        if not self._encoding.verbatim:
+        if not self._distinct.verbatim:
             cells = self.texts.cast(TEXT).take(pa.array(self.codes, mask=self.codes < 0))
         cells = cells if cells.type.id == TEXT.id else cells.cast(TEXT)
         if hasattr(_PANDAS_TEXT, "__from_arrow__"):
@@ -118,13 +118,13 @@ class Texts:
         raise OptionError(self.point_at(wrong), *why)
 
     @property
-    def _encoding(self) -> Encoding:
-        self._found_encoding = self._found_encoding or encoded(self._cells, self._mark)
-        return self._found_encoding
+    def _distinct(self) -> DistinctTexts:
+        self._found_distinct = self._found_distinct or distinct_texts(self._cells, self._mark)
+        return self._found_distinct
 
     @property
     def _shapes(self) -> tuple[Codes, list[str]]:
-        self._found_shapes = self._found_shapes or self._encoding.packed.shapes()
+        self._found_shapes = self._found_shapes or self._distinct.packed.shapes()
         return self._found_shapes
 
 

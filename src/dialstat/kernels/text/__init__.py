@@ -3,7 +3,6 @@
 from dialstat.kernels.text._history import History
 from dialstat.kernels.text._network import Network
 from dialstat.kernels.text._packed import PackedTexts
-from dialstat.kernels.text._quotes import check_quotes
 from dialstat.kernels.text._ridge import Ridge
 from dialstat.kernels.text._sparse import SparseRows, linear_scores
 from dialstat.kernels.text._terms import Vocabulary, count_terms
@@ -17,7 +16,6 @@ __all__ = [
     "SparseRows",
     "Tokens",
     "Vocabulary",
-    "check_quotes",
     "count_terms",
     "linear_scores",
 ]

@@ -1,3 +1,0 @@
-from typing import Any
-
-def check_quotes(data: Any, delimiter: str, quote: str) -> tuple[int | None, bool, set[str]]: ...

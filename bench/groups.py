@@ -19,7 +19,7 @@ import pandas as pd
 from scipy import stats
 
 from dialstat import io, quality
-from dialstat.quality import _powered
+from dialstat.quality.evaluation.groups import _prediction_powered
 
 VOTES, VALUES = ["breakdown", "possible", "fine"], np.array([1, 2, 3])
 
@@ -94,12 +94,14 @@ def simulated(draws, rng):
                 groups = [world(name, 2000, rng) for _ in range(2)]
                 for y, _ in groups:
                     y[size:] = np.nan
-                plain = [_powered.Mean.of(y, 0 * scores, 1, ends) for y, scores in groups]
-                row, width = {}, np.ptp(_powered.gap_bounds(*plain, 0.95))
-                for misses in (0, _powered._UNSEEN_MISSES):
-                    with mock.patch.object(_powered, "_UNSEEN_MISSES", misses):
-                        means = [_powered.Mean.of(*group, 1, ends) for group in groups]
-                    low, high = _powered.gap_bounds(*means, 0.95)
+                plain = [
+                    _prediction_powered.Mean.of(y, 0 * scores, 1, ends) for y, scores in groups
+                ]
+                row, width = {}, np.ptp(_prediction_powered.gap_bounds(*plain, 0.95))
+                for misses in (0, _prediction_powered._UNSEEN_MISSES):
+                    with mock.patch.object(_prediction_powered, "_UNSEEN_MISSES", misses):
+                        means = [_prediction_powered.Mean.of(*group, 1, ends) for group in groups]
+                    low, high = _prediction_powered.gap_bounds(*means, 0.95)
                     row[f"covers, misses={misses}"] = low <= 0 <= high
                     row[f"width, misses={misses}"] = (high - low) / width
                 found.append(row)

@@ -9,6 +9,7 @@ import argparse
 from functools import partial
 from pathlib import Path
 from timeit import timeit
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -20,9 +21,11 @@ from quality_corpora import (
     three_classes,
     uss_with_overall,
 )
+from scipy import sparse
 from scipy.stats import spearmanr
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import Ridge
 from sklearn.metrics import accuracy_score, f1_score, log_loss
 from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -206,6 +209,24 @@ def judge(folder):
     return pd.Series(rows).unstack().round(2).to_string()
 
 
+class LibraryRidge:
+    """What the native ridge does, by scikit-learn's quickest solver for it, stopped early."""
+
+    def __init__(self, *given):
+        self.given = given
+
+    def solve(self, penalty, **_):
+        X, targets, weights, folds, variances = self.given
+        coef, intercept, held_out = [], [], np.empty_like(targets)
+        for fold, size in enumerate(np.sqrt(variances)):
+            train, model = folds != fold, Ridge(penalty, solver="lsqr", tol=1e-2)
+            model.fit(X[train] @ sparse.diags_array(size), targets[train], weights[train])
+            coef.append(np.atleast_2d(model.coef_).T * size[:, None])
+            intercept.append(np.atleast_1d(model.intercept_))
+            held_out[~train] = X[~train] @ coef[-1] + intercept[-1]
+        return np.array(coef), np.array(intercept), held_out
+
+
 def speed(folder):
     """On 100,000 exchanges: copies of MWOZ and SGD, each without a random 15% of its words."""
     rng, copies = np.random.default_rng(0), []
@@ -224,6 +245,9 @@ def speed(folder):
     for name, (model, X) in [*models.items()] * 3:
         calls = partial(model.fit, X, y), partial(model.predict, X)
         times.append((name, *(timeit(call, "gc.enable()", number=1) for call in calls)))
+    with patch("dialstat.quality.models.estimator._ridge.Ridge", LibraryRidge):
+        fit = partial(models["QualityEstimator"][0].fit, frame, y)
+        times.append(("QualityEstimator on scikit-learn's ridge", timeit(fit, number=1), np.nan))
     table = pd.DataFrame(times, columns=["model", "fit", "predict"])
     return table.groupby("model").min().round(3)
 

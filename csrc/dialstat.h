@@ -195,8 +195,6 @@ typedef struct {
     void (*backward_lanes)(const ds_chain *, const ds_lanes *, double *beliefs, double *starts);
     void (*backtrack_lanes)(const ds_chain *, const ds_lanes *);
 
-    void (*sum_rows)(const int32_t *rows, ptrdiff_t n_rows, const double *table, ptrdiff_t width,
-                     double scale, double *out);
     void (*sparse_dot)(ds_sparse_row, const double *coef, double *out);
     void (*sparse_add)(ds_sparse_row, const double *variance, const double *change, double *coef);
 } ds_simd;

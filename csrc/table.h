@@ -51,7 +51,6 @@ const ds_simd TABLE(DS_ISA) = {
     .forward_lanes = forward_lanes,
     .backward_lanes = backward_lanes,
     .backtrack_lanes = backtrack_lanes,
-    .sum_rows = sum_rows,
     .sparse_dot = sparse_dot,
     .sparse_add = sparse_add,
 };

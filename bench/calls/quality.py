@@ -2,10 +2,9 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from calls import row
-from dialstat import kernels, quality, reference
+from dialstat import quality
 
 TEXT = ["system", "user"]
 EXCHANGES = {"sizes": (1000, 20_000), "unit": "exchanges"}
@@ -204,102 +203,3 @@ def votes(n):
     return lambda: quality.votes(counts, values), {
         "pandas": lambda: pd.DataFrame([values.repeat(x) for x in counts])
     }
-
-
-def beside_reference(*names, sizes=(100, 10_000), unit="texts"):
-    """A row from a function of a backend and a size, which returns the call."""
-
-    def declare(make):
-        @row(*(f"kernels.{name}" for name in names), sizes=sizes, unit=unit, baseline=True)
-        def both(n):
-            return make(kernels, n), {"reference": make(reference, n)}
-
-        return both
-
-    return declare
-
-
-@beside_reference("Tokens.measures", "Tokens.words")
-def tokens(backend, n):
-    texts, turns = exchanges(n)[0]["user"].tolist(), np.arange(n // 2) % 10
-    return lambda: (
-        found := backend.Tokens(texts),
-        found.measures(turns, 2),
-        found.words(0),
-    )
-
-
-@row("kernels.count_terms", "kernels.Vocabulary.find", sizes=(100, 10_000), unit="texts")
-def terms(n):
-    from sklearn.feature_extraction.text import CountVectorizer
-
-    texts, groups = exchanges(n)[0]["user"].tolist(), np.arange(n)
-
-    def ours():
-        tokens = kernels.Tokens(texts)
-        return kernels.Vocabulary(kernels.count_terms(tokens, groups, min_groups=2)).find(tokens)
-
-    counter = CountVectorizer(ngram_range=(1, 2), min_df=2, binary=True)
-    return ours, {"CountVectorizer": lambda: counter.fit_transform(texts)}
-
-
-def bags(n):
-    rng = np.random.default_rng(0)
-    entries = rng.integers(5000, size=20 * n, dtype=np.int32), 20 * np.arange(n + 1)
-    return entries, sparse.csr_array((np.full(20 * n, 20**-0.5), *entries), (n, 5000)), rng
-
-
-@row("kernels.SparseRows", sizes=(1000, 100_000))
-def sparse_rows(n):
-    entries, matrix, _ = bags(n)
-    return lambda: kernels.SparseRows(*entries, 5000, True), {
-        "SciPy": lambda: sparse.csr_array((matrix.data, *entries), (n, 5000)).check_format()
-    }
-
-
-@row("kernels.linear_scores", sizes=(1000, 100_000))
-def linear_scores(n):
-    entries, matrix, rng = bags(n)
-    rows = kernels.SparseRows(*entries, 5000, True)
-    dense, coef = rng.random((n, 7)), rng.random((5007, 12))
-    return lambda: kernels.linear_scores(dense, [rows], coef, coef[0]), {
-        "SciPy": lambda: dense @ coef[:7] + matrix @ coef[7:] + coef[0]
-    }
-
-
-@row("kernels.Ridge.solve", sizes=(1000, 30_000))
-def ridge(n):
-    from sklearn.linear_model import Ridge
-
-    _, X, rng = bags(n)
-    y, folds, peer = rng.random((n, 4)), np.arange(n) % 5, Ridge(10, tol=1e-4)
-    given = X, y, np.ones(n), folds, np.ones((5, 5000))
-    return lambda: kernels.Ridge(*given).solve(10, tolerance=1e-4), {
-        "scikit-learn": lambda: [peer.fit(X[folds != k], y[folds != k]) for k in range(5)]
-    }
-
-
-@beside_reference("History.means", "History.sums", unit="rows")
-def history(backend, n):
-    values, rows = np.random.default_rng(0).random((n, 20)), np.arange(n)
-    return lambda: backend.History(values, rows % 10, [1, 2, 4, 8]).means(rows)
-
-
-def network(backend, n):
-    """Of the size that rates two texts from 1 to 5."""
-    normal = np.random.default_rng(0).normal
-    return backend.Network(*(normal(0, 0.1, x) for x in [(95, 85), 85, (80, 5)])), normal(
-        size=(n, 95)
-    )
-
-
-@beside_reference("Network.probabilities", unit="rows")
-def probabilities(backend, n):
-    model, inputs = network(backend, n)
-    return lambda: model.probabilities(inputs)
-
-
-@beside_reference("Network.mean_slopes", unit="rows")
-def mean_slopes(backend, n):
-    model, inputs = network(backend, n)
-    return lambda: model.mean_slopes(inputs, np.arange(5.0))

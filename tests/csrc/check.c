@@ -303,19 +303,15 @@ static void check_lanes(int mode, int n) {
 }
 
 static void check_sparse(void) {
-    enum { WIDTH = 4 * W + 3 };
     const int32_t column[] = {2, 0, 2};
     const double value[] = {3, -1, 1}, variance[] = {2, 0, 5};
-    double table[3][WIDTH], coef[3][W] = {0}, out[WIDTH];
-    for (int i = 0; i < 3 * WIDTH; i++)
-        table[i / WIDTH][i % WIDTH] = uniform();
-    sum_rows(column, 2, table[0], WIDTH, 2, out);
-    for (int j = 0; j < WIDTH; j++)
-        expect("sum of rows", out[j], 2 * (table[2][j] + table[0][j]), 1e-15);
-    sparse_add((ds_sparse_row){column, value, 3}, variance, table[0], coef[0]);
+    double change[W], coef[3][W] = {0}, out[W];
+    for (int j = 0; j < W; j++)
+        change[j] = uniform();
+    sparse_add((ds_sparse_row){column, value, 3}, variance, change, coef[0]);
     sparse_dot((ds_sparse_row){column, value, 3}, coef[0], out);
     for (int j = 0; j < W; j++)
-        expect("sparse row", out[j], (4 * 4 * 5 + 2) * table[0][j], 1e-13);
+        expect("sparse row", out[j], (4 * 4 * 5 + 2) * change[j], 1e-13);
 }
 
 int main(void) {

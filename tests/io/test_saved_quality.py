@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -40,7 +42,7 @@ def test_retuning_any_constant_changes_nothing_that_a_file_does(rated, reloaded,
     frame, y = rated
     model = QualityEstimator(text=["said"]).fit(frame, y)
     expected = model.predict_proba(frame)
-    modules = [part for part in vars(quality).values() if type(part) is type(quality)]
+    modules = [x for name, x in sys.modules.items() if name.startswith(f"{quality.__name__}.")]
     retuned = [
         monkeypatch.setattr(module, name, value * 2)
         for module in modules

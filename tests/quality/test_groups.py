@@ -57,14 +57,14 @@ def test_a_judge_that_favours_one_bot_changes_nothing(log):
 @pytest.mark.parametrize("by_dialogue", [False, True])
 def test_our_own_predictor_narrows_and_covers(by_dialogue):
     rng, covered, widths = np.random.default_rng(2), [], []
-    for _ in range(25):
+    for _ in range(60):
         frame, y = simulate(rng)
         seen = y.where(frame.index < 120)
         seen = seen.groupby(frame["dialogue"]).mean().dropna() if by_dialogue else seen
         _, low, high = gap(frame, seen, text=["user"], rng=rng)
         covered.append(low < 0.3 < high)
         widths.append((high - low) / np.ptp(gap(frame, seen, scores=0 * y)))
-    assert sum(covered) >= 22
+    assert sum(covered) >= stats.binom.ppf(0.001, 60, 0.95)  # true 95% fails one seed in 1,000
     assert np.mean(widths) < 0.75
 
 
@@ -135,9 +135,9 @@ def test_refusals(log):
 def test_halves_of_one_dbdc3_bot_do_not_differ(data):
     table = read_transcripts(data / "dbdc3/english.csv").query("bot == 'CIC'")
     y = votes(table[["breakdown", "possible", "fine"]], [1, 2, 3]).mean(axis=1)
-    frame, rng, alarms = table[["dialogue", "user", "system"]], np.random.default_rng(4), 0
-    for _ in range(10):
+    frame, rng, wrong = table[["dialogue", "user", "system"]], np.random.default_rng(4), 0
+    for _ in range(40):
         places = pd.Series(rng.permutation(165), frame["dialogue"].unique())
         seen = y.where(frame["dialogue"].map(places) < 40)
-        alarms += not compare_groups(frame, seen, places % 2, rng=rng).difference(0, 1).more_ratings
-    assert alarms <= 2
+        wrong += not compare_groups(frame, seen, places % 2, rng=rng).difference(0, 1).more_ratings
+    assert wrong <= stats.binom.isf(0.001, 40, 0.05)  # a true 5% fails one seed in 1,000

@@ -7,10 +7,13 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.linear_model import Ridge
+from sklearn.preprocessing import normalize
 
 from dialstat import metrics
-from dialstat.quality import _ridge
-from dialstat.quality._decision import decision_gains
+from dialstat.quality.encoding._sparse import SparseRows
+from dialstat.quality.models.estimator import _ridge
+from dialstat.quality.models.estimator._decision import decision_gains
+from dialstat.quality.models.estimator._network import Network
 
 
 def test_ridge_matches_scikit_learn_in_each_fold(monkeypatch):
@@ -20,7 +23,7 @@ def test_ridge_matches_scikit_learn_in_each_fold(monkeypatch):
     X = rng.random((90, 8)) * (rng.random((90, 8)) < 0.4)
     targets, folds = X @ rng.normal(size=(8, 2)) + 5, np.arange(90) % 3
     weights = rng.uniform(0.2, 2, 90)
-    problem, even = _ridge.Problem(targets, weights, folds, 3), np.ones((3, 8))
+    problem, even = _ridge.RidgeProblem(targets, weights, folds, 3), np.ones((3, 8))
     coef, intercept, held_out = problem.fit(sparse.csr_array(X), even, even)
     fits = [Ridge(3).fit(X, targets, weights * (folds != k)) for k in range(3)]
     for k, fit in enumerate(fits):
@@ -41,3 +44,23 @@ def test_decisions_match_the_best_thresholds():
 
     best = max(score(np.digitize(x, cuts)) for cuts in combinations(np.linspace(-2, 2, 15), 2))
     assert score((probabilities @ decision_gains(probabilities, values)).argmax(1)) > best - 0.005
+
+
+def test_effects_add_up_to_the_change_in_expected_value():
+    rng = np.random.default_rng(0)
+    given = rng.normal(0, 0.3, (6, 11)), rng.normal(size=11), rng.normal(size=(8, 3))
+    network, inputs, values = Network(*given), rng.normal(size=(50, 6)), np.array([1.0, 2, 5])
+    change = (network.probabilities(inputs) - network.probabilities(0 * inputs)) @ values
+    effects = network.mean_slopes(inputs, values) * inputs
+    np.testing.assert_allclose(effects.sum(axis=1), change, atol=0.06)
+    assert change.std() > 0.3
+
+
+def test_sparse_rows_are_the_dense_ones_whole_in_part_and_alone():
+    rng = np.random.default_rng(0)
+    dense, coef = rng.random((40, 9)) < 0.2, rng.normal(size=(9, 3))
+    given = dense.nonzero()[1].astype(np.int32), np.append(0, dense.sum(axis=1).cumsum()), 9
+    for unit, matrix in (False, dense), (True, normalize(1.0 * dense)):
+        for rows in [np.arange(40), np.arange(3, 40, 7), *np.arange(40)[:, None]]:
+            found = SparseRows(*given, unit).take(rows).times(coef)
+            assert_allclose(found, matrix[rows] @ coef, atol=1e-14)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.svm import LinearSVC
 
-from dialstat.quality._svm import NewtonSVC
+from dialstat.quality.models.paper._svm import NewtonSVC
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced"])

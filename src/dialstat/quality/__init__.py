@@ -5,17 +5,17 @@ Fit a `QualityEstimator` to the ratings that you have, and check it with `evalua
 """
 
 from dialstat._core.ratings import median_rating, votes
-from dialstat.quality._columns import Columns
-from dialstat.quality._comparison import GroupComparison, GroupDifference
-from dialstat.quality._results import Evaluation
-from dialstat.quality._stream import QualityStream
-from dialstat.quality.estimator import QualityEstimator
-from dialstat.quality.evaluation import evaluate
-from dialstat.quality.features import FeatureStream, InteractionFeatures
-from dialstat.quality.groups import compare_groups
-from dialstat.quality.hybrid import HybridHMM, HybridStream
-from dialstat.quality.paper import paper_models
-from dialstat.quality.report import html_report
+from dialstat.quality.encoding._columns import Columns
+from dialstat.quality.evaluation._evaluate import evaluate
+from dialstat.quality.evaluation._results import Evaluation
+from dialstat.quality.evaluation.groups._compare import compare_groups
+from dialstat.quality.evaluation.groups._results import GroupComparison, GroupDifference
+from dialstat.quality.models._stream import QualityStream
+from dialstat.quality.models.estimator._estimator import QualityEstimator
+from dialstat.quality.models.paper._features import FeatureStream, InteractionFeatures
+from dialstat.quality.models.paper._hybrid import HybridHMM, HybridStream
+from dialstat.quality.models.paper._pipelines import paper_models
+from dialstat.quality.report._page import html_report
 
 __all__ = [
     "Columns",

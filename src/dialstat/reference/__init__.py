@@ -39,27 +39,10 @@ from dialstat.reference._policies import (
     sample_policy_values,
     solve_mdp,
 )
-from dialstat.reference._text import (
-    History,
-    Network,
-    Ridge,
-    SparseRows,
-    Tokens,
-    Vocabulary,
-    count_terms,
-    linear_scores,
-)
 
 __all__ = [
-    "History",
-    "Network",
     "PackedTexts",
-    "Ridge",
-    "SparseRows",
-    "Tokens",
-    "Vocabulary",
     "correction_terms",
-    "count_terms",
     "cross_fit",
     "decode_labels",
     "distributions",
@@ -73,7 +56,6 @@ __all__ = [
     "gmm_statistics",
     "history_counts",
     "level_moments",
-    "linear_scores",
     "log_likelihood",
     "log_messages",
     "returns_to_go",

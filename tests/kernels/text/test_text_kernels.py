@@ -1,11 +1,19 @@
 import pickle
-from itertools import starmap
+import re
+from collections import Counter
+from itertools import combinations, pairwise
 
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.linear_model import Ridge
 
-from dialstat import kernels, reference
+from dialstat.kernels import text as kernels
+
+UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+MARKS = "\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0981-\u0dff"
+WORD = re.compile(rf"(?:[^\W\d{UNSPACED}]|[{MARKS}])+|\d+|\S")
+
 
 PIECES = [
     *"abAB_09 .'\t\n\x00\x1c\xa0éİßΣςд²½٣৩क़ि่ก๓日本か😀\ud800\u0301\ufeff",
@@ -22,39 +30,80 @@ def all_words(tokens):
     return [tokens.words(i) for i in range(len(tokens))]
 
 
-def test_every_character_splits_as_in_the_reference():
+def split(text):
+    return WORD.findall(text.lower())
+
+
+def terms_of(words):
+    """Each word, after the pair that ends with it."""
+    pairs = pairwise(["", *words, ""])
+    return [term for before, word in pairs for term in (f"{before} {word}", word) if term]
+
+
+def overlap(first, second):
+    return len({*first} & {*second}) / np.sqrt(len({*first}) * len({*second}) or 1)
+
+
+def measures(words, turns, n_columns):
+    n_cells, found = len(turns) * n_columns, []
+    before = words[n_cells:]
+    for row, turn in enumerate(turns):
+        texts = words[row : n_cells : len(turns)]
+        for i, text in enumerate(texts):
+            found += [len(text), overlap(text, before[i]) if turn else 0]
+        found += [overlap(*pair) for pair in combinations(texts, 2)]
+        before = texts
+    return np.reshape(found, (len(turns), -1))
+
+
+def exact_ridge(X, targets, weights, folds, variances, penalty):
+    X, coef, intercept = X.toarray(), [], []
+    for fold, size in enumerate(np.sqrt(variances)):
+        model = Ridge(penalty).fit(X * size, targets, weights * (folds != fold))
+        coef.append(np.atleast_2d(model.coef_).T * size[:, None])
+        intercept.append(np.atleast_1d(model.intercept_))
+    coef, intercept = np.array(coef), np.array(intercept)
+    return coef, intercept, np.einsum("nd,ndt->nt", X, coef[folds]) + intercept[folds]
+
+
+def test_every_character_splits_as_the_pattern_says():
     """Beside a letter and beside a digit, which tells the four classes apart."""
     planes = [*range(0xB000), *range(0xF900, 0x20100), 0xE0100, 0x10FFFF]
     texts = ["".join(f"a{chr(code)} 1{chr(code)} " for code in planes)]
-    assert kernels.Tokens(texts).words(0) == reference.Tokens(texts).words(0)
+    assert kernels.Tokens(texts).words(0) == split(texts[0])
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_words_terms_and_overlaps_match_the_reference(seed):
+def test_words_terms_and_overlaps_match_their_definitions(seed):
     texts, rng = random_texts(seed), np.random.default_rng(seed)
-    ours, plain = kernels.Tokens(texts), reference.Tokens(texts)
-    assert all_words(ours) == all_words(plain)
-    np.testing.assert_array_equal(ours.lengths, plain.lengths)
+    ours, words = kernels.Tokens(texts), list(map(split, texts))
+    assert all_words(ours) == words
+    assert ours.lengths.tolist() == list(map(len, words))
     for n_columns, first in (1, 0), (3, 0), (4, 7):
         turns = np.r_[first, rng.integers(3, size=len(texts) // n_columns - 1 - (first > 0))]
-        expected = plain.measures(turns, n_columns)
+        expected = measures(words, turns, n_columns)
         np.testing.assert_allclose(ours.measures(turns, n_columns), expected, rtol=1e-15)
 
     groups, least = rng.integers(9, size=len(texts)), {"min_uses": 3, "min_groups": 3}
     uses = kernels.count_terms(ours, groups, **least)
-    assert uses == reference.count_terms(plain, groups, **least)
+    counts = Counter(term for text in words for term in terms_of(text))
+    held = {(term, k) for text, k in zip(words, groups, strict=True) for term in terms_of(text)}
+    n_groups = Counter(term for term, _ in held)
+    assert uses == {term: n for term, n in counts.items() if min(n, n_groups[term]) >= 3}
     terms = sorted(uses)[seed::2]  # so some pairs are known, and their words are not
-    found = pickle.loads(pickle.dumps(kernels.Vocabulary(terms))).find(ours, 5, -5, n_threads=2)
-    expected = reference.Vocabulary(terms).find(plain, 5, -5)
-    np.testing.assert_array_equal(found.columns, expected.columns)
-    np.testing.assert_array_equal(found.bounds, expected.bounds)
+    vocabulary = pickle.loads(pickle.dumps(kernels.Vocabulary(terms)))
+    columns, bounds = vocabulary.find(ours, 5, -5, n_threads=2)
+    found = [[terms[k] for k in columns[start:end]] for start, end in pairwise(bounds)]
+    assert found == [
+        [x for x in dict.fromkeys(terms_of(text)) if x in terms] for text in words[5:-5]
+    ]
 
 
 def test_threads_number_the_words_alike():
     """The order of the counted terms shows the words' numbers, and breaks ties in a fit."""
     texts = [f"{text} {k % 3001}" for k, text in enumerate(random_texts(0) * 10)]
     one, two = (kernels.Tokens(texts, n_threads=n) for n in (1, 2))
-    assert all_words(one) == all_words(two) == all_words(reference.Tokens(texts))
+    assert all_words(one) == all_words(two) == list(map(split, texts))
     first, second = (kernels.count_terms(x, range(len(texts))) for x in (one, two))
     assert list(first) == list(second)
 
@@ -68,53 +117,8 @@ def test_words_split_into_themselves():
 def test_nothing_gives_nothing():
     assert kernels.count_terms(kernels.Tokens([]), []) == {}
     for texts in [], ["a"]:
-        none, dense = kernels.Vocabulary([]).find(kernels.Tokens(texts)), np.ones((len(texts), 0))
-        scores = kernels.linear_scores(dense, [none], np.ones((0, 2)), [1, 2])
-        assert scores.tolist() == [[1, 2]] * len(texts)
-
-
-@pytest.mark.usefixtures("isa")
-@pytest.mark.parametrize("width", [1, 3, 8, 20, 70])
-def test_products_match_the_reference(width):
-    rng = np.random.default_rng(width)
-    bounds = np.append(0, rng.integers(9, size=400).cumsum())
-    given = [(rng.integers(30, size=bounds[-1]), bounds, 30, unit) for unit in (False, True)]
-    dense, coef, intercept = (rng.normal(size=shape) for shape in [(400, 3), (63, width), width])
-    for rows in None, [7, 2, 7]:
-        found, expected = (
-            backend.linear_scores(dense, starmap(backend.SparseRows, given), coef, intercept, rows)
-            for backend in (kernels, reference)
-        )
-        np.testing.assert_allclose(found, expected, atol=1e-13)
-
-
-@pytest.mark.usefixtures("isa")
-@pytest.mark.parametrize(
-    ("n_rows", "n_hidden", "n_classes"), [(1, 1, 1), (43, 16, 5), (700, 80, 9)]
-)
-def test_a_network_matches_the_reference(n_rows, n_hidden, n_classes):
-    rng, units = np.random.default_rng(0), n_hidden + n_classes
-    given = [rng.normal(size=shape) for shape in [(9, units), units, (n_hidden, n_classes)]]
-    past, values = (rng.normal(size=(n_rows, 3)), np.arange(n_rows) % 7, [1, 4]), range(n_classes)
-    ours, plain = pickle.loads(pickle.dumps(kernels.Network(*given))), reference.Network(*given)
-    history, rows = reference.History(*past), rng.permutation(n_rows)
-    for inputs in kernels.History(*past), history.means(np.arange(n_rows)).reshape(n_rows, 9):
-        found = ours.probabilities(inputs, n_threads=2)
-        np.testing.assert_allclose(found, plain.probabilities(history), atol=1e-13)
-        np.testing.assert_array_equal(ours.probabilities(inputs, n_threads=1), found)
-        np.testing.assert_allclose(ours.probabilities(inputs, rows), found[rows], rtol=1e-14)
-        expected = plain.mean_slopes(history, np.array(values), rows)
-        np.testing.assert_allclose(ours.mean_slopes(inputs, values, rows), expected, atol=1e-11)
-
-
-def test_effects_add_up_to_the_change_in_expected_value():
-    rng = np.random.default_rng(0)
-    given = rng.normal(0, 0.3, (6, 11)), rng.normal(size=11), rng.normal(size=(8, 3))
-    network, inputs, values = kernels.Network(*given), rng.normal(size=(50, 6)), [1, 2, 5]
-    change = (network.probabilities(inputs) - network.probabilities(0 * inputs)) @ values
-    effects = network.mean_slopes(inputs, values) * inputs
-    np.testing.assert_allclose(effects.sum(axis=1), change, atol=0.06)
-    assert change.std() > 0.3
+        columns, bounds = kernels.Vocabulary([]).find(kernels.Tokens(texts))
+        assert (columns.tolist(), bounds.tolist()) == ([], [0] * (len(texts) + 1))
 
 
 @pytest.mark.usefixtures("isa")
@@ -128,7 +132,7 @@ def test_ridge_reaches_the_closed_form_for_any_threads(n_targets):
     for penalty in 100, 1:
         found = one.solve(penalty, tolerance=1e-12, n_threads=1)
         again = two.solve(penalty, tolerance=1e-12, n_threads=2)
-        exact = reference.Ridge(*given).solve(penalty)
+        exact = exact_ridge(*given, penalty)
         for ours, same, expected in zip(found, again, exact, strict=True):
             np.testing.assert_array_equal(ours, same)
             np.testing.assert_allclose(ours, expected, atol=1e-9)
@@ -142,19 +146,21 @@ def test_a_few_passes_find_the_coefficients_as_well_as_the_predictions():
     ridge = kernels.Ridge(*given)
     for penalty in 100, 30, 10, 3, 1:
         coef = ridge.solve(penalty, max_passes=3)[0]
-    np.testing.assert_allclose(coef, reference.Ridge(*given).solve(1)[0], atol=0.05)
+    np.testing.assert_allclose(coef, exact_ridge(*given, 1)[0], atol=0.05)
 
 
 @pytest.mark.parametrize("begun", [False, True])
-def test_history_matches_the_reference(begun):
+def test_history_matches_plain_sums(begun):
     rng = np.random.default_rng(0)
     turns = np.r_[np.arange(5) + 20 * begun, 0, :12, :3]
-    earlier = (rng.normal(size=(7, 3)), rng.normal(size=3)) if begun else ()
-    given, rows = (rng.normal(size=(21, 3)), turns, [1, 2, 8], *earlier), rng.permutation(21)
-    ours, plain = kernels.History(*given), reference.History(*given)
-    np.testing.assert_allclose(ours.sums(rows), plain.sums(rows), atol=1e-13)
-    np.testing.assert_allclose(ours.means(rows), plain.means(rows), atol=1e-13)
-    np.testing.assert_array_equal(ours.recent, plain.recent)
+    values, rows, before = rng.normal(size=(21, 3)), rng.permutation(21), rng.normal(size=(20, 3))
+    earlier = (before[-7:], before.sum(axis=0)) if begun else ()
+    ours, whole = kernels.History(values, turns, [1, 2, 8], *earlier), np.vstack([before, values])
+    so_far = [whole[20 + row - turns[row] : 21 + row] for row in rows]
+    for ask, summary in (ours.sums, np.sum), (ours.means, np.mean):
+        expected = [[summary(x[-size:], axis=0) for size in (1, 2, 8, 99)] for x in so_far]
+        np.testing.assert_allclose(ask(rows), expected, atol=1e-13)
+    np.testing.assert_array_equal(ours.recent, values[-7:])
 
 
 @pytest.mark.parametrize(
@@ -163,13 +169,6 @@ def test_history_matches_the_reference(begun):
         (lambda: kernels.Tokens(["a", None]), "str"),
         (lambda: kernels.Tokens(["a"]).measures([1], 1), "need 2 texts, not 1"),
         (lambda: kernels.count_terms(kernels.Tokens(["a"]), [0, 1]), "groups must have shape"),
-        (lambda: kernels.SparseRows(np.int32([3]), [0, 1], 3), "columns must lie"),
-        (lambda: kernels.SparseRows([0, 1], [0, 2, 1], 3), "bounds must ascend"),
-        (lambda: kernels.linear_scores([[1]], [], [[1], [2]], [0]), "coef must have shape"),
-        (lambda: kernels.linear_scores([[1]], [None], [[1]], [0]), "SparseRows of 1 rows"),
-        (lambda: kernels.Network([[1, 1]], [0], [[1]]), "bias must have shape"),
-        (lambda: kernels.Network([[1, 1]], [0, 0], [[1]]).probabilities([[1, 2]]), "1 columns"),
-        (lambda: kernels.Network([[1, 1]], [0, 0], [[1]]).probabilities([[np.nan]]), "finite"),
         (lambda: kernels.History([[1]], [0], [2, 1]), "windows must ascend"),
         (lambda: kernels.History([[1]], [0], [1]).sums([1]), "rows must lie"),
         (lambda: kernels.Ridge(sparse.eye_array(1), [[1]], [1], [1], [[1]]), "folds must lie"),

@@ -162,7 +162,6 @@ cdef extern from "dialstat.h" nogil:
         void backward_lanes(const ds_chain*, const ds_lanes*, double*, double*) nogil
         void backtrack_lanes(const ds_chain*, const ds_lanes*) nogil
 
-        void sum_rows(const int32_t*, Py_ssize_t, const double*, Py_ssize_t, double, double*) nogil
         void sparse_dot(ds_sparse_row, const double*, double*) nogil
         void sparse_add(ds_sparse_row, const double*, const double*, double*) nogil
 

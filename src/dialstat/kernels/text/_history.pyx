@@ -4,11 +4,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from dialstat._core.checks import codes, count, numbers, shaped
+from dialstat._core.checks import count, numbers, shaped
 
 cimport cython
 
-from dialstat.kernels.text._indices cimport indices
+include "indices.pxi"
 
 
 @lru_cache(typed=True)  # a live dialogue brings the same ones with each exchange
@@ -42,6 +42,14 @@ cdef class History:
     totals : (T, D) ndarray
         Each row's sum over its dialogue so far.
     """
+
+    cdef readonly object turns, windows, totals
+    cdef object values  # with the recent rows first
+    cdef const double[:, ::1] value
+    cdef double[:, ::1] total
+    cdef const Py_ssize_t[::1] turn
+    cdef const Py_ssize_t[::1] window
+    cdef Py_ssize_t n_windows
 
     def __cinit__(self, values, turns, windows, recent=None, total=None):
         cdef Py_ssize_t i, j

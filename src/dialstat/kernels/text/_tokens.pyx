@@ -1,4 +1,4 @@
-"""Texts as sequences of numbered words, and how far two of them overlap."""
+"""Texts as sequences of numbered words: how far two of them overlap, and the terms they hold."""
 
 import numpy as np
 
@@ -6,12 +6,16 @@ from dialstat._core.checks import count
 
 cimport cython
 from libc.math cimport sqrt
-from libc.stdint cimport int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memset
 
 from dialstat.kernels.runtime.buffers cimport Buffers
 from dialstat.kernels.runtime.threads cimport Worker, chunk_count, run
-from dialstat.kernels.text._indices cimport indices
-from dialstat.kernels.text._scanner cimport scan
+
+include "indices.pxi"
+include "numbering.pxi"
+include "scanner.pxi"
+include "terms.pxi"
 
 
 @cython.final
@@ -33,6 +37,12 @@ cdef class Tokens:
     >>> Tokens(["No, the 28X!"]).words(0)
     ['no', ',', 'the', '28', 'x', '!']
     """
+
+    cdef list spellings  # of each code; 0 is the empty word, which marks both ends of a text
+    cdef object memory
+    cdef int32_t* codes  # the words of one text after another
+    cdef Py_ssize_t* bounds  # text i has the codes from bounds[i] to bounds[i + 1]
+    cdef Py_ssize_t n_texts
 
     def __cinit__(self, texts, *, n_threads=None):
         cdef tuple given = tuple(texts)

@@ -1,1 +1,0 @@
-cdef const Py_ssize_t[::1] indices(str name, values, Py_ssize_t high)

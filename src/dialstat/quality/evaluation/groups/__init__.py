@@ -1,0 +1,1 @@
+"""`compare_groups`: prediction-powered intervals for bots or periods."""

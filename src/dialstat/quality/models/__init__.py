@@ -1,0 +1,1 @@
+"""The models of quality, and what they share: streams and saved fields."""

@@ -1,0 +1,1 @@
+"""`QualityEstimator`: ridge regressions, stacked under a small network."""

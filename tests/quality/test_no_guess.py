@@ -95,13 +95,14 @@ def test_tasks_that_both_bots_run_give_the_paired_t_test(name, cluster):
 @pytest.mark.parametrize("crossed", [False, True])
 def test_few_unequal_clusters_are_covered(crossed):
     rng, misses = np.random.default_rng(1), []
-    for _ in range(200):
+    for _ in range(500):
         frame = customers(rng, [30, 12, 8, 5, 3, 2, 1, 1], crossed=crossed)
         seen = frame["y"].where(rng.random(len(frame)) < 0.6)
         scores = frame["y"] + rng.normal(0, 0.5, len(frame))
         result = compare_groups(frame, seen, scores=scores, bad_below=-0.5)
         misses.append([np.prod(bounds(result, of=of)) > 0 for of in ("mean", "bad")])
-    assert np.mean(misses, axis=0).max() < 0.085
+    # Intervals that miss 5% of the time fail this for one seed in 1,000.
+    assert np.sum(misses, axis=0).max() <= stats.binom.isf(0.001 / 2, 500, 0.05)
 
 
 def test_tasks_on_which_the_bots_always_agree_leave_doubt():

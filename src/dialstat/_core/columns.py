@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from dialstat._core.arrays import Flags, Floats
 from dialstat._core.checks import LARGEST
+from dialstat._core.errors import Option, OptionError
 from dialstat._core.parts import spaced
 
 FEW_VALUES = 12  # numbers with no more distinct values than this may well be labels
@@ -72,13 +73,16 @@ def suggestion(name: Hashable, known: Iterable[Hashable]) -> str:
     return f"choose from {shown}{', ...' if len(spellings) > 12 else ''}"
 
 
-def refuse(wrong: Flags, values: pd.Series, argument: str, problem: str) -> None:
+def refuse(wrong: Flags, values: pd.Series, argument: str | Option, problem: str) -> None:
     """Raise an error that names the first row that is `wrong`, if any is."""
     if wrong.any():
         at = int(wrong.argmax())
         found = "" if is_missing(cell := values.iloc[at]) else f", which holds {str(cell)!r:.80}"
-        raise ValueError(
-            f"{argument}: column {values.name!r} {problem} in row {values.index[at]}{found}"
+        rest = f": column {values.name!r} {problem} in row {values.index[at]}{found}"
+        raise (
+            ValueError(argument + rest)
+            if isinstance(argument, str)
+            else OptionError(argument, rest)
         )
 
 

@@ -2,7 +2,6 @@
 
 import sys
 from argparse import Namespace
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,8 @@ import pandas as pd
 import dialstat
 from dialstat import io, quality
 from dialstat._core.files import atomic
-from dialstat.cli._exchanges import Rated, read_rated
 from dialstat.cli._output import check_outputs, show, show_json, write_plot
+from dialstat.cli._quality_options import RATED, given
 
 _DEFAULT = "default"
 
@@ -25,13 +24,13 @@ def report(args: Namespace) -> None:
     if output.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"--output: {output} must end in .html")
     check_outputs([args.file], table=False, output=output)
-    rated = read_rated(args)
-    options = {name: vars(args)[name] for name in ("bad_below", "worst", "title", "level")}
+    rated = _read(args, args.file, by=args.by or True, scores=args.scores or None)
+    options = given(args, "bad_below", "worst", "title", "level")
     options |= {"scores": False} if args.scores is False else {}
     page = quality.html_report(
         rated.frame,
         **rated.labels,
-        **rated.aside,
+        **rated.groups,
         estimator=rated.estimator,
         rng=args.seed,
         **options,
@@ -43,9 +42,9 @@ def report(args: Namespace) -> None:
 
 def evaluate(args: Namespace) -> None:
     check_outputs([args.file, *filter(None, [args.test])], plot=args.plot)
-    rated, split = read_rated(args), {"folds": args.folds}
+    rated, split = _read(args, args.file), {"folds": args.folds}
     if args.test:
-        n_training, rated = len(rated.frame), _stacked(rated, read_rated(args, args.test), args)
+        n_training, rated = len(rated.frame), rated.followed_by(_read(args, args.test))
         split = {"test": np.arange(len(rated.frame)) >= n_training}
     models: dict[str, Any] = {_DEFAULT: rated.estimator}
     if args.paper:
@@ -74,7 +73,7 @@ def evaluate(args: Namespace) -> None:
 
 def train(args: Namespace) -> None:
     check_outputs([args.file], save=args.save)
-    rated = read_rated(args)
+    rated = _read(args, args.file)
     model = rated.estimator.fit(rated.frame, **rated.labels)
     dialstat.save(model, args.save)
     counts = " and ".join(f"{count:,} rated {unit}" for unit, count in rated.counts.items())
@@ -84,28 +83,10 @@ def train(args: Namespace) -> None:
     show(f"Saved {args.save}, trained on {counts}", *_by_kind(pd.Series(kinds)))
 
 
-def _stacked(training: Rated, test: Rated, args: Namespace) -> Rated:
-    """One table. Each file numbers its own dialogues, so the same id in both is two dialogues."""
-    if odd := set(training.frame) ^ set(test.frame):
-        raise ValueError(
-            f"--test: only one of the files has the column {min(odd)!r}; see --features"
-        )
-
-    def apart(part: Rated, mark: str) -> tuple[pd.DataFrame, dict[str, Any]]:
-        frame = part.frame.assign(**{args.dialogue: mark + part.frame[args.dialogue].astype(str)})
-        return frame, {
-            name: x.rename(index=lambda dialogue: f"{mark}{dialogue}")
-            for name, x in part.labels.items()
-        }
-
-    (first, before), (second, after) = apart(training, "train "), apart(test, "test ")
-    labels = {
-        name: pd.concat([before[name], after[name]], ignore_index=name != "dialogue_ratings")
-        for name in before
-    }
-    frame = pd.concat([first, second], ignore_index=True)
-    frame = frame.astype(dict.fromkeys(first.select_dtypes("category"), "category"))
-    return replace(training, frame=frame, labels=labels)
+def _read(args: Namespace, path: Path, **options: Any) -> "io.RatedExchanges":
+    rated = io.read_rated(path, **given(args, *RATED), **options)
+    rated.estimator.set_params(target=args.target, random_state=args.seed)
+    return rated
 
 
 def _by_kind(kinds: pd.Series) -> list[str]:

@@ -1,10 +1,17 @@
 """The options of `dialstat quality`."""
 
+from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 from dialstat.cli import _options as options
 from dialstat.cli._options import add_command, columns, whole
+
+# Options that go to the library under their own names.
+EXCHANGES = ["sheet", "encoding", "delimiter", "quote", "decimal", "date_format", "corpus"]
+EXCHANGES += ["dialogue", "order", "first", "speaker", "utterance", "user", "system"]
+RATED = [*EXCHANGES, "rating", "votes", "dialogue_rating", "labels", "judge", "weight", "cluster"]
+RATED += ["text", "features", "ignore", "categorical"]
 
 _EVALUATE_EXAMPLES = """examples:
   dialstat quality evaluate calls.csv --rating rating --text system,user
@@ -19,6 +26,10 @@ _REPORT_EXAMPLES = """examples:
 FILE may hold transcripts (OpenAI-style messages, ShareGPT, Rasa, a ConvoKit folder,
 or a table with a row an utterance), or a row an exchange.
 """
+
+
+def given(args: Namespace, *names: str) -> dict[str, Any]:
+    return {name: vars(args)[name] for name in names}
 
 
 def add_quality(commands: Any) -> None:

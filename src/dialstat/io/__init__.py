@@ -8,6 +8,8 @@ from dialstat.io.saved._archive import load, save
 from dialstat.io.tables._write import write_table
 
 if TYPE_CHECKING:
+    from dialstat.io.quality_files._rated import RatedExchanges, read_rated
+    from dialstat.io.quality_files._unrated import RatedPart, rate_file
     from dialstat.io.tables._read import TextTable, read_table
     from dialstat.io.transcripts._exchange_parts import ExchangePart, exchange_parts
     from dialstat.io.transcripts._read import ExchangeTable, read_transcripts
@@ -15,10 +17,14 @@ if TYPE_CHECKING:
 __all__ = [
     "ExchangePart",
     "ExchangeTable",
+    "RatedExchanges",
+    "RatedPart",
     "TextTable",
     "column_kinds",
     "exchange_parts",
     "load",
+    "rate_file",
+    "read_rated",
     "read_table",
     "read_transcripts",
     "save",
@@ -28,6 +34,8 @@ _NEED_ARROW = (
     "dialstat.io.tables._read",
     "dialstat.io.transcripts._read",
     "dialstat.io.transcripts._exchange_parts",
+    "dialstat.io.quality_files._rated",
+    "dialstat.io.quality_files._unrated",
 )
 
 

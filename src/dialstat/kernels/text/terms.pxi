@@ -94,13 +94,14 @@ cdef class Vocabulary:
 
     def __cinit__(self, terms):
         cdef Py_ssize_t place
+        cdef int32_t first, second
         self.terms, self.codes, self.pairs = tuple(terms), {"": 0}, Numbering()
         self.word_term = np.full(2 * len(self.terms) + 2, len(self.terms), np.int32)
         for place, term in enumerate(self.terms):
-            first, space, second = str.partition(term, " ")
-            first = self.codes.setdefault(first, len(self.codes))
+            word, space, next_word = str.partition(term, " ")
+            first = self.codes.setdefault(word, len(self.codes))
             if space:
-                second = self.codes.setdefault(second, len(self.codes))
+                second = self.codes.setdefault(next_word, len(self.codes))
                 number_of(self.pairs, pair_key(first, second))
                 slot_of(self.pairs, pair_key(first, second)).number = place
             elif first:

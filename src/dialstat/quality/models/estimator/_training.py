@@ -24,10 +24,7 @@ _MAX_NETWORK_ROWS = 200_000  # its training does not draw many more
 # An input's size in training sets its prior. The fitted weights take the sizes in.
 _MEASURE_SIZE, _CATEGORY_SIZE = 0.1, 0.3  # in the ridge, beside a text's terms of unit length
 # Dialogue ratings are few, and so favour fewer words and more of the plain measures.
-_STACKED_SIZE = {
-    "turns": 0.2,
-    "dialogues": 0.4,
-}  # of the measures, beside the scores
+_STACKED_SIZE = {"turns": 0.2, "dialogues": 0.4}  # of the measures, beside the scores
 _ADAPTIVITY = {"turns": 0.5, "dialogues": 1.0}
 
 

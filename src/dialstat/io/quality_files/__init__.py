@@ -1,0 +1,1 @@
+"""Files of exchanges for the quality models: which columns are features, and which are labels."""

@@ -2,7 +2,7 @@
 
 Shalev-Shwartz and Zhang (JMLR 2013) show that the passes it needs depend on the rows' lengths
 beside the penalty, and not on their number. Conjugate gradients take several times as many on text.
-On 100,000 exchanges, `QualityEstimator.fit` is 8 times as fast with this as with scikit-learn's
+On 100,000 exchanges, `QualityEstimator.fit` is 10 times as fast with this as with scikit-learn's
 Ridge (`bench/quality_tables.py FOLDER speed`), and twice as fast as with block conjugate gradients.
 """
 

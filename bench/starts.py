@@ -20,19 +20,19 @@ from scipy import stats
 from start_problems import restart_scores, suite
 from tables import show
 
-from dialstat.hmm import _em, _search
+from dialstat.hmm.fitting import _baum_welch, _search
 
 VARIANTS = {
     "default": ({}, []),
     "one k-means start": ({"init": "kmeans"}, []),
     "no repairs": ({}, [(_search.Structure, "most_repairs", 0)]),
     "least patience throughout": ({}, [(_search, "PATIENCE", (1, 1, 1))]),
-    "one heat": ({}, [(_search, "HEATS", _search.HEATS[:1])]),
-    "no momentum": ({}, [(_em.Run, "leap", _em.Run.step)]),
+    "one round of starts": ({}, [(_search, "ROUNDS", _search.ROUNDS[:1])]),
+    "no momentum": ({}, [(_baum_welch.Run, "accelerated_step", _baum_welch.Run.step)]),
     "runs dropped sooner": ({}, [(_search, "HORIZON", 1)]),
     "no more patience for many sequences": ({}, [(_search, "MANY_SEQUENCES", np.inf)]),
     "no longer wait after a late success": ({}, [(_search, "LONGER_WAIT", 0)]),
-    "only splits by place": ({}, [(_search, "WAYS", [_search.Repairs.split_by_place])]),
+    "only splits by place": ({}, [(_search, "MOVES", [_search.Repairs.split_by_place])]),
     "n_init=3": ({"n_init": 3}, []),
 }
 

@@ -10,8 +10,8 @@ typedef struct {
     ptrdiff_t first, end;
 } band;
 
-static const band *find_bands(const ds_chain *chain, void *room) {
-    band *bands = room;
+static const band *find_bands(const ds_chain *chain, void *memory) {
+    band *bands = memory;
     for (ptrdiff_t j = 0; j < chain->n_states; j++) {
         const double *entering = chain->step_back + j * chain->width;
         band own = {0, chain->n_states};

@@ -13,7 +13,7 @@ from pandas.testing import assert_frame_equal
 from sklearn.base import clone
 
 from dialstat import hmm, quality
-from dialstat.hmm import _base
+from dialstat.hmm.estimators import _base
 
 OPTIONS = {"sequence": "dialogue", "random_state": 0}
 

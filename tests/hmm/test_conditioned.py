@@ -142,6 +142,8 @@ def test_free_states_learn_labels_that_lie_in_opposite_corners():
 
 @pytest.mark.parametrize("shape", ["both sides", "wider", "drift"])
 def test_the_default_learns_labels_that_one_gaussian_each_would_miss(shape):
+    """Over 25 seeds the hardest case, "wider", scores 0.905 with a standard deviation of 0.005,
+    and "drift" 0.922 with 0.006. So the bound fails by chance under once in a million."""
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=2000)
     X = {
@@ -150,7 +152,7 @@ def test_the_default_learns_labels_that_one_gaussian_each_would_miss(shape):
         "drift": np.repeat(rng.normal(0, 20, 100), 20)[:, None] + rng.normal(y[:, None] * [2, -2]),
     }[shape]
     model = ConditionedHMM(random_state=0).fit(X, y, [20] * 100)
-    assert model.score(X, y, lengths=[20] * 100) > 0.9
+    assert model.score(X, y, lengths=[20] * 100) > 0.875
 
 
 def test_a_hundred_labels():

@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 import dialstat
 from dialstat import datasets, hmm
-from dialstat.hmm import _support
+from dialstat.hmm.fitting import _support
 
 SHARED = {"needs_lengths", "history", "n_iter", "converged"}
 SHARED |= {"startprob", "transmat", "weights", "means", "covars"}

@@ -4,13 +4,13 @@
 `ConditionedHMM` learns to predict a label at each step.
 """
 
-from dialstat.hmm._conditioned import ConditionedHMM
-from dialstat.hmm._convert import from_hmmlearn
-from dialstat.hmm._forecast import Forecast
-from dialstat.hmm._gmmhmm import GMMHMM
-from dialstat.hmm._hmm import HMM
-from dialstat.hmm._selection import Selection, select_n_components
-from dialstat.hmm._stream import Stream
+from dialstat.hmm.estimators._conditioned import ConditionedHMM
+from dialstat.hmm.estimators._gmmhmm import GMMHMM
+from dialstat.hmm.estimators._hmm import HMM
+from dialstat.hmm.estimators._hmmlearn import from_hmmlearn
+from dialstat.hmm.estimators._selection import Selection, select_n_components
+from dialstat.hmm.prediction._forecast import Forecast
+from dialstat.hmm.prediction._stream import Stream
 
 __all__ = [
     "GMMHMM",

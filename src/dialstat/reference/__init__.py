@@ -9,6 +9,7 @@ import re
 from typing import Any
 
 from dialstat import kernels
+from dialstat.kernels import variance_floors  # plain NumPy already
 from dialstat.reference._cells import PackedTexts
 from dialstat.reference._chains import (
     decode_labels,
@@ -23,7 +24,7 @@ from dialstat.reference._chains import (
     smooth_labels,
     viterbi,
 )
-from dialstat.reference._mixtures import gmm_log_density, gmm_statistics, variance_floors
+from dialstat.reference._mixtures import gmm_log_density, gmm_statistics
 from dialstat.reference._off_policy import (
     correction_terms,
     expected_visits,
@@ -82,4 +83,5 @@ def _document(twin: Any, kernel: Any) -> None:
 
 
 for _name in __all__:
-    _document(globals()[_name], getattr(kernels, _name))
+    if globals()[_name] is not getattr(kernels, _name):
+        _document(globals()[_name], getattr(kernels, _name))

@@ -20,29 +20,6 @@ def gmm_statistics(
     return moments(mixtures, X, weights, weights)
 
 
-def variance_floors(X: ArrayLike, share: float, *, grids: bool = True) -> Floats:
-    X = np.asarray(X, dtype=float)
-    golden = np.arange(256) * ((np.sqrt(5) - 1) / 2) % 1
-    sample = X[(golden * len(X)).astype(np.intp)] if len(X) > 256 else X
-    floors = []
-    for column, values in zip(X.T, np.sort(sample.T), strict=True):
-        values = values[~np.isnan(values)]
-        n = len(values)
-        spread = (values[3 * n // 4] - values[n // 4]) / 1.349 if n else 0
-        if spread > 0 and 2 * (np.diff(values) <= spread / n).sum() < n:
-            floors.append(share * spread**2)
-            continue
-        values = values if spread > 0 else column[~np.isnan(column)]
-        if len(gaps := np.diff(np.unique(values))) == 0:
-            floors.append(share * abs(values).max(initial=1) ** 2)
-            continue
-        spread = min(spread, np.median(gaps) * len(gaps)) if spread > 0 else values.std()
-        steps, tied = gaps / gaps.min(), 2 * len(gaps) < len(values)
-        on_grid = grids and tied and steps.max() < 1e9 and abs(steps - steps.round()).max() < 0.01
-        floors.append(max(share * spread**2, on_grid * gaps.min() ** 2 / (2 * np.pi)))
-    return np.array(floors)
-
-
 def moments(mixtures: Mixtures, X: Floats, weights: Floats, gap_weights: Floats) -> Moments:
     """`gap_weights` (T, K, M) are those of the spread that a row's missing values add."""
     first = np.zeros(mixtures.means.shape)

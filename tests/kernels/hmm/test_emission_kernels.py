@@ -124,24 +124,6 @@ def test_what_cannot_happen_has_no_probability():
     assert kernels.Categoricals([[[1, 0]]]).log_density([[0], [1]]).tolist() == [[0], [-np.inf]]
 
 
-@pytest.mark.parametrize("n_rows", [1, 40, 1000])
-@pytest.mark.parametrize("grids", [False, True])
-def test_variance_floors_match_the_reference(n_rows, grids):
-    rng = np.random.default_rng(n_rows)
-    noise = rng.normal(size=n_rows)
-    X = np.column_stack([
-        noise,
-        np.where(rng.random(n_rows) < 0.3, np.nan, noise),
-        rng.integers(4, size=n_rows) / 2,
-        rng.random(n_rows) < 0.05,
-        100 * rng.integers(2, size=n_rows) + 1e-3 * noise,
-        np.full(n_rows, 7.0),
-        np.full(n_rows, np.nan),
-    ])  # fmt: skip
-    found = kernels.variance_floors(X, 1e-3, grids=grids)
-    np.testing.assert_allclose(found, reference.variance_floors(X, 1e-3, grids=grids), rtol=1e-12)
-
-
 def test_variance_floors_ignore_outliers_and_keep_a_grids_probabilities_under_1():
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.normal(0, 3, 5000), rng.integers(4, size=5000) / 2])
@@ -149,3 +131,10 @@ def test_variance_floors_ignore_outliers_and_keep_a_grids_probabilities_under_1(
     floors = kernels.variance_floors(X, 0.01)
     assert floors[0] == pytest.approx(0.01 * 3**2, rel=0.3)
     assert 0.5 / np.sqrt(2 * np.pi * floors[1]) == pytest.approx(1)
+
+
+def test_variance_floors_of_columns_without_a_spread():
+    flags = np.arange(1000) % 20 == 0
+    X = np.column_stack([flags, np.full(1000, 7.0), np.full(1000, np.nan)])
+    assert kernels.variance_floors(X, 0.01) == pytest.approx([1 / (2 * np.pi), 0.49, 0.01])
+    assert kernels.variance_floors(X, 0.01, grids=False)[0] == pytest.approx(0.01 * flags.var())

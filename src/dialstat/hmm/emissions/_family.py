@@ -121,6 +121,6 @@ class Family(ABC, Generic[E]):
         """Those that are learned."""
 
 
-def onward(before: Floats, after: Floats, share: float) -> Floats:
+def extrapolate(before: Floats, after: Floats, share: float) -> Floats:
     """Extrapolate values that must stay positive."""
     return np.maximum(after + share * (after - before), after / 4)

@@ -9,7 +9,7 @@ from scipy.special import xlogy
 from dialstat._core.arrays import Floats, Indices
 from dialstat._core.checks import numbers, real, shaped
 from dialstat.hmm._sampling import sample_rows
-from dialstat.hmm.emissions._family import Family, onward
+from dialstat.hmm.emissions._family import Family, extrapolate
 from dialstat.kernels import Categoricals, distributions
 
 MOST_AXES = 16  # in the embedding of one column
@@ -61,7 +61,7 @@ class Categorical(Family[Categoricals]):
 
     def extrapolated(self, before: Categoricals, after: Categoricals, share: float) -> Categoricals:
         tables = zip(before.probabilities, after.probabilities, strict=True)
-        return Categoricals(distributions(onward(*pair, share)) for pair in tables)
+        return Categoricals(distributions(extrapolate(*pair, share)) for pair in tables)
 
     def smoothed(
         self, emissions: Categoricals, statistics: list[Floats], rows: float

@@ -11,7 +11,7 @@ from dialstat._core.checks import count, limit_cells, numbers, real
 from dialstat.hmm._kmeans import kmeans, nearest, standard_units, standardised
 from dialstat.hmm._sampling import sample_rows
 from dialstat.hmm.emissions._covariances import covariance_type
-from dialstat.hmm.emissions._family import Family, Settings, onward
+from dialstat.hmm.emissions._family import Family, Settings, extrapolate
 from dialstat.kernels import Mixtures, Moments, distributions, variance_floors
 
 MAX_COMPONENTS = 10_000
@@ -111,11 +111,11 @@ class Gaussian(Family[Mixtures]):
     def extrapolated(self, before: Mixtures, after: Mixtures, share: float) -> Mixtures:
         weights, covariances = after.weights, after.covariances
         if self.n_mix > 1:
-            weights = distributions(onward(before.weights, weights, share))
+            weights = distributions(extrapolate(before.weights, weights, share))
         if after.full:
             covariances = covariances + share * (covariances - before.covariances)
         else:
-            covariances = onward(before.covariances, covariances, share)
+            covariances = extrapolate(before.covariances, covariances, share)
         means = after.means + share * (after.means - before.means)
         return self.kernel(weights, means, self.type.floored(covariances, self.floor))
 

@@ -9,7 +9,7 @@ from scipy.special import xlogy
 from dialstat._core.arrays import Floats, Indices
 from dialstat.hmm._kmeans import standardised
 from dialstat.hmm.emissions._counts import INERTIA, CountFamily
-from dialstat.hmm.emissions._family import onward
+from dialstat.hmm.emissions._family import extrapolate
 from dialstat.kernels import NegativeBinomials, NegativeBinomialSums
 
 SIZES = 1e-6, 1e6  # the kernel's range
@@ -58,7 +58,7 @@ class NegativeBinomial(CountFamily[NegativeBinomials]):
     def extrapolated(
         self, before: NegativeBinomials, after: NegativeBinomials, share: float
     ) -> NegativeBinomials:
-        return NegativeBinomials(onward(before.means, after.means, share), after.sizes)
+        return NegativeBinomials(extrapolate(before.means, after.means, share), after.sizes)
 
     def smoothed(
         self, emissions: NegativeBinomials, statistics: NegativeBinomialSums, rows: float

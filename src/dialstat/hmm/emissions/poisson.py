@@ -9,7 +9,7 @@ from scipy.special import xlogy
 from dialstat._core.arrays import Floats, Indices
 from dialstat.hmm._kmeans import standardised
 from dialstat.hmm.emissions._counts import INERTIA, CountFamily
-from dialstat.hmm.emissions._family import onward
+from dialstat.hmm.emissions._family import extrapolate
 from dialstat.kernels import CountSums, Poissons
 
 
@@ -36,7 +36,7 @@ class Poisson(CountFamily[Poissons]):
         return Poissons(self._next_means(emissions.rates, total, seen, self.prior_rows))
 
     def extrapolated(self, before: Poissons, after: Poissons, share: float) -> Poissons:
-        return Poissons(onward(before.rates, after.rates, share), after.zero_inflation)
+        return Poissons(extrapolate(before.rates, after.rates, share), after.zero_inflation)
 
     def smoothed(self, emissions: Poissons, statistics: CountSums, rows: float) -> Poissons:
         rates = self._smoothed_means(emissions.rates, statistics.seen, rows)

@@ -1,27 +1,5 @@
 """Kernels for sequences: emission densities, and the recursions over them."""
 
-from dialstat.kernels.hmm._categoricals import Categoricals
-from dialstat.kernels.hmm._chains import (
-    decode_labels,
-    distributions,
-    expectations,
-    filter_labels,
-    forward,
-    forward_backward,
-    log_likelihood,
-    log_messages,
-    sample_paths,
-    smooth_labels,
-    viterbi,
-)
-from dialstat.kernels.hmm._densities import gmm_log_density, gmm_statistics, variance_floors
-from dialstat.kernels.hmm._emissions import Emissions
-from dialstat.kernels.hmm._filter import Filter
-from dialstat.kernels.hmm._layout import Chain
-from dialstat.kernels.hmm._mixtures import Mixtures
-from dialstat.kernels.hmm._negative_binomials import NegativeBinomials
-from dialstat.kernels.hmm._poissons import Poissons
-from dialstat.kernels.hmm._product import Product
 from dialstat.kernels.hmm._results import (
     Counts,
     CountSums,
@@ -35,7 +13,27 @@ from dialstat.kernels.hmm._results import (
     Smoothed,
     StudentMoments,
 )
-from dialstat.kernels.hmm._students import Students
+from dialstat.kernels.hmm.emissions._base import Emissions, Product
+from dialstat.kernels.hmm.emissions._categoricals import Categoricals
+from dialstat.kernels.hmm.emissions._counts import NegativeBinomials, Poissons
+from dialstat.kernels.hmm.emissions._densities import gmm_log_density, gmm_statistics
+from dialstat.kernels.hmm.emissions._floors import variance_floors
+from dialstat.kernels.hmm.emissions._mixtures import Mixtures, Students
+from dialstat.kernels.hmm.inference._calls import (
+    decode_labels,
+    distributions,
+    expectations,
+    filter_labels,
+    forward,
+    forward_backward,
+    log_likelihood,
+    log_messages,
+    sample_paths,
+    smooth_labels,
+    viterbi,
+)
+from dialstat.kernels.hmm.inference._chain import Chain
+from dialstat.kernels.hmm.inference._filter import Filter
 
 __all__ = [
     "Categoricals",

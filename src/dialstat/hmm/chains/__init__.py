@@ -1,0 +1,1 @@
+"""The kinds of hidden chain: what each allows, and first guesses at it."""

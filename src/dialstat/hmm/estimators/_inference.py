@@ -1,0 +1,219 @@
+"""What a fitted `HMM` says of sequences: scores, states, forecasts and samples."""
+
+from copy import copy
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dialstat import kernels
+from dialstat._core.arrays import Floats, Indices
+from dialstat._core.checks import choice, count, generator
+from dialstat._core.sequences import Sequences
+from dialstat._core.tables import is_dask
+from dialstat.hmm._sampling import sample_path
+from dialstat.hmm.estimators._base import BaseHMM
+from dialstat.hmm.prediction._forecast import Forecast, states_ahead, stationary
+
+ALGORITHMS = "viterbi", "map"
+
+
+class StateInference(BaseHMM):
+    algorithm: str
+
+    # With routing on, a Pipeline's score passes sample_weight even when that is None.
+    __metadata_request__score: ClassVar[dict[str, Any]] = {"sample_weight": None}
+
+    def score(self, X: Any, y: Any = None, *, lengths: ArrayLike | None = None) -> float:
+        """Score the sequences.
+
+        Parameters
+        ----------
+        X, y, lengths : table or array, and sequence of int
+            As in `fit`.
+
+        Returns
+        -------
+        float
+            The sum of their log-likelihoods. A category that the model lacks has probability 1e-9.
+        """
+        lengths = y if lengths is None else lengths
+        if is_dask(X):
+            return sum(self._partitions(X, lengths).results(self.score))
+        return self._log_likelihood(X, lengths)
+
+    def score_samples(self, X: Any, lengths: ArrayLike | None = None) -> tuple[float, Floats]:
+        """Score the sequences, and find the states' probabilities.
+
+        Parameters
+        ----------
+        X, lengths : table or array, and sequence of int
+            As in `fit`.
+
+        Returns
+        -------
+        tuple
+            The results of `score` and `predict_proba`.
+        """
+        if is_dask(X):
+            return self.score(X, lengths), self.predict_proba(X, lengths)
+        found, (_, sequences, log_unseen) = self._run(kernels.forward_backward, X, lengths)
+        return float(found.log_likelihood.sum()) + log_unseen, sequences.scatter(found.states)
+
+    def predict_proba(self, X: Any, lengths: ArrayLike | None = None) -> Floats:
+        """Find each state's probability at each row, given the row's whole sequence.
+
+        Parameters
+        ----------
+        X, lengths : table or array, and sequence of int
+            As in `fit`.
+
+        Returns
+        -------
+        (T, K) array
+            In the order of the rows of X.
+        """
+        if is_dask(X):
+            return self._partitions(X, lengths).array(copy(self).predict_proba)
+        return self.score_samples(X, lengths)[1]
+
+    def decode(
+        self, X: Any, lengths: ArrayLike | None = None, algorithm: str | None = None
+    ) -> tuple[float, Indices]:
+        """Find the likeliest states, and how likely they are.
+
+        Parameters
+        ----------
+        X, lengths : table or array, and sequence of int
+            As in `fit`.
+        algorithm : {"viterbi", "map"}, optional
+            The likeliest path, or each row's likeliest state. By default the model's own.
+
+        Returns
+        -------
+        score : float
+            The path's log-probability; for "map", the sum of the states' probabilities.
+        states : (T,) array
+            In the order of the rows of X.
+        """
+        if is_dask(X):
+            table = self._partitions(X, lengths)
+            decode = partial(copy(self).decode, algorithm=algorithm)
+            return sum(table.results(lambda x: decode(x)[0])), table.array(lambda x: decode(x)[1])
+        if choice("algorithm", algorithm or self.algorithm, *ALGORITHMS) == "map":
+            beliefs = self.predict_proba(X, lengths)
+            return float(beliefs.max(axis=1).sum()), beliefs.argmax(axis=1)
+        path, (_, sequences, log_unseen) = self._run(kernels.viterbi, X, lengths)
+        states = sequences.scatter(path.states.astype(np.intp))
+        return float(np.add.reduce(path.log_probability)) + log_unseen, states
+
+    def predict(self, X: Any, lengths: ArrayLike | None = None) -> Indices:
+        """Find the likeliest path through the states, or what `algorithm` asks for.
+
+        Parameters
+        ----------
+        X, lengths : table or array, and sequence of int
+            As in `fit`.
+
+        Returns
+        -------
+        (T,) array
+            Each row's state.
+        """
+        if is_dask(X):
+            return self._partitions(X, lengths).array(copy(self).predict)
+        return self.decode(X, lengths)[1]
+
+    def forecast(self, X: Any, horizon: int = 1, lengths: ArrayLike | None = None) -> Forecast:
+        """Forecast the steps that follow each sequence.
+
+        Parameters
+        ----------
+        X : table or (T, D) array
+            The sequences so far.
+        horizon : int
+            The number of steps.
+        lengths : sequence of int, optional
+            As in `fit`.
+
+        Returns
+        -------
+        Forecast
+            The states' probabilities and the columns' expected values.
+        """
+        beliefs, sequences = self._last_beliefs(X, lengths)
+        states = states_ahead(self._model().chain, beliefs, sequences.index, horizon)
+        return Forecast(states, states @ self.state_means())
+
+    def sample(
+        self, n_samples: int = 1, random_state: Any = None, *, history: Any = None
+    ) -> tuple[Any, Indices]:
+        """Draw one sequence.
+
+        Parameters
+        ----------
+        n_samples : int
+            Its length.
+        random_state : int or Generator, optional
+            By default the model's own.
+        history : table or array, optional
+            The rows of one sequence, which the sample continues.
+
+        Returns
+        -------
+        rows : DataFrame or array
+            A DataFrame if the model was fitted on a table, unless `emissions` is "gaussian".
+        states : (n_samples,) array
+            Each row's state.
+        """
+        model, rng = self._sampler(n_samples, random_state)
+        start, steps = model.chain.start, model.chain.transitions
+        if history is not None:
+            named = self.sequence is not None and self.sequence in getattr(history, "columns", ())
+            beliefs, _ = self._last_beliefs(history, None if named else [len(history)])
+            if len(beliefs) > 1:
+                raise ValueError(f"history must be one sequence, but holds {len(beliefs)}")
+            start = beliefs @ steps[0]
+        states = sample_path(start, steps, None, np.array([n_samples]), rng)
+        return self._sampled_rows(model, states, rng), states
+
+    def sample_paths(
+        self, X: Any, n_paths: int = 1, lengths: ArrayLike | None = None, random_state: Any = None
+    ) -> Indices:
+        """Draw whole paths of states from their posterior, given the rows.
+
+        Parameters
+        ----------
+        X : table or (T, D) array
+            As in `fit`.
+        n_paths : int
+            The number of draws.
+        lengths : sequence of int, optional
+            As in `fit`.
+        random_state : int or Generator, optional
+            By default the model's own.
+
+        Returns
+        -------
+        (n_paths, T) array
+            Each row's state in each draw.
+        """
+        rng = generator(self.random_state if random_state is None else random_state, "random_state")
+        draws = count("n_paths", n_paths)
+        paths, rows = self._run(kernels.sample_paths, X, lengths, draws=draws, rng=rng)
+        return rows.sequences.scatter(paths.T).T.astype(np.intp)
+
+    def get_stationary_distribution(self) -> Floats:
+        """Find each state's share of a long sequence.
+
+        Returns
+        -------
+        (K,) array
+            Where the shares depend on the start, their mean.
+        """
+        return stationary(self._model().chain)
+
+    def _last_beliefs(self, X: Any, lengths: ArrayLike | None) -> tuple[Floats, Sequences]:
+        found, (_, sequences, _) = self._run(kernels.forward, X, lengths)
+        return found.states[np.cumsum(sequences.lengths) - 1], sequences

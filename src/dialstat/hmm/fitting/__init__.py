@@ -1,0 +1,1 @@
+"""Baum-Welch, and the search for its best optimum."""

@@ -1,4 +1,0 @@
-from dialstat.kernels.hmm._arguments cimport Arguments
-
-
-cdef bint try_lanes(Arguments call, double usual_cost) except -1

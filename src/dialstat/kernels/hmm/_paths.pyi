@@ -1,8 +1,0 @@
-from numpy.typing import ArrayLike
-
-from dialstat._core.arrays import Codes, Floats
-from dialstat.kernels.hmm._layout import Chain
-
-def sample_backward(
-    chain: Chain, log_alpha: Floats, lengths: ArrayLike | None, uniforms: Floats
-) -> Codes: ...

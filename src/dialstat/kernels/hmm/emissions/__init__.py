@@ -1,0 +1,1 @@
+"""Each family's log-densities and sufficient statistics, over tiles of rows."""

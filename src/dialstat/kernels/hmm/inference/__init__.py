@@ -1,0 +1,1 @@
+"""The recursions over sequences: filtering, smoothing, decoding and sampling."""

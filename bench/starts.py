@@ -1,6 +1,6 @@
 """How often a default HMM fit finds the best optimum that is known, and how long it takes.
 
-    python bench/starts.py FOLDER CACHE [--suite N] [--seeds N] [--time] [--ablate]
+    python bench/starts.py FOLDER CACHE [--suite N] [--seeds N] [--time] [--ablate] [--repairs]
 
 FOLDER holds the public data. CACHE is a JSON file for the scores of each problem's restarts, which
 take a few seconds to find. The search was designed on suites 0 and 1.
@@ -35,6 +35,16 @@ VARIANTS = {
     "only splits by place": ({}, [(_search, "MOVES", [_search.Repairs.split_by_place])]),
     "n_init=3": ({"n_init": 3}, []),
 }
+WITHOUT_A_REPAIR = {
+    f"no {move.__name__}": (
+        {},
+        [
+            (_search, name, [other for other in getattr(_search, name) if other is not move])
+            for name in ("MOVES", "MIXTURE_MOVES", "RARE_MOVES")
+        ],
+    )
+    for move in _search.MIXTURE_MOVES + _search.RARE_MOVES
+}
 
 
 def timed(model, problem):
@@ -45,7 +55,7 @@ def timed(model, problem):
 
 
 def summary(name, fits, best, peer_times):
-    options, constants = VARIANTS[name]
+    options, constants = (VARIANTS | WITHOUT_A_REPAIR)[name]
     hits, times = {}, []
     with ExitStack() as stack:
         for owner, constant, value in constants:
@@ -72,6 +82,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=1, help="fits of each problem")
     parser.add_argument("--time", action="store_true", help="beside hmmlearn")
     parser.add_argument("--ablate", action="store_true", help="leave out each part of the search")
+    parser.add_argument("--repairs", action="store_true", help="leave out each repair")
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
@@ -87,7 +98,8 @@ def main():
         timed(problem.peer(n_iter=100, random_state=seed), problem)
         for problem, seed in (fits if arguments.time else [])
     ]
-    names = VARIANTS if arguments.ablate else ["default"]
+    names = list(VARIANTS) if arguments.ablate else ["default"]
+    names += WITHOUT_A_REPAIR if arguments.repairs else []
     show("Within 1 nat", (summary(name, fits, best, peer_times) for name in names))
 
 

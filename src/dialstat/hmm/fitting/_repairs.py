@@ -8,7 +8,7 @@ from scipy.ndimage import uniform_filter1d
 
 from dialstat import kernels
 from dialstat._core.arrays import Flags, Floats, Indices
-from dialstat.hmm._kmeans import kmeans, nearest, one_hot
+from dialstat.hmm._kmeans import kmeans, nearest
 from dialstat.hmm.data._observations import Observations
 from dialstat.hmm.fitting._baum_welch import Run
 from dialstat.hmm.fitting._starts import Initialiser, main_axis
@@ -103,9 +103,6 @@ class Repairs:
                 beliefs[rows, pair] = beliefs[rows, pair[::-1]]
         return beliefs
 
-    def start_afresh(self) -> Floats:
-        return one_hot(self.initialiser.by_random(self.n_states), self.n_states)
-
     def blur(self) -> Floats:
         """Every state gets a little of every row, which undoes probabilities stuck at 0."""
         share = 0.3 * self.rng.random() ** 2
@@ -149,19 +146,23 @@ class Repairs:
 
 
 Move = Callable[[Repairs], Floats]
+# Beside each: how many of 1,000 tries found a fit that was better by over 1 nat. The moves stand in
+# for each other, so they show in groups: of 570 fits, 507 reach the best known optimum with all,
+# and 490 with the four most successful. `bench/starts.py --repairs` switches each off.
 MOVES: list[Move] = [
-    Repairs.one_row,
-    Repairs.split_by_place,
-    Repairs.split_by_visit,
-    Repairs.split_by_fit,
-    Repairs.blur,
-    Repairs.one_value,
-    Repairs.split_by_time,
-    Repairs.split_by_context,
-    Repairs.any_stretch,
-    Repairs.regroup,
-    Repairs.split_by_value,
-    Repairs.start_afresh,
+    Repairs.one_row,  # 7
+    Repairs.split_by_place,  # 17
+    Repairs.split_by_visit,  # 16
+    Repairs.split_by_fit,  # 14
+    Repairs.blur,  # 27
+    Repairs.one_value,  # 11
+    Repairs.split_by_time,  # 12
+    Repairs.split_by_context,  # 8
+    Repairs.any_stretch,  # 10
+    Repairs.regroup,  # 9
+    Repairs.split_by_value,  # 7
 ]
-MIXTURE_MOVES: list[Move] = [each for move in MOVES for each in (move, Repairs.exchange)]
+MIXTURE_MOVES: list[Move] = [each for move in MOVES for each in (move, Repairs.exchange)]  # 13
+# For a state that the search's sample missed. One of 25 rows in 50,000 is found in 18 of 20 fits by
+# the first of these, in 14 by the second, and in none without them.
 RARE_MOVES: list[Move] = [Repairs.worst_stretch, Repairs.one_row]

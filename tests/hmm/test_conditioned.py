@@ -119,15 +119,16 @@ def test_a_stream_equals_the_batch_filter(X, y):
 
 
 def test_probabilities_are_calibrated_on_window_features():
+    """Over 30 seeds the figures are 0.157 and 0.002, each ± 0.013. One seed in 500 would fail."""
     rng, lengths = np.random.default_rng(0), [30] * 100
-    y = (rng.random(6000) < 0.1).cumsum() % 2
+    y = (rng.random(33_000) < 0.1).cumsum() % 2
     X = pd.Series(rng.normal(0.7 * y)).rolling(6, min_periods=1).mean().to_numpy()[:, None]
 
     def overconfidence(model):
-        found = model.fit(X[:3000], y[:3000], lengths).predict_proba(X[3000:], lengths)
+        found = model.fit(X[:3000], y[:3000], lengths).predict_proba(X[3000:], lengths * 10)
         return found.max(axis=1).mean() - (found.argmax(axis=1) == y[3000:]).mean()
 
-    assert overconfidence(ConditionedHMM("labels", objective="joint")) > 0.15
+    assert overconfidence(ConditionedHMM("labels", objective="joint")) > 0.1
     assert abs(overconfidence(ConditionedHMM(random_state=0))) < 0.04
 
 

@@ -87,12 +87,20 @@ def test_a_converted_model_scores_and_decodes_as_hmmlearn(peer):
     rng, lengths = np.random.default_rng(0), [400, 1, 199]
     discrete = not hasattr(peer, "covariance_type")
     X = (rng.poisson if discrete else rng.normal)(1 + np.outer(STATES, [3, 1]))
-    X = X[:, :1] if isinstance(peer, hmmlearn.CategoricalHMM) else X
+    X = X[:, :1] % 6 if isinstance(peer, hmmlearn.CategoricalHMM) else X  # each symbol occurs
     ours = from_hmmlearn(peer.set_params(n_iter=2, random_state=0).fit(X, lengths))
     assert ours.score(X, lengths) == pytest.approx(peer.score(X, lengths), rel=1e-12)
     assert_allclose(ours.predict_proba(X, lengths), peer.predict_proba(X, lengths), atol=1e-10)
     assert ours.decode(X, lengths)[0] == pytest.approx(peer.decode(X, lengths)[0], rel=1e-12)
-    if not isinstance(peer, hmmlearn.CategoricalHMM):  # whose best paths tie
+    if discrete:  # best paths may tie, so ours must only be as likely as the peer's
+        path, later = (
+            ours.predict(X, lengths),
+            np.diff(np.repeat([0, 1, 2], lengths), prepend=-1) == 0,
+        )
+        steps = np.where(later, peer.transmat_[np.roll(path, 1), path], peer.startprob_[path])
+        emitted = peer._compute_log_likelihood(X)[np.arange(len(X)), path]
+        assert (np.log(steps) + emitted).sum() == pytest.approx(peer.decode(X, lengths)[0])
+    else:
         assert_array_equal(ours.predict(X, lengths), peer.predict(X, lengths))
     assert_allclose(ours.get_stationary_distribution(), peer.get_stationary_distribution())
     if discrete:
@@ -132,9 +140,10 @@ def test_forecasts_and_onward_samples(model, frame):
     history, found = frame[frame.call == 3], model.forecast(frame, 3)
     blank = pd.concat([history, pd.DataFrame({"call": [3] * 3})])
     assert_allclose(found.states.loc[3], model.predict_proba(blank)[-3:], atol=1e-12)
-    drawn = [model.sample(3, seed, history=history) for seed in range(60)]
-    rates = np.mean([rows.retries for rows, _ in drawn], axis=0)
-    assert_allclose(rates, found.values.loc[3].retries, atol=0.8)
+    drawn = [model.sample(3, seed, history=history) for seed in range(150)]
+    retries = pd.DataFrame([rows.retries for rows, _ in drawn])
+    misses = retries.mean().to_numpy() - found.values.loc[3].retries.to_numpy()
+    assert (abs(misses) < 4.5 * retries.sem()).all()  # fails by chance about once in 10,000
     far = model.forecast(history, 300).states.iloc[-1]
     assert_allclose(far, model.get_stationary_distribution())
 

@@ -38,7 +38,8 @@ def test_one_state_has_the_greatest_likelihood_that_scipy_finds(mean, size):
 @pytest.mark.parametrize("means", [(20, 60), (2000, 6000)])
 @pytest.mark.parametrize("dtype", [int, float])
 def test_the_default_finds_overdispersed_states(means, dtype):
-    model = HMM(2, random_state=0).fit(two_states(means)[0].astype(dtype))
+    """Each bound is about five standard errors or more: a chance failure is under 1 in 10,000."""
+    model = HMM(2, random_state=0).fit(two_states(means, n=40_000)[0].astype(dtype))
     assert model.emissions_ == {0: "negative_binomial"}
     assert_allclose(model.transmat_.diagonal(), 0.95, atol=0.015)
     assert_allclose(np.sort(model.count_means_.ravel()), means, rtol=0.05)

@@ -56,6 +56,10 @@ typedef struct {
     const double *reward;
 } ds_table;
 
+typedef struct {
+    double total, reward, size;
+} ds_sums;
+
 /* Where an outcome's probability goes within its state's equation. */
 enum { DS_SLOT_END, DS_SLOT_SELF, DS_SLOT_FIRST };
 
@@ -68,7 +72,7 @@ typedef struct {
     int32_t *state, *position; /* inverses; the position is -1 for a state that is worth 0 */
     int32_t *slot, *start, *column;
     int32_t *lower_start, *lower, *upper_start, *upper; /* the pattern with fill-in */
-    int32_t *unknown; /* for iteration in one lane: which value each row gives; NULL for its own */
+    int backward; /* for iteration in one lane: whether the first row gives the last value */
 } ds_pattern;
 
 typedef struct {
@@ -156,6 +160,7 @@ typedef struct {
     void (*gammas)(ds_rng *, const double *shape, int per_lane, const int32_t *start,
                    ptrdiff_t n_groups, const ds_scratch *, double *out);
 
+    ds_sums (*reward_sums)(const double *weight, const double *reward, ptrdiff_t n);
     void (*assemble)(const ds_table *, const ds_pattern *, ptrdiff_t from, ptrdiff_t to,
                      const double *weight, double least, ds_system *);
     void (*eliminate)(const ds_pattern *, ds_system *, ptrdiff_t from, ptrdiff_t to, double *v);

@@ -7,7 +7,7 @@ enum {
 };
 
 INLINE ptrdiff_t unknown_of(const ds_pattern *pattern, ptrdiff_t row) {
-    return SYSTEM_LANES == 1 && pattern->unknown ? pattern->unknown[row] : row;
+    return SYSTEM_LANES == 1 && pattern->backward ? pattern->n - 1 - row : row;
 }
 
 INLINE void send_for(const double *x, const int32_t *columns, const int n) {

@@ -21,6 +21,25 @@ INLINE vec take(double *slot) {
     return value;
 }
 
+/* The sums over n outcomes, each times its weight, of 1, of the reward and of the reward's size. */
+INLINE ds_sums reward_sums(const double *weight, const double *reward, ptrdiff_t n) {
+    vec total = splat(0), paid = splat(0), size = splat(0);
+    ptrdiff_t e = 0;
+    for (; e + W <= n; e += W) {
+        total += load(weight + e);
+        paid += load(weight + e) * load(reward + e);
+        size += load(weight + e) * vabs(load(reward + e));
+    }
+    ds_sums sums = {first_lane(sum_across(total)), first_lane(sum_across(paid)),
+                    first_lane(sum_across(size))};
+    for (; e < n; e++) {
+        sums.total += weight[e];
+        sums.reward += weight[e] * reward[e];
+        sums.size += weight[e] * fabs(reward[e]);
+    }
+    return sums;
+}
+
 /* The equations of states `from` to `to`, whose outcomes' weights start at `weight`.
  *
  * Self-loops are divided out, and `leak`, the chance that the reward stops counting, is carried

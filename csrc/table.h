@@ -21,6 +21,7 @@ const ds_simd TABLE(DS_ISA) = {
     .exponentials = exponentials,
     .reweigh = reweigh,
     .gammas = gammas,
+    .reward_sums = reward_sums,
     .assemble = assemble,
     .eliminate = eliminate,
     .eliminate_panel = eliminate_panel,

@@ -1,4 +1,4 @@
-"""Seeded random inputs, and comparison of results, for tests and benchmarks."""
+"""Seeded random inputs, and comparison of results."""
 
 import dataclasses
 
@@ -11,7 +11,8 @@ def assert_same(ours, expected, tolerance=1e-10):
     """Relative to each value, or to a thousandth of the array's largest where it is smaller."""
     if dataclasses.is_dataclass(expected):
         for field in dataclasses.fields(expected):
-            assert_same(getattr(ours, field.name), getattr(expected, field.name), tolerance)
+            if field.compare:
+                assert_same(getattr(ours, field.name), getattr(expected, field.name), tolerance)
         return
     if isinstance(expected, list):
         for pair in zip(ours, expected, strict=True):

@@ -34,8 +34,8 @@ def private_uses(text, package):
     [
         ("from dialstat.mdp.log._table import Log", True),
         ("from dialstat.mdp import (\n    Log,\n    _log as log,\n)", True),
-        ("from dialstat.kernels.mdp._table cimport Table", True),
-        ("import dialstat.kernels.mdp._draws as draws", True),
+        ("from dialstat.kernels.mdp.model._table cimport Table", True),
+        ("import dialstat.kernels.mdp.evaluation._draws as draws", True),
         ("mdp.Log._read(frame)", True),
         ("from dialstat._core.checks import _converted", True),
         ("from dialstat._core.checks import count as _count", False),

@@ -54,6 +54,18 @@ static void check_gammas(double a, double b) {
     expect("beta variance", variance / expected, 1, 0.04);
 }
 
+static void check_reward_sums(void) {
+    double weight[19], reward[19];
+    for (int e = 0; e < 19; e++) {
+        weight[e] = e + 1;
+        reward[e] = e % 2 ? -1 : 1;
+    }
+    ds_sums sums = reward_sums(weight, reward, 19);
+    expect("total weight", sums.total, 190, 0);
+    expect("weighted reward", sums.reward, 10, 0);
+    expect("weighted size", sums.size, 190, 0);
+}
+
 /* Two states that pay 1 and 3 and pass to each other, or end with a chance set by the lane. */
 static void check_systems(void) {
     const int32_t start[] = {0, 2, 4}, next[] = {1, -1, 0, -1};
@@ -319,6 +331,7 @@ int main(void) {
     check_gammas(3, 7);
     check_gammas(0.2, 0.5);
     check_systems();
+    check_reward_sums();
     check_fronts();
     check_gaussians();
     check_discrete();

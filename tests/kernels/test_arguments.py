@@ -141,7 +141,8 @@ def spoiled(array, rng):
 
 def numbers_in(result):
     if dataclasses.is_dataclass(result):
-        return np.concatenate([numbers_in(part) for part in vars(result).values()])
+        parts = [field.name for field in dataclasses.fields(result) if field.compare]
+        return np.concatenate([numbers_in(getattr(result, part)) for part in parts])
     return result.ravel()
 
 

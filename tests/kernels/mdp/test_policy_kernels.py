@@ -10,6 +10,8 @@ from scipy.sparse.linalg import spsolve
 from dialstat import kernels, reference
 from dialstat.kernels import TabularMDP
 
+MODIFIED = "modified policy iteration"
+
 
 @pytest.mark.parametrize("discount", [0, 0.9, 0.9999, 1])
 @pytest.mark.parametrize(("n_states", "branching"), [(1, 2), (5, 3), (30, 12), (300, 3), (300, 9)])
@@ -242,7 +244,36 @@ def test_grids_by_iteration_and_by_fronts(restart, discount):
     )
 
 
-def test_threads_share_a_large_solution_and_change_no_bit():
+@pytest.mark.parametrize(
+    ("build", "discount", "method", "evaluation"),
+    [
+        (lambda rng: make.process(rng, 12, 3, 5), 0.9, "policy iteration", "elimination"),
+        (lambda rng: make.process(rng, 500, 3, 9), 0.9, MODIFIED, "Gauss-Seidel"),
+        (lambda rng: make.process(rng, 500, 3, 9), 1, "policy iteration", "Gauss-Seidel"),
+        (lambda rng: slippery_grid(rng, 40), 0.9, MODIFIED, "BiCGSTAB"),
+        (lambda rng: slippery_grid(rng, 40), 0.9999, "policy iteration", "nested dissection"),
+    ],
+)
+def test_a_solution_says_which_method_ran(build, discount, method, evaluation):
+    solution = kernels.solve_mdp(build(np.random.default_rng(0)), discount=discount)
+    assert (solution.method, solution.evaluation) == (method, evaluation)
+    assert 1 <= solution.n_iter < 30
+
+
+@pytest.mark.parametrize("n_states", [5, 500])
+def test_with_one_action_one_policy_is_evaluated(n_states):
+    model = make.process(np.random.default_rng(0), n_states, 1, 9)
+    assert kernels.solve_mdp(model, discount=0.9).n_iter == 1
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("branching", [16, 43])
+def test_long_rows(branching):
+    model = make.process(np.random.default_rng(0), 80, 3, branching)
+    assert_same(kernels.solve_mdp(model, discount=0.9), reference.solve_mdp(model, discount=0.9))
+
+
+def test_a_large_solution_is_the_same_for_any_threads():
     rng, n = np.random.default_rng(0), 20_000
     row = np.repeat(np.arange(3 * n), rng.integers(0, 14, size=3 * n))  # some actions are missing
     model = TabularMDP.from_steps(

@@ -13,7 +13,7 @@ from dialstat import kernels
 from dialstat.kernels import TabularMDP
 
 
-def web(n, drift=0):
+def scattered(n, drift=0):
     """Two actions of 2 to 13 successors, mostly anywhere. With `drift`, one is that far along."""
     rng, matrices = np.random.default_rng(0), []
     for _ in range(2):
@@ -27,8 +27,8 @@ def web(n, drift=0):
 
 
 @pytest.mark.parametrize(("n", "drift"), [(1500, 0), (1500, 1), (1500, -1), (40_000, 0)])
-def test_every_order_of_sweeping_meets_the_bellman_equations(n, drift):
-    matrices, rewards = web(n, drift)
+def test_sweeps_in_either_direction_meet_the_bellman_equations(n, drift):
+    matrices, rewards = scattered(n, drift)
     model = TabularMDP.from_matrices(matrices, rewards)
 
     def q_values(values):
@@ -44,7 +44,7 @@ def test_every_order_of_sweeping_meets_the_bellman_equations(n, drift):
 @pytest.mark.parametrize("stray", [200, 2**31 - 1, -2, -(2**31)])
 @pytest.mark.parametrize("everywhere", [False, True])
 def test_a_next_state_changed_to_one_out_of_range_is_refused(stray, everywhere):
-    model = TabularMDP.from_matrices(*web(200))
+    model = TabularMDP.from_matrices(*scattered(200))
     model.next_state[slice(None) if everywhere else -1] = stray
     with pytest.raises(ValueError, match="out of range"):
         kernels.solve_mdp(model, discount=0.9)
@@ -67,7 +67,7 @@ def unlocked(model):
     ],
 )
 def test_steps_that_change_rows_are_found_in_their_new_ones(editable):
-    model = TabularMDP.from_matrices(*web(200))
+    model = TabularMDP.from_matrices(*scattered(200))
     before = kernels.solve_mdp(model, discount=0.9)
     with pytest.raises(ValueError, match="read-only"):
         model.action[0] = 1

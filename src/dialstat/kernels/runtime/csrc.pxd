@@ -33,6 +33,9 @@ cdef extern from "dialstat.h" nogil:
         const int32_t* next
         const double* reward
 
+    ctypedef struct ds_sums:
+        double total, reward, size
+
     ctypedef struct ds_pattern:
         Py_ssize_t n
         const double* policy
@@ -47,7 +50,7 @@ cdef extern from "dialstat.h" nogil:
         int32_t* lower
         int32_t* upper_start
         int32_t* upper
-        int32_t* unknown
+        bint backward
 
     ctypedef struct ds_system:
         Py_ssize_t lanes
@@ -119,6 +122,7 @@ cdef extern from "dialstat.h" nogil:
             ds_rng*, const double*, int, const int32_t*, Py_ssize_t, const ds_scratch*, double*
         ) nogil
 
+        ds_sums reward_sums(const double*, const double*, Py_ssize_t) nogil
         void assemble(
             const ds_table*, const ds_pattern*, Py_ssize_t, Py_ssize_t, const double*, double,
             ds_system*,

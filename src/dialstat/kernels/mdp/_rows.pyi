@@ -1,9 +1,0 @@
-from collections.abc import Sequence
-
-from dialstat._core.arrays import Codes, Floats
-from dialstat.kernels.mdp._table import Table
-from dialstat.kernels.mdp._tabular import TabularMDP
-
-def interleave(matrices: Sequence[tuple[Codes, Codes, Floats]]) -> tuple[Codes, Codes, Floats]: ...
-def states_and_actions(start: Codes, n_actions: int) -> tuple[Codes, Codes]: ...
-def as_table(model: TabularMDP, n_threads: int | None, *, checked: bool = True) -> Table | None: ...

@@ -1,0 +1,1 @@
+"""A decision process: its steps, and their table of distinct outcomes."""

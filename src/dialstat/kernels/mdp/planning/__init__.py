@@ -1,0 +1,1 @@
+"""Optimal policies, by policy iteration and its modified form."""

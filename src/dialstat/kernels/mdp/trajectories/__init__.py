@@ -1,0 +1,1 @@
+"""Passes along a log's dialogues, for judging one policy by another's."""

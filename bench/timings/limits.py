@@ -1,30 +1,26 @@
-"""dialstat on its own: efficiency, threads, instruction sets, growth in states, and memory.
+"""dialstat on its own: threads, instruction sets, and very large inputs. Linux with glibc.
 
-python bench/limits.py [peak] [threads] [growth] [memory] [parts]
+python bench/speed.py limits [threads] [memory] [parts]
 """
 
 import multiprocessing
-import os
-import subprocess
-import sys
-import tempfile
 import time
-import warnings
-from pathlib import Path
-
-# Let OpenBLAS choose its own fastest kernels. This must come before NumPy loads.
-for name in ["OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"]:
-    os.environ.pop(name, None)
 
 import numpy as np
 import pandas as pd
-from calls import command, memory_bytes, scratch
-from calls.quality import TEXT, exchanges
-from scipy import sparse
 from tables import show
-from workloads import MANY_DRAWS, POLICIES, SEQUENCES, PolicyLoad, SequenceLoad, best_time
 
 from dialstat import hmm, io, kernels, mdp, quality
+from timings.measure import Command, best_time, forget_peak, memory_bytes, scratch
+from timings.workloads import (
+    MANY_DRAWS,
+    POLICIES,
+    SEQUENCES,
+    TEXT,
+    PolicyLoad,
+    SequenceLoad,
+    exchanges,
+)
 
 
 def seconds(call):
@@ -39,19 +35,6 @@ def paper_interval(load, n_threads=None):
 
 def em_step(load, n_threads=None):
     return lambda: load.model(n_iter=1, tol=None, n_threads=n_threads).fit(load.X, load.lengths)
-
-
-def peak():
-    with tempfile.TemporaryDirectory() as folder:
-        source, program = Path(__file__).with_name("fma_peak.c"), f"{folder}/peak"
-        subprocess.run(["cc", "-O2", "-march=native", source, "-o", program], check=True)
-        most = float(subprocess.check_output(program))
-    for load in [SEQUENCES[0], SequenceLoad(100, 100, 100, 5, 1, "full")]:
-        mixtures, d = kernels.Mixtures(*load.parameters[2:]), load.n_features
-        taken = seconds(lambda m=mixtures, X=load.X: kernels.gmm_log_density(m, X, n_threads=1))
-        # Only the useful work: a triangular product and a sum of squares.
-        rate = len(load.X) * mixtures.weights.size * (d * (d + 1) + 2 * d) / taken / 1e9
-        yield {"Densities of": load, "GFLOP/s": rate, "Peak": most, "Share, %": 100 * rate / most}
 
 
 def threads():
@@ -83,28 +66,6 @@ def log_to_interval(frame):
     return lambda: mdp.fit(mdp.Log(frame), ["state"], discount=0.95).interval(rng=0)
 
 
-def slow_walk(side, n_axes):
-    """The paper's interval for a walk on a line or a grid, which takes long to cross."""
-    cell = np.arange(side**n_axes).reshape((side,) * n_axes)
-    onward = np.ravel([np.roll(cell, by, axis) for by in (1, -1) for axis in range(n_axes)])
-    counts = sparse.csr_array((np.full(len(onward), 20), (np.resize(cell, len(onward)), onward)))
-    rewards = np.random.default_rng(0).random((cell.size, 1))
-    start = np.full(cell.size, 1 / cell.size)
-    model = mdp.from_counts([counts], rewards=rewards, start=start, discount=0.9999)
-    return lambda: model.interval(method="dirichlet", draws=128, rng=0)
-
-
-def growth():
-    models = {
-        "9 counts a state, anywhere": lambda n: paper_interval(PolicyLoad(n, 9 * n, 128)),
-        "A ring, discount 0.9999": lambda n: slow_walk(n, 1),
-        "A grid, discount 0.9999": lambda n: slow_walk(round(n**0.5), 2),
-    }
-    for name, make in models.items():
-        sizes = [100, 1000, 2000, 10_000]
-        yield {"Model": name} | {f"{n:,} states": 1e3 * seconds(make(n)) for n in sizes}
-
-
 def long_fit(lengths):
     X = np.random.default_rng(0).normal(size=(10_000_000, 4))
     return lambda: hmm.GMMHMM(8, 2, init="kmeans", n_iter=5, tol=None, random_state=0).fit(
@@ -132,7 +93,7 @@ def megabytes(field, status=None):
 
 def big_job(name):
     call = BIG_JOBS[name]()
-    Path("/proc/self/clear_refs").write_text("5")  # forget the peak of making the input
+    forget_peak()
     before, began = megabytes("VmRSS"), time.perf_counter()
     call()
     taken = time.perf_counter() - began
@@ -148,7 +109,7 @@ def parts():
     """`dialstat quality predict` on a folder of one Parquet file, and of ten."""
     (frame, y), model, folder = exchanges(100_000), scratch("model.dialstat"), scratch("exchanges")
     io.save(quality.QualityEstimator(text=TEXT).fit(frame[:5000], y[:5000]), model)
-    rate = command("quality", "predict", folder, "--model", model, "--output", scratch("a.parquet"))
+    rate = Command("quality", "predict", folder, "--model", model, "--output", scratch("a.parquet"))
     folder.mkdir()
     for n_files in (1, 10):
         for k in range(n_files):
@@ -157,8 +118,7 @@ def parts():
         yield {"Exchanges": f"{n_files * len(frame):,}", "Peak, MiB": megabytes("VmHWM", rate())}
 
 
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")
-    for section in [peak, threads, growth, memory, parts]:
-        if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
+def main(names):
+    for section in [threads, memory, parts]:
+        if section.__name__ in names or not names:
             show(section.__name__, list(section()))

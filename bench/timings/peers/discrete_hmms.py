@@ -1,11 +1,13 @@
-"""Categorical and Poisson HMMs beside the peers, for `bench/peers.py discrete`."""
+"""Categorical and Poisson HMMs beside the peers."""
 
 from functools import partial
 
 import numpy as np
-import sequence_peers
 from pomegranate.distributions import Categorical, Poisson
-from sequence_peers import (
+
+from dialstat import hmm
+from timings.peers import gaussian_hmms
+from timings.peers.gaussian_hmms import (
     DenseHMM,
     dynamax,
     dynamax_calls_of,
@@ -14,8 +16,6 @@ from sequence_peers import (
     jax,
     torch,
 )
-
-from dialstat import hmm
 
 # The family, sequences, steps, states, and either symbols or columns of counts.
 LOADS = [
@@ -83,4 +83,4 @@ def lines(family, n_sequences, length, n_states, size):
     if length <= 5000:  # it loops over the steps in Python
         peers["pomegranate"] = pomegranate_calls(family, make(), batch)
     name = f"{family}, {n_sequences} × {length:,}, {size}, {n_states}"
-    return sequence_peers.lines(name, estimator_calls(convert, X, lengths), peers)
+    return gaussian_hmms.lines(name, estimator_calls(convert, X, lengths), peers)

@@ -1,8 +1,7 @@
-"""Simulated inputs for the benchmarks, and one way of timing."""
+"""Simulated inputs for the benchmarks."""
 
-import time
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
@@ -10,36 +9,29 @@ from scipy import sparse
 
 from dialstat import hmm
 
-
-def best_time(call, budget=1.0):
-    """The result, and the shortest of several warm runs, in seconds."""
-    result, times = call(), []
-    while (
-        not times
-        or (sum(times) < budget and len(times) < 500)
-        or (len(times) < 3 and sum(times) < 5 * budget)
-    ):
-        began = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - began)
-    return result, min(times)
+TEXT = ["system", "user"]
 
 
-def timed(call):
-    time.sleep(0.2)  # the last library's idle threads spin for a while
-    return best_time(call, budget=0.3)
+@cache
+def logged(n):
+    """A log of 12 states, 4 actions and 20 turns a dialogue."""
+    rng = np.random.default_rng(0)
+    sizes = {"level": 6, "sure": 2, "late": 2, "topic": 3, "action": 4}
+    frame = pd.DataFrame({name: rng.integers(size, size=n) for name, size in sizes.items()})
+    chance = 0.3 + 0.2 * (frame.action == (frame.level + frame.sure) % 4)
+    return frame.assign(dialogue=np.arange(n) // 20, reward=1.0 * (rng.random(n) < chance))
 
 
-def line(workload, call, ours, peers):
-    fastest = min(peers, key=peers.get)
-    return {
-        "Workload": workload,
-        "Call": call,
-        "dialstat, ms": 1e3 * ours,
-        "Fastest peer": fastest,
-        "Peer, ms": 1e3 * peers[fastest],
-        "Ratio": peers[fastest] / ours,
-    }
+@cache
+def exchanges(n):
+    """Simulated. Words follow Zipf's law, and a few of the user's tell the rating."""
+    rng = np.random.default_rng(0)
+    words = np.array(["".join(x) for x in rng.choice(list("etaoinshrdlu"), (20_000, 5))])
+    y = np.clip(3 + rng.normal(0, 0.5, (n // 10, 10)).cumsum(axis=1), 1, 5).round().ravel()
+    ranks = (20_000 ** rng.random((2, n, 14))).astype(int)
+    ranks[1, :, 0] = 100 * y + rng.integers(150, size=n)
+    texts = dict(zip(TEXT, ([" ".join(x) for x in part] for part in words[ranks]), strict=True))
+    return pd.DataFrame({"dialogue": np.arange(n) // 10, **texts}), pd.Series(y.astype(int))
 
 
 @dataclass(frozen=True)

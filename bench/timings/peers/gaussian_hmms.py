@@ -13,7 +13,8 @@ from hmmlearn import hmm as hmmlearn
 from pomegranate.distributions import Normal
 from pomegranate.gmm import GeneralMixtureModel
 from pomegranate.hmm import DenseHMM
-from workloads import line, timed
+
+from timings.measure import line, timed
 
 jax.config.update("jax_enable_x64", True)
 torch.set_default_dtype(torch.float64)

@@ -1,6 +1,6 @@
 """Time solve_mdp and evaluate_policy beside QuantEcon and mdpsolver, on simulated models.
 
-python bench/solvers.py [--all] [--solve | --evaluate] [text in a workload's name ...]
+python bench/speed.py solvers [--all] [--solve | --evaluate] [text in a workload's name ...]
 
 Each library gets its own form of the model beforehand. The peers are asked for the bound on the
 error that dialstat keeps. Each setting of theirs runs in a child process, which is stopped once it
@@ -20,9 +20,9 @@ import numpy as np
 from quantecon.markov import DiscreteDP
 from scipy import sparse
 from tables import show
-from workloads import best_time
 
 from dialstat import kernels
+from timings.measure import best_time
 
 PATIENCE = 4
 ROUNDS = 3  # by turns with the fastest peer, as a shared machine is slow for seconds at a time
@@ -34,6 +34,13 @@ def scattered(n_states, n_actions, n_successors):
     rng, shape = np.random.default_rng(0), (n_states, n_actions, n_successors)
     probabilities = rng.dirichlet(np.ones(n_successors), shape[:2])
     return rng.integers(n_states, size=shape), probabilities, rng.random(shape[:2])
+
+
+def progress(n_states):
+    """Scattered, but for a move to the next state six times in ten."""
+    onward, probabilities, rewards = scattered(n_states, 3, 6)
+    onward[..., 0] = np.minimum(np.arange(n_states) + 1, n_states - 1)[:, None]
+    return onward, 0.4 * probabilities + 0.6 * np.eye(6)[0], rewards
 
 
 def clusters(n_states):
@@ -74,6 +81,7 @@ WORKLOADS = [
     ("scattered, 50,000 × 4 × 10", partial(scattered, 50_000, 4, 10), 0.95),
     ("scattered, 100,000 × 2 × 2", partial(scattered, 100_000, 2, 2), 0.99),
     ("scattered, 1,000,000 × 3 × 5", partial(scattered, 1_000_000, 3, 5), 0.95),
+    ("progress, 50,000 × 3 × 6", partial(progress, 50_000), 0.95),
     ("clusters, 2,000 × 4 × 10", partial(clusters, 2000), 0.9999),
     ("queue, 100 × 3 × 3", partial(queue, 100), 0.999),
     ("queue, 2,000 × 3 × 3", partial(queue, 2000), 0.9999),
@@ -81,6 +89,7 @@ WORKLOADS = [
     ("queue, 1,000,000 × 3 × 3", partial(queue, 1_000_000), 0.9999),
     ("grid, 100 × 4 × 4", partial(grid, 10), 0.999),
     ("grid, 900 × 4 × 4", partial(grid, 30), 0.999),
+    ("grid, 2,500 × 4 × 4", partial(grid, 50), 0.97),
     ("grid, 10,000 × 4 × 4", partial(grid, 100), 0.9),
     ("grid, 10,000 × 4 × 4", partial(grid, 100), 0.99),
     ("grid, 10,000 × 4 × 4", partial(grid, 100), 0.9999),
@@ -200,7 +209,7 @@ def lines(name, make, discount):
         yield line(name, "evaluate", evaluate, *chain, discount)
 
 
-if __name__ == "__main__":
-    texts = [text for text in sys.argv[1:] if not text.startswith("--")] or [""]
+def main(arguments):
+    texts = [text for text in arguments if not text.startswith("--")] or [""]
     chosen = [load for load in WORKLOADS if any(text in load[0] for text in texts)]
     show("solvers", (row for load in chosen for row in lines(*load)))

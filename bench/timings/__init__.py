@@ -1,0 +1,1 @@
+"""The timings of docs/benchmarks.md, which bench/speed.py runs."""

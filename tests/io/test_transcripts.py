@@ -99,6 +99,7 @@ def test_tool_calls_and_content_parts(read):
         "system": ["Yes.", "I cannot."],
         "weight": [1, 0],
         "tool_calls": ["weather", "stop"],
+        "n_tool_calls": [1, 1],
         "feedback.score": [5, 0],
         "dialogue_user": ["u1", "u1"],
         "instructions": ["Be brief.", "Be brief."],
@@ -109,7 +110,7 @@ def test_sharegpt_tools(read):
     said = [("human", "Time?"), ("function_call", '{"name": "clock"}'), ("observation", "9")]
     messages = [{"from": who, "value": what} for who, what in [*said, ("gpt", "Nine")]]
     found = read([{"conversations": messages, "system": "Be brief.", "tools": "[]"}])
-    assert found.iloc[0].tolist() == [0, "Time?", "Nine", "clock", "Be brief."]
+    assert found.iloc[0].tolist() == [0, "Time?", "Nine", "clock", 1, "Be brief."]
 
 
 def test_fields_of_one_name_are_all_kept(read):
@@ -189,7 +190,10 @@ OTHER = GOOD.replace("1", "2")
         ('{"messages": []}', "nobody says anything"),
         ('{"sender_id": "a", "events": [{"event": "user"}, 3]}', "line 1, event 2: an event must"),
         (SAID.replace("b,new,user", ",new,user"), "line 8: the dialogue is not named"),
-        (SAID.replace("speaker", "x"), "is known to hold the speaker: give speaker"),
+        (
+            SAID.replace("speaker", "x").replace("user", "A"),
+            "is known to hold the speaker: give speaker",
+        ),
     ],
 )
 def test_errors_name_the_line(read, text, problem):

@@ -121,8 +121,9 @@ class Column(Texts):
         words = self._numbers.stray.any() and not self._numbers.known.any()
         return self.labels() if words else self.numbers().convert_dtypes()
 
-    def times(self) -> pd.Series:
+    def times(self, date_format: str | None = None) -> pd.Series:
         """Numbers that put the rows in order."""
+        date_format = date_format or self._date_format
         if self.has_gaps:
             row = self.rows[self.codes.argmin()]
             raise OptionError(Option("order"), f": column {self.name!r} has no value in row {row}")
@@ -132,12 +133,12 @@ class Column(Texts):
             periods = self.values()
             if isinstance(periods.dtype, pd.PeriodDtype):
                 return periods.astype("int64")
-        if not self._date_format and not self.starts_like(DATE):
+        if not date_format and not self.starts_like(DATE):
             if self._numbers.known[0] and not self.all_match(r"\d+"):
                 return self.numbers(missing=False)
             with suppress(ValueError):
                 return self._by_row(order_keys(self.texts.to_pandas()))
-        return self._by_row(read_dates(self, self._date_format).asi8)
+        return self._by_row(read_dates(self, date_format).asi8)
 
     def _lossless_numbers(self) -> Any:
         """None if some text is no number, or says more than its number does, as 007 does."""

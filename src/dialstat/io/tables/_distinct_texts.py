@@ -57,7 +57,7 @@ def of_one_type(values: list[Any]) -> tuple[Any, bool]:
         kind = _ARROW_TYPES[kinds.pop() if len(kinds) == 1 else float]
         with suppress(OverflowError, UnicodeError, pa.ArrowInvalid):
             return pa.chunked_array([pa.array(values, kind)]), False
-    return values, bool(kinds & {list, dict})
+    return values, bool(kinds & {list, dict, np.ndarray})
 
 
 def pooled(size: int, dtype: Any) -> NDArray[Any]:

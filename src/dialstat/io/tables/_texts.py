@@ -103,10 +103,7 @@ class Texts:
         cells = self._cells
         if not self._distinct.verbatim:
             cells = self.texts.cast(TEXT).take(pa.array(self.codes, mask=self.codes < 0))
-        cells = cells if cells.type.id == TEXT.id else cells.cast(TEXT)
-        if hasattr(_PANDAS_TEXT, "__from_arrow__"):
-            return _PANDAS_TEXT.__from_arrow__(cells)
-        return cells.to_pandas().to_numpy(copy=True)
+        return in_pandas(cells)
 
     def point_at(self, wrong: Flags) -> str:
         """The start of a message about the first wrong text."""
@@ -126,6 +123,14 @@ class Texts:
     def _shapes(self) -> tuple[Codes, list[str]]:
         self._found_shapes = self._found_shapes or self._distinct.packed.shapes()
         return self._found_shapes
+
+
+def in_pandas(texts: Any) -> Any:
+    """The array in which pandas would keep these texts."""
+    texts = texts if texts.type.id == TEXT.id else texts.cast(TEXT)
+    if hasattr(_PANDAS_TEXT, "__from_arrow__"):
+        return _PANDAS_TEXT.__from_arrow__(texts)
+    return texts.to_pandas().to_numpy(copy=True)
 
 
 @cache

@@ -1,317 +1,151 @@
-"""Utterances from JSON: lists of messages, a message a record, Rasa's events and ConvoKit."""
+"""From the messages that a layout found to columns with a row an utterance."""
 
-import json
-import re
-from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from itertools import chain
+from typing import Any
 
-from dialstat.io.transcripts._names import DIALOGUE, MESSAGES, RATING, Keys, named
+import numpy as np
 
-Record: TypeAlias = dict[str, Any]
-Placed: TypeAlias = tuple[str, Any]  # where in the file, and what is there
+from dialstat._core.arrays import Indices
+from dialstat._core.errors import Option, OptionError
+from dialstat.io.transcripts._content import PLUMBING, Content, kind_of_part, only_texts
+from dialstat.io.transcripts._fields import (
+    Record,
+    as_column,
+    as_texts,
+    fields_of,
+    outer_fields,
+    values_of,
+)
+from dialstat.io.transcripts._names import SPEAKER, TEXT, Options, named
+from dialstat.io.transcripts._pairing import Utterances
+from dialstat.io.transcripts._shapes import SAMPLE_SIZE, sample_of, speaker_field, text_field
+from dialstat.io.transcripts._speakers import kind_of
 
-_BAGS = ("metadata", "meta")  # their fields count as the record's own
-_PLUMBING = {"tool_calls", "function_call", "tool_call_id", "refusal", "audio", "annotations"}
-_RASA_OPENINGS = ("action", "session_started", "slot", "user", "bot")
-_RASA_PLUMBING = re.compile("events|sender_id|slots|paused|latest_.*|followup_action|active_loop")
+# The keys of the messages that a layout makes itself. No field of a file is named so.
+WHO, WHAT = "\0speaker", "\0text"
 
 
 @dataclass
 class Messages:
-    """A list entry for each utterance. `shared` holds the fields of its dialogue."""
+    """What each layout gives."""
 
-    keys: Keys
-    places: list[str] = field(default_factory=list)
-    dialogues: list[Any] = field(default_factory=list)
-    speakers: list[Any] = field(default_factory=list)
-    texts: list[str] = field(default_factory=list)
-    fields: list[Record] = field(default_factory=list)
-    shared: list[Record] = field(default_factory=list)
-    listed: bool = True  # whether the layout itself puts them in order
-    prompted: bool = False  # whether it is one in which "system" gives instructions
-
-    def add(self, place: str, dialogue: Any, message: Any, shared: Record) -> None:
-        if not isinstance(message, dict):
-            raise ValueError(f"{place}: a message must be an object, got {message!r:.60}")
-        who, what = self.keys.of_message(tuple(message))
-        speaker, text = message.get(who), message.get(what)
-        fields = flat(message, who, what, *_PLUMBING) if len(message) > 2 else {}
-        if speaker is None and re.search("_call(_output)?$|^reasoning$", str(message.get("type"))):
-            speaker, text, fields = "tool", "", _called([message])  # OpenAI's Responses
-        elif speaker is None:
-            raise ValueError(f"{place}: the message names no speaker; it has {list(message)}")
-        elif speaker == "function_call":  # ShareGPT's
-            speaker, text = "tool", ""
-            fields |= _called(_as_list(_parsed(message.get(what))))
-        elif not what and _PLUMBING.isdisjoint(message):
-            raise ValueError(f"{place}: the message has no text; it has {list(message)}")
-        elif not isinstance(text, str) or not _PLUMBING.isdisjoint(message):
-            text, calls = _content(message, _as_list(text))
-            speaker = "tool" if calls and not text else speaker
-            fields |= _called(calls)
-        if speaker in ("tool", "function"):
-            fields.pop("name", None)
-        self.prompted |= what in ("content", "value")
-        self.places.append(place)
-        self.dialogues.append(dialogue)
-        self.speakers.append(speaker)
-        self.texts.append(text)
-        self.fields.append(fields)
-        self.shared.append(shared)
+    messages: list[Any]
+    owners: Indices  # each message's dialogue, as a place in `ids` and `shared`
+    ids: list[Any]
+    place: Callable[[int], str]  # where a message is in the file
+    shared: dict[str, list[Any]] = field(default_factory=dict)  # the dialogues' own fields
+    order: str = "listed"  # as for `in_order`
+    units: Indices | None = None  # likewise
+    without: tuple[str | None, ...] = ()  # fields of messages that are to be no columns
 
 
-def _content(message: Record, parts: list[Any]) -> tuple[str, list[Any]]:
-    """What is said, and the calls and results of tools."""
-    texts = [message.get("refusal")]
-    calls = [*_as_list(message.get("tool_calls")), message.get("function_call")]
-    for part in [*parts, message.get("audio")]:
-        if not isinstance(part, dict):
-            texts.append(part)
-        elif part.get("type") in ("tool_use", "tool_result"):
-            calls.append(part)
-        else:
-            texts.append(part.get("text") or part.get("refusal") or part.get("transcript"))
-    return "\n".join([str(x) for x in texts if x not in (None, "")]), [x for x in calls if x]
+def keys_of(messages: list[Record], options: Options, taken: Any = ()) -> tuple[Any, Any, Any]:
+    """The fields of the speaker and the text, None where not found; and a sample of all."""
+    step = max(len(messages) // SAMPLE_SIZE, 1) | 1  # odd, since the parties take turns
+    sample = sample_of(messages[:SAMPLE_SIZE] + messages[SAMPLE_SIZE::step])
+    if WHO in sample:
+        return WHO, WHAT, {WHO: [], WHAT: []}
+    who = speaker_field(sample, options)
+    return who, text_field(sample, options, [who, *taken, *PLUMBING]), sample
 
 
-def _called(calls: list[Any]) -> Record:
-    names = " ".join(filter(None, map(_tool_name, calls)))
-    return {"tool_calls": names} if names else {}
-
-
-def is_transcript(record: Any, keys: Keys) -> bool:
-    """Whether a file's first record is in one of these layouts."""
-    if isinstance(record, list):
-        return bool(record) and is_transcript(record[0], keys)
-    if not isinstance(record, dict):
-        return False
-    return _is_rasa(record) or _list_key(record) is not None or keys.are_in(record)
-
-
-def read_messages(records: list[Placed], keys: Keys) -> Messages:
-    """The first record says which layout it is."""
-    records = [(place, {"messages": x} if isinstance(x, list) else x) for place, x in records]
-    for place, record in records:
-        if not isinstance(record, dict):
-            raise ValueError(f"{place}: a record must be an object, got {record!r:.60}")
-    messages, first = Messages(keys), records[0][1]
-    if _is_rasa(first):
-        _read_rasa(messages, records)
-    elif key := _list_key(first):
-        _read_lists(messages, records, key)
-    elif "reply-to" in first or ("reply_to" in first and "meta" in first):
-        return read_convokit(records, {}, {}, keys)
-    else:
-        messages.listed, name = False, keys.dialogue_in(first)
-        if name is None and "content" not in first:
-            raise keys.lacks("dialogue", first)
-        for place, record in records:
-            dialogue = record.get(name) if name else 0
-            messages.add(place, dialogue, {k: v for k, v in record.items() if k != name}, {})
-    return messages
-
-
-def _read_lists(messages: Messages, records: list[Placed], key: str) -> None:
-    """OpenAI's and ShareGPT's: a record a dialogue."""
-    records = [(place, {key: None} | flat(record)) for place, record in records]
-    name = _id_key(records, messages.keys)
-    for number, (place, record) in enumerate(records):
-        if not isinstance(listed := _parsed(record[key]), list):
-            raise ValueError(f"{place}: {key!r} must be a list of messages, got {listed!r:.60}")
-        shared = flat(record, key, name, "tools", "functions", "parallel_tool_calls")
-        if "system" in shared:
-            shared["instructions"] = shared.pop("system")
-        for at, message in enumerate(listed, 1):
-            messages.add(
-                f"{place}, message {at}", record[name] if name else number, message, shared
-            )
-
-
-def _id_key(records: list[Placed], keys: Keys) -> str | None:
-    """The first likely field that tells all records apart; None if there is no likely one."""
-    names = dict.fromkeys(name for _, record in records for name in record)
-    if keys.dialogue and not named([keys.dialogue], names):
-        raise keys.lacks("dialogue", names)
-    problems = []
-    for name in named([keys.dialogue] if keys.dialogue else [*DIALOGUE, "id"], names):
-        seen: dict[str, int] = {}
-        for at, (place, record) in enumerate(records):
-            if record.get(name) is None:
-                problems.append(f"{place}: the dialogue has no {name!r}, as others do")
-                break
-            if (first := seen.setdefault(str(record[name]).strip(), at)) != at:
-                other = records[first][0]
-                problems.append(f"{place}: {name!r} is {record[name]!r}, as it is in {other}")
-                break
-        else:
-            return name
-    if problems:
-        raise ValueError(f"{problems[0]}. Each record must be a dialogue with an id of its own")
-    return None
-
-
-@dataclass
-class _Session:
-    """One dialogue of a Rasa sender."""
-
-    number: int = 1
-    shared: Record = field(default_factory=dict)
-    latest: Record | None = None  # the fields of the last utterance
-    action: str | None = None
-
-
-def _read_rasa(messages: Messages, records: list[Placed]) -> None:
-    """Trackers, or the single events that an event broker writes."""
-    sessions: dict[str, _Session] = {}
-    for number, (line, record) in enumerate(records):
-        tracker = "event" not in record
-        sender = str(record.get("sender_id", record.get("conversation_id", number * tracker)))
-        events = _parsed(record.get("events")) if tracker else [record]
-        if not isinstance(events, list):
-            raise ValueError(f"{line}: a tracker needs a list of 'events', got {events!r:.60}")
-        session = sessions.setdefault(sender, _Session())
-        slots, touched = record.get("slots") if tracker else None, [session]
-        slots = dict(slots) if isinstance(slots, dict) else {}
-        for at, event in enumerate(events, 1):
-            place = f"{line}, event {at}" if tracker else line
-            if not isinstance(event, dict) or "event" not in event:
-                raise ValueError(f"{place}: an event must be an object with its type in 'event'")
-            kind, name = event["event"], str(event.get("name"))
-            if kind in ("session_started", "restart") and session.latest is not None:
-                session = sessions[sender] = _Session(session.number + 1)
-                touched.append(session)
-            elif kind == "action" and name not in ("action_listen", "action_session_start"):
-                session.action = name
-            elif kind == "slot":
-                slots.pop(name, None)
-                _set_slot(session, name, event.get("value"))
-            elif kind in ("user", "bot", "agent"):
-                dialogue = sender if session.number == 1 else f"{sender}#{session.number}"
-                messages.add(place, dialogue, _rasa_message(event, session), session.shared)
-                session.latest, session.action = messages.fields[-1], None
-        session.shared |= flat(slots, "session_started_metadata")
-        for session in touched if tracker else ():
-            session.shared |= flat(record, *filter(_RASA_PLUMBING.fullmatch, record))
-
-
-def _set_slot(session: _Session, name: str, value: Any) -> None:
-    """A slot belongs to the utterance before it, or with none to the whole dialogue."""
-    fields = flat({"metadata" if name == "session_started_metadata" else name: value})
-    if session.latest is not None:
-        session.latest |= fields
-    elif session.number == 1 or not RATING.search(name):  # else an earlier session's, carried over
-        session.shared |= fields
-
-
-def _rasa_message(event: Record, session: _Session) -> Record:
-    message = flat(event, "event", "sender_id", "message_id", "parse_data", "data")
-    message = {k: v for k, v in message.items() if not k.startswith(("parse_data.", "data."))}
-    parse = event.get("parse_data")
-    if isinstance(parse, dict) and isinstance(intent := parse.get("intent"), dict):
-        message |= {"intent": intent.get("name"), "intent_confidence": intent.get("confidence")}
-    if event["event"] == "bot":
-        message.setdefault("action", session.action)
-    return message | {"speaker": event["event"], "text": event.get("text")}
-
-
-def read_convokit(
-    utterances: list[Placed], conversations: Record, speakers: Record, keys: Keys
-) -> Messages:
-    """A corpus's three files. Replies give the order if they join up, and then times do."""
-    messages, parents = Messages(keys), {}
-    for place, record in utterances:
-        if not isinstance(record, dict) or not isinstance(record.get("id"), str | int):
-            raise ValueError(f"{place}: an utterance must be an object with an 'id'")
-        parents[str(record["id"])] = str(record.get("reply-to", record.get("reply_to")))
-    answered = set(parents.values())
-    threads = Counter(parent for child, parent in parents.items() if child in answered)
-    depths, shared = _depths(parents), {name: _meta(x) for name, x in conversations.items()}
-    times = [record.get("timestamp") for _, record in utterances]
-    timed = set(map(type, times)) <= {int, float} or set(map(type, times)) == {str}
-    dialogues = [str(x.get("conversation_id", x.get("root"))) for _, x in utterances]
-    levels = [depths[str(record["id"])] for _, record in utterances]
-    roots = Counter(name for name, level in zip(dialogues, levels, strict=True) if not level)
-    ranks = {name: rank for rank, name in enumerate(dict.fromkeys(dialogues))}
-    order = [
-        (ranks[name], level * (roots[name] == 1), timed and time)
-        for name, level, time in zip(dialogues, levels, times, strict=True)
-    ]
-    for at in sorted(range(len(order)), key=order.__getitem__):
-        place, record = utterances[at]
-        if threads[str(record["id"])] > 1:
-            raise ValueError(f"{place}: the conversation forks here, so it is not one dialogue")
-        dialogue = record.get("conversation_id", record.get("root"))
-        speaker = record.get("speaker", record.get("user"))
-        about = _meta(speakers.get(str(speaker)))
-        message = {f"speaker_{name}": value for name, value in about.items()} | flat(
-            {"meta": record.get("meta")}
-        )
-        message = {"role": about.get("role")} | message | {"timestamp": record.get("timestamp")}
-        message |= {"speaker": message.pop("role") or speaker, "text": record.get("text")}
-        messages.add(place, dialogue, message, shared.get(str(dialogue), {}))
-    return messages
-
-
-def _depths(parents: dict[str, str]) -> dict[str, int]:
-    depths: dict[str, int] = {}
-    for name in parents:
-        chain: dict[str, None] = {}
-        while name in parents and name not in depths and name not in chain:
-            chain[name], name = None, parents[name]
-        depths |= {link: k for k, link in enumerate(reversed(chain), depths.get(name, -1) + 1)}
-    return depths
-
-
-def _meta(entry: Any) -> Record:
-    """Older corpora hold the fields themselves where newer ones have "meta"."""
-    return flat({"meta": entry.get("meta", entry)}) if isinstance(entry, dict) else {}
-
-
-def flat(record: Record, *without: str | None) -> Record:
-    """The fields that have a value. One inside another is named as in ``feedback.score``."""
-    found: Record = {}
-    for name, value in record.items():
-        if value is None or name in without:
-            continue
-        if not isinstance(value, dict):
-            found[name] = value
-            continue
-        for key, inner in flat(value).items():
-            own = name in _BAGS and key not in record
-            found[key if own else f"{name}.{key}"] = inner
-    return found
-
-
-def _is_rasa(record: Record) -> bool:
-    events = _parsed(record.get("events"))
-    event = events[0] if isinstance(events, list) and events else record
-    if not isinstance(event, dict) or "event" not in event:
-        return events == [] and "sender_id" in record
-    return "sender_id" in record or event["event"] in _RASA_OPENINGS
-
-
-def _list_key(record: Record) -> str | None:
-    for name in named(MESSAGES, record):
-        listed = _parsed(record[name])
-        if isinstance(listed, list) and all(isinstance(message, dict) for message in listed[:1]):
-            return name
-    return None
-
-
-def _parsed(value: Any) -> Any:
-    """JSON that a table, or ShareGPT's tool call, holds as text."""
+def utterances_of(found: Messages, options: Options) -> Utterances:
+    messages, place = found.messages, found.place
+    if not messages:
+        raise ValueError("nobody says anything in it")
     try:
-        return json.loads(value) if isinstance(value, str) else value
-    except ValueError:
-        return value
+        outer = outer_fields(messages)
+    except TypeError:
+        at = next(at for at, message in enumerate(messages) if type(message) is not dict)
+        problem = f"a message must be an object, got {messages[at]!r:.60}"
+        raise ValueError(f"{place(at)}: {problem}") from None
+    who, what, sample = keys_of(messages, options, found.without)
+    for option, key in (("speaker", who), ("utterance", what)):
+        if key is None:
+            raise options.lacks(option, sample)
+    speakers, texts = values_of(messages, who, outer), values_of(messages, what, outer)
+    if list in (types := set(map(type, texts))):
+        texts = only_texts(texts)
+        types = set(map(type, texts))
+    names = set(outer or chain.from_iterable(messages))
+    spare = [] if who == WHO else named(TEXT, names - {what})
+    taken, tools = {who, what, *found.without, *PLUMBING, "annotations"}, {}
+    plumbing = [values_of(messages, key, outer) for key in names & PLUMBING]
+    for at in _not_plain(speakers, [] if types == {str} else texts, plumbing):
+        message = messages[at]
+        for key in spare:  # the text may stand under another name
+            if texts[at] in (None, []) and type(message.get(key)) in (str, list):
+                texts[at] = message[key]
+                taken.add(key)
+        try:
+            speakers[at], content = _read(message, speakers[at], texts[at], what)
+        except ValueError as error:
+            raise OptionError(f"{place(at)}: ", *error.args) from None
+        texts[at] = "\n".join(content.texts)
+        if content.calls or content.n_results:
+            tools[at] = content
+    fields = fields_of(messages, taken, outer)
+    if "name" in fields:  # a tool's is in `tool_calls`
+        fields["name"] = [None if at in tools else x for at, x in enumerate(fields["name"])]
+        if not any(fields["name"]):
+            del fields["name"]
+    return Utterances(
+        as_column("dialogue", found.ids).ids(),
+        found.owners,
+        as_texts(speakers),
+        as_texts(texts),
+        {name: as_column(name, x, options.date_format) for name, x in fields.items()},
+        {name: as_column(name, x, options.date_format) for name, x in found.shared.items()},
+        place,
+        tools,
+        prompted=what in ("content", "value", "parts"),
+        order=found.order,
+        units=found.units,
+    )
 
 
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
+def _not_plain(speakers: list[Any], texts: list[Any], plumbing: list[list[Any]]) -> list[int]:
+    """The messages that are more than a party's text. Most files have none, and go much faster."""
+    chosen = np.zeros(len(speakers), bool)
+    if texts:
+        chosen |= np.fromiter((type(text) is not str for text in texts), bool)
+    for values in plumbing:
+        chosen |= np.fromiter(map(bool, values), bool)
+    try:
+        odd = {name for name in set(speakers) if name is None or kind_of(str(name)) == "tool"}
+    except TypeError:  # some are lists or objects
+        return list(range(len(speakers)))
+    if odd:
+        chosen |= np.fromiter(map(odd.__contains__, speakers), bool)
+    return np.flatnonzero(chosen).tolist()
 
 
-def _tool_name(call: Any) -> str | None:
-    if isinstance(call, dict):
-        call = call.get("function") or call.get("custom") or call
-    return str(call.get("name") or "") if isinstance(call, dict) else None
+def _read(message: Record, speaker: Any, text: Any, what: str) -> tuple[Any, Content]:
+    """A message with no text but a tool's is the tool's, though some layouts call it the user's."""
+    content = Content()
+    if speaker is None and (others := named(SPEAKER, message)):
+        speaker = next((message[key] for key in others if message[key] is not None), None)
+    if speaker is None or speaker == message.get("type"):  # an item of OpenAI's Responses
+        if kind_of_part(str(message.get("type"))) in ("call", "result", "thought"):
+            content.add(message)
+            return "tool", content
+        if speaker is None:
+            raise ValueError(f"the message names no speaker; it has {list(message)}")
+    if kind_of(str(speaker)) == "tool":
+        content.add_step(str(speaker), text, message)
+        return "tool", content
+    content.add(text)
+    if plumbing := not PLUMBING.isdisjoint(message):
+        content.add_plumbing(message)
+    if content.texts:
+        return speaker, content
+    if content.calls or content.n_results:
+        return "tool", content
+    if content.unread is not None:
+        problem = f"no text can be found in {content.unread!r:.100}: give its field as "
+        raise OptionError(problem, Option("utterance"))
+    if text is None and what not in message and not plumbing:
+        raise ValueError(f"the message has no text; it has {list(message)}")
+    return speaker, content

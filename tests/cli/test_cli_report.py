@@ -1,4 +1,5 @@
 import io
+import json
 import shutil
 import subprocess
 from html.parser import HTMLParser
@@ -107,6 +108,16 @@ def test_other_commands_read_transcripts(run, fails, tmp_path):
     table.astype(object).replace({5: "five"}).to_csv("chats.csv", index=False)
     line = table.index[table["rating"] == 5][0] + 1
     assert f"'five' in the exchange from line {line}," in fails("quality report chats.csv")
+
+
+def test_the_messages_may_be_named(run, fails, tmp_path):
+    text = openai(tmp_path, dialogues(chats(), ["bot"])).read_text()
+    records = (json.loads(line) for line in text.splitlines())
+    lines = (json.dumps({"raw": x["messages"], "masked": x["messages"][:2]}) for x in records)
+    Path("two.jsonl").write_text("\n".join(lines))
+    assert "give --messages raw" in fails("quality train two.jsonl --save m.dialstat")
+    run("quality train two.jsonl --messages raw --save m.dialstat")
+    assert Path("m.dialstat").exists()
 
 
 def test_dbdc3_gives_one_report_in_every_layout(run, data, tmp_path):

@@ -108,6 +108,7 @@ def test_the_messages_may_be_under_any_key(read, key):
     [
         {"request": {"body": {"messages": CHAT}}},
         {"log": [list(said) for said in SAID]},
+        {"log": [[*said, None, [1]] for said in SAID]},
         {"log": [list(said[::-1]) for said in SAID]},
         {"log": [{"human": q, "assistant": a} for q, a in PAIRS]},
         {"log": [{"bot_response": a, "user_message": q} for q, a in PAIRS]},
@@ -157,6 +158,14 @@ def test_prompts_and_completions(read):
     )
     assert pairs(found) == [*PAIRS, ["q3", ""]]
     assert found["rating"].fillna(0).tolist() == [1, 2, 0]
+
+
+def test_commands_take_the_same_options(tmp_path):
+    chat = [say("Ann", "q1"), say("Max", "a1"), say("Kim", "here")]
+    path = write_lines(tmp_path / "a.jsonl", [{"raw": chat, "masked": chat[:1]}] * 2)
+    options = {"messages": "raw", "user": ["Ann"], "staff": ["Kim"]}
+    table = ExchangeTable(path, {"dialogue": "dialogue"}, others=True, **options)
+    assert (table["system"].text().tolist(), table["handover"].values().all()) == (["a1"] * 2, True)
 
 
 def test_a_command_leaves_a_table_of_exchanges_as_it_is(tmp_path):
@@ -406,6 +415,9 @@ def test_rows_in_no_order_are_sorted_unless_that_leaves_doubt(read):
 
 def test_a_duration_called_time_orders_nothing(read):
     assert pairs(read(timed("time", [3.5, 0.2, 7.0, 0.4]))) == PAIRS
+    assert pairs(read(timed("turn_id", [70_001, 20_002, 90_003, 10_004]))) == PAIRS
+    with pytest.raises(ValueError, match="may not be what orders the rows"):
+        read(timed("time", [3.5, 0.2], (0, 1)))
 
 
 def test_a_list_that_is_newest_first(read):

@@ -9,7 +9,8 @@ from dialstat.cli._options import add_command, columns, whole
 
 # Options that go to the library under their own names.
 EXCHANGES = ["sheet", "encoding", "delimiter", "quote", "decimal", "date_format", "corpus"]
-EXCHANGES += ["dialogue", "order", "first", "speaker", "utterance", "user", "system"]
+EXCHANGES += ["dialogue", "order", "first", "messages", "speaker", "utterance"]
+EXCHANGES += ["user", "system", "staff"]
 RATED = [*EXCHANGES, "rating", "votes", "dialogue_rating", "labels", "judge", "weight", "cluster"]
 RATED += ["text", "features", "ignore", "categorical"]
 
@@ -91,9 +92,10 @@ def _transcripts(command: Any, first: str | None = "user") -> None:
     ).add_argument
     about = f"who opens an exchange (default: {first or 'as in training'})"
     add("--first", choices=["user", "system"], default=first, help=about)
-    add("--speaker", metavar="COL", help="who speaks, if the column's name is unusual")
+    add("--messages", metavar="KEY", help="the list of a dialogue's messages, if it is not found")
+    add("--speaker", metavar="COL", help="who speaks, likewise")
     add("--utterance", metavar="COL", help="what is said, likewise")
-    for party in ("user", "system"):
+    for party in ("user", "system", "staff"):
         add(f"--{party}", **columns(f"the speakers who are the {party}") | {"metavar": "NAMES"})
 
 

@@ -243,7 +243,7 @@ def table_options(dialogue: Any, order: Any, first: str) -> tuple[dict[str, str]
     """The columns that an `ExchangeTable` must have, and its options. Any usual id will do."""
     wanted = {dialogue: "dialogue"} | ({order: "order"} if order else {})
     named = None if dialogue == "dialogue" else dialogue
-    return wanted, {"dialogue": named, "order": order or None, "first": first}
+    return wanted, {"dialogue": named, "order": order, "first": first}
 
 
 def _open(

@@ -17,7 +17,8 @@ from dialstat.io.tables._column import Column
 from dialstat.io.transcripts._names import Options
 
 _CLOCK = r"(?i)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?(?:([ap])\.?m\.?)?"
-_HOUR = 3600
+_HOUR, _YEAR_2001 = 3600, 1e9  # in seconds
+_MOST_TURNS = 10_000
 
 
 def in_order(
@@ -47,6 +48,11 @@ def in_order(
     name, direction = clocks[0][0], _direction(steps[clocks[0][0]])
     if order == "listed" and direction >= 0 and not options.order:
         return rows
+    if name not in (name for name, _, certain in found if certain):
+        if direction > 0:
+            return rows
+        if by_user[rows][np.diff(owners, prepend=-1) != 0].mean() > 0.5:
+            raise _unsettled(name, "runs backwards, but may not be what orders the rows")
     if not direction and any(np.isnan(times).any() for _, times in clocks):
         clocks = [(other, times) for other, times in clocks if not np.isnan(times).any()]
         if not clocks:
@@ -91,7 +97,9 @@ def _times(
             if name == given or (timed and written):
                 raise
             continue
-        certain = name == given or turn or stamp or (timed and written)
+        largest = np.nan_to_num(times).max()  # it tells an id from a turn, and a date from a wait
+        certain = name == given or stamp or (turn and largest < _MOST_TURNS)
+        certain |= timed and (written or largest > _YEAR_2001)
         found.append(((name != given, not certain, turn, daily), name, times, certain, daily))
     found.sort(key=lambda entry: entry[0])
     dated = False
@@ -103,7 +111,7 @@ def _times(
 
 
 def _read(column: Column, daily: bool, dialogues: Indices, rows: Indices) -> Floats:
-    """For `rows`, NaN where blank. Times of day are in seconds, and all else is ranked."""
+    """For `rows`, NaN where blank. Times of day are in seconds."""
     filled = np.append(~column.match(f"(?i){NO_NUMBER}"), False)[column.codes]
     times, column = np.full(len(filled), np.nan), copy.copy(column)
     if not filled.any():
@@ -128,7 +136,7 @@ def _read(column: Column, daily: bool, dialogues: Indices, rows: Indices) -> Flo
         by_day, by_month = (np.lexsort([x, dialogues[filled]]) for x in readings)
         if (by_day != by_month).any():
             raise
-    times[filled] = np.unique(readings[0], return_inverse=True)[1]
+    times[filled] = readings[0]
     return times[rows]
 
 

@@ -31,8 +31,10 @@ def as_messages(
         return [[{WHO: k, WHAT: x} for k, x in zip(cycle(parties), said)] for said in lists]
     if type(entries[0]) is list:
         for at, said in enumerate(lists):
-            if wrong := [x for x in said if type(x) is not list or len(x) != 2]:
-                raise ValueError(f"{place(at)}: {key!r} must hold pairs, got {wrong[0]!r:.60}")
+            if wrong := [x for x in said if not _is_like(x, entries[0])]:
+                raise ValueError(
+                    f"{place(at)}: {key!r} must hold pairs of a speaker and a text, got {wrong[0]!r:.60}"
+                )
         return _of_pairs(lists, entries, options)
     sample = sample_of(entry for entry in entries if type(entry) is dict)
     if options.speaker or speaker_field(sample, options):
@@ -58,7 +60,7 @@ def of_turn(turn: Any, parties: dict[str, str]) -> list[Any]:
 
 def are_spoken(entries: list[Any], options: Options) -> bool:
     """Whether these are pairs of a speaker and a text, and a user is among the speakers."""
-    if not entries or any(type(entry) is not list or len(entry) != 2 for entry in entries):
+    if not entries or not all(_is_like(entry, entries[0]) for entry in entries):
         return False
     speakers = _speakers_at(entries, options)
     return speakers is not None and any(
@@ -67,13 +69,20 @@ def are_spoken(entries: list[Any], options: Options) -> bool:
 
 
 def _of_pairs(lists: list[list[Any]], entries: list[Any], options: Options) -> list[list[Any]]:
-    """[speaker, text], or [the user's text, the reply] as Gradio keeps them."""
-    if (at := _speakers_at(entries, options)) is not None:
-        return [[{WHO: pair[at], WHAT: pair[1 - at]} for pair in said] for said in lists]
+    """[speaker, text, ...], or [the user's text, the reply] as Gradio keeps them."""
+    at = _speakers_at(entries, options)
+    if at is not None or len(entries[0]) > 2:
+        who, keys = at or 0, [f"item_{k + 1}" for k in range(len(entries[0]))]
+        keys[who], keys[1 - who] = WHO, WHAT
+        return [[dict(zip(keys, pair, strict=True)) for pair in said] for said in lists]
     return [
         [{WHO: k, WHAT: x} for pair in said for k, x in zip(_PARTIES, pair, strict=True)]
         for said in lists
     ]
+
+
+def _is_like(entry: Any, first: Any) -> bool:
+    return type(entry) is type(first) is list and len(entry) == len(first) > 1
 
 
 def _speakers_at(pairs: list[Any], options: Options) -> int | None:

@@ -6,6 +6,7 @@ A job is a function of a size. It builds a simulated input, and returns our call
 library does the same job, that library's. --try runs each once at its small size.
 """
 
+import json
 from functools import cache, partial
 
 import numpy as np
@@ -26,6 +27,7 @@ JOBS = {}
 FEATURES, DISCOUNT = ["level", "sure"], 0.95
 SETS = {"plain": FEATURES[:1], "rich": FEATURES}
 SVM = "TF-IDF and LinearSVC"
+LOOP = "A loop over `json.loads`"
 
 
 def job(name, *sizes, unit="rows", peer=""):
@@ -169,7 +171,7 @@ def read_csv(n):
     return [partial(io.read_table, path), partial(pd.read_csv, path, engine="pyarrow")]
 
 
-@job("`io.read_transcripts`, JSON Lines", 1000, 20_000, unit="exchanges")
+@job("`io.read_transcripts`, JSON Lines", 1000, 20_000, unit="exchanges", peer=LOOP)
 def read_transcripts(n):
     said = [
         [{"role": "user", "content": user}, {"role": "assistant", "content": system}]
@@ -177,7 +179,19 @@ def read_transcripts(n):
     ]
     chats = pd.DataFrame({"messages": np.reshape(said, (-1, 20)).tolist()})
     chats.to_json(path := scratch(f"chats{n}.jsonl"), orient="records", lines=True)
-    return [partial(io.read_transcripts, path)]
+
+    def loop():
+        rows = []
+        with open(path, encoding="utf-8") as file:
+            for dialogue, line in enumerate(file):
+                for message in json.loads(line)["messages"]:
+                    if message["role"] == "user":
+                        asked = message["content"]
+                    else:
+                        rows.append((dialogue, asked, message["content"]))
+        return pd.DataFrame(rows, columns=["dialogue", "user", "system"])
+
+    return [partial(io.read_transcripts, path), loop]
 
 
 @job("`dialstat policy`, a whole process", 5000, 1_000_000)

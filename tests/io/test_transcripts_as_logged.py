@@ -142,6 +142,18 @@ def test_the_option_settles_which_list_and_that_bare_texts_take_turns(read):
         read([{"steps": [{"name": "a"}]}] * 2)
 
 
+def test_messages_with_nothing_but_text_take_turns_only_on_request(read):
+    records = [{"turns": [{"text": text, "state": {}} for _, text in SAID]}] * 2
+    with pytest.raises(ValueError, match="If the parties take turns"):
+        read(records)
+    assert pairs(read(records, messages="turns")) == PAIRS * 2
+
+
+def test_a_messages_id_does_not_pass_for_a_users(read):
+    found = read([{"messages": [said | {"id": f"m{at}"} for at, said in enumerate(CHAT)]}])
+    assert found.columns[3:].tolist() == ["id", "user_message_id"]
+
+
 def test_pairs_of_a_text_and_its_reply(read):
     chat = [["Where is my order?", "On its way."], ["Thanks", None]]
     assert pairs(read([{"chat": chat}])) == [chat[0], ["Thanks", ""]]
@@ -182,6 +194,8 @@ def test_a_command_leaves_a_table_of_exchanges_as_it_is(tmp_path):
         {"conversations": [{"id": "a", "messages": CHAT}, {"id": "b", "messages": CHAT}]},
         {"a": {"content": CHAT}, "b": {"content": CHAT}},
         {"a": CHAT, "b": CHAT},
+        {"a": {"log": CHAT, "url": "x"}, "b": {"log": CHAT, "url": "y"}},
+        {"train": [{"id": "a", "log": CHAT}], "test": [{"id": "b", "log": CHAT}]},
     ],
 )
 def test_one_object_around_all_dialogues(read, wrapped):
@@ -230,7 +244,9 @@ def test_the_staffs_words_and_ratings_are_credited_to_neither_party(read, staff)
     assert found[["rating", "staff_rating"]].fillna(0).to_numpy().tolist() == [[2, 0], [0, 5]]
 
 
-@pytest.mark.parametrize("name", ["agent", "virtual_agent", "Customer Service", "SupportBot"])
+@pytest.mark.parametrize(
+    "name", ["agent", "human_agent", "virtual_agent", "Customer Service", "SupportBot"]
+)
 def test_an_agent_with_no_bot_beside_it_is_the_system(read, name):
     found = read(f"chat,role,text\n1,customer,q1\n1,{name},a1\n")
     assert found.to_numpy().tolist() == [[1, "q1", "a1"]]
@@ -359,6 +375,17 @@ def test_requests_may_forget_their_start_or_be_made_again(read):
     lists = [CHAT[:2], CHAT, CHAT[2:] + third, [*CHAT[2:], third[0], again]]
     found = read([{"session_id": "s", "messages": said} for said in lists])
     assert pairs(found) == [*PAIRS, ["q3", "a3\nbetter"]]
+
+
+def test_requests_in_opentelemetrys_spans(read):
+    def span(n):
+        said = [{"role": k, "parts": [{"type": "text", "content": x}]} for k, x in SAID[:n]]
+        found = {"input.messages": json.dumps(said[:-1]), "output.messages": json.dumps(said[-1:])}
+        found |= {"conversation.id": "c"}
+        return {"attributes": {f"gen_ai.{key}": value for key, value in found.items()}}
+
+    found = read([span(2), span(4)])
+    assert (pairs(found), found["dialogue"].tolist()) == (PAIRS, ["c", "c"])
 
 
 def test_a_sessions_separate_chats_stay_separate(read):

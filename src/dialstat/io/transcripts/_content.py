@@ -114,7 +114,7 @@ class Content:
 def only_texts(contents: list[Any]) -> list[Any]:
     """With its text in place of each list of one plain part, which is by far the commonest."""
     return [
-        x[0].get("text", x)
+        (x[0].get("text") or x)
         if type(x) is list and len(x) == 1 and type(x[0]) is dict and x[0].get("type") == "text"
         else x
         for x in contents

@@ -45,9 +45,9 @@ def keys_of(messages: list[Record], options: Options, taken: Any = ()) -> tuple[
     """The fields of the speaker and the text, None where not found; and a sample of all."""
     step = max(len(messages) // SAMPLE_SIZE, 1) | 1  # odd, since the parties take turns
     sample = sample_of(messages[:SAMPLE_SIZE] + messages[SAMPLE_SIZE::step])
-    if WHO in sample:
-        return WHO, WHAT, {WHO: [], WHAT: []}
-    who = speaker_field(sample, options)
+    if WHAT in messages[0]:
+        return WHO, WHAT, sample
+    who = WHO if WHO in sample else speaker_field(sample, options)
     return who, text_field(sample, options, [who, *taken, *PLUMBING]), sample
 
 

@@ -26,6 +26,7 @@ _BOOKKEEPING = re.compile(
     r"\b(tokens?|usage|count|length|latency|duration|elapsed|time|ms|seconds|cost|weight|id|index"
     r"|turn|step|seq)\b"
 )
+_IDS = ("id", "uuid")
 _FEW_UTTERANCES = 5
 _THOUGHTS = r"(?s)^<(think|thinking)>.*?</(think|thinking)>\s*"  # as reasoning models write them
 
@@ -92,7 +93,8 @@ def pair(said: Utterances, options: Options) -> tuple[pd.DataFrame, Indices]:
         _add(table, name, _last(values, filled, exchanges), "message")
         if _parties_differ(values, filled, opener, exchanges):
             opening = _last(values, filled & opener, exchanges)
-            _add(table, f"{options.first}_{name}", opening, "message")
+            own = f"message_{name}" if name in _IDS else name  # a user_id would be a person's
+            _add(table, f"{options.first}_{own}", opening, "message")
         if staffs.any():
             _add(table, f"staff_{name}", _last(values, staffs, exchanges), "message")
     for name, values in events.items():

@@ -90,6 +90,8 @@ def find_roles(
         replies = by_system[1:] & by_user[:-1] & (np.diff(dialogues) == 0)
         instructs = np.isin(kinds, ["bot", "agent"]).any() or (prompted and not replies.any())
         kinds[kinds == "system"] = "instructions" if instructs else "bot"
+    if not np.isin(kinds, ["bot", "agent", ""]).any() and "staff" not in stated.values():
+        kinds[kinds == "staff"] = "bot"  # with no bot to take over from, they are what is rated
     roles = np.array([_ROLE_OF[x] if x in _ROLE_OF else Role[x.upper()] for x in kinds], np.intp)
 
     def several(chosen: Flags) -> bool:

@@ -1,5 +1,6 @@
 """A record a dialogue, with its list of messages: OpenAI, Anthropic, Gemini, ShareGPT and more."""
 
+import re
 from itertools import chain, islice
 from typing import Any
 
@@ -14,6 +15,7 @@ from dialstat.io.transcripts._shapes import SAMPLE_SIZE, has_user, party_fields,
 from dialstat.io.transcripts.layouts import requests, turns
 
 _TOOLS = ("tools", "functions", "parallel_tool_calls")  # their definitions
+_NESTED_SESSION = re.compile(r"(?i).*\.(conversation|session|thread|chat)[._]?id")
 _FEW_RECORDS = 20
 
 
@@ -49,6 +51,10 @@ def read(records: Records, options: Options) -> Messages | None:
         if session and (found := requests.as_dialogues(lists, name, shared, records, options)):
             return found
         problems.append(why)
+    else:
+        for name in filter(_NESTED_SESSION.fullmatch, list(shared)):
+            if found := requests.as_dialogues(lists, name, shared, records, options):
+                return found
     if problems:
         raise ValueError(f"{problems[0]}. Each record must be a dialogue with an id of its own")
     owners = np.repeat(np.arange(len(lists)), list(map(len, lists)))
@@ -61,6 +67,10 @@ def read(records: Records, options: Options) -> Messages | None:
 
 def _list_field(records: list[Record], options: Options) -> str | None:
     """The field, perhaps a nested one, that holds the messages."""
+    # One object with nothing but lists or objects may have an entry for each dialogue.
+    keyed = len(records) == 1 and all(type(x) in (dict, list) for x in records[0].values())
+    if keyed and len(records[0]) > _FEW_RECORDS:
+        return None
     step = max(len(records) // _FEW_RECORDS, 1)
     sample = sample_of(map(flat, records[:_FEW_RECORDS] + records[_FEW_RECORDS::step]))
     lists = {k: list(map(parsed, x)) for k, x in sample.items() if type(parsed(x[0])) is list}
@@ -68,7 +78,7 @@ def _list_field(records: list[Record], options: Options) -> str | None:
         name: list(islice(chain.from_iterable(x for x in found if type(x) is list), SAMPLE_SIZE))
         for name, found in lists.items()
     }
-    entries = {name: x for name, x in entries.items() if not _are_dialogues(x, options)}
+    entries = {name: x for name, x in entries.items() if not are_dialogues(x, options)}
     if options.messages:
         if not (key := options.field("messages", entries)) and len(records) > 1:
             raise options.lacks("messages", entries or sample)
@@ -79,7 +89,7 @@ def _list_field(records: list[Record], options: Options) -> str | None:
     if options.names_a_message(sample) or "instruction" in sample or party_fields(sample, options):
         return None  # the record itself is a message or an exchange
     found = [name for name, x in entries.items() if _are_messages(x, options)]
-    if len(found) > 1 and (len(records) > 1 or len(found) < len(sample)):
+    if len(found) > 1 and not keyed:
         problem = f"{', '.join(map(repr, found))} each hold messages: give "
         raise OptionError(problem, Option("messages", found[0]))
     return found[0] if len(found) == 1 else None
@@ -92,7 +102,7 @@ def _are_messages(entries: list[Any], options: Options) -> bool:
     return has_user(sample, options) or party_fields(sample, options) is not None
 
 
-def _are_dialogues(entries: list[Any], options: Options) -> bool:
+def are_dialogues(entries: list[Any], options: Options) -> bool:
     """Whether each holds a list of messages itself, so that the record is only a wrapper."""
     if not entries or type(first := entries[0]) is not dict:
         return False

@@ -22,31 +22,37 @@ def as_messages(
     if not entries:
         return lists
     if type(entries[0]) is str:
-        if not options.messages:
-            problem = f"{key!r} names no speakers. If the parties take turns, give "
-            raise OptionError(
-                problem, Option("messages", key), ", and who starts as ", Option("first")
-            )
-        parties = _PARTIES if options.first == "user" else _PARTIES[::-1]
-        return [[{WHO: k, WHAT: x} for k, x in zip(cycle(parties), said)] for said in lists]
+        return _in_turn([[{WHAT: x} for x in said] for said in lists], key, options)
     if type(entries[0]) is list:
         for at, said in enumerate(lists):
             if wrong := [x for x in said if not _is_like(x, entries[0])]:
-                raise ValueError(
-                    f"{place(at)}: {key!r} must hold pairs of a speaker and a text, got {wrong[0]!r:.60}"
-                )
+                raise ValueError(f"{place(at)}: {key!r} must hold pairs, got {wrong[0]!r:.60}")
         return _of_pairs(lists, entries, options)
     sample = sample_of(entry for entry in entries if type(entry) is dict)
     if options.speaker or speaker_field(sample, options):
         return lists
     if not (fields := party_fields(sample, options)):
-        return lists
+        texts = [name for name, values in sample.items() if type(values[0]) is str]
+        only_text = len(texts) == 1 and options.field("utterance", texts)
+        return _in_turn(lists, key, options) if only_text else lists
     if options.first == "system" and next(k for k in sample if k in fields) == fields[1]:
         fields, parties = fields[::-1], _PARTIES[::-1]
     else:
         parties = _PARTIES
     keys = dict(zip(fields, parties, strict=True))
     return [[x for turn in said for x in of_turn(turn, keys)] for said in lists]
+
+
+def _in_turn(lists: list[list[Any]], key: str, options: Options) -> list[list[Any]]:
+    """Texts with no speakers. Only the user can say that the parties take turns."""
+    if not options.messages:
+        problem = f"{key!r} names no speakers. If the parties take turns, give "
+        raise OptionError(problem, Option("messages", key), ", and who starts as ", Option("first"))
+    parties = _PARTIES if options.first == "user" else _PARTIES[::-1]
+    return [
+        [x | {WHO: who} if type(x) is dict else x for who, x in zip(cycle(parties), said)]
+        for said in lists
+    ]
 
 
 def of_turn(turn: Any, parties: dict[str, str]) -> list[Any]:

@@ -180,6 +180,13 @@ def test_commands_take_the_same_options(tmp_path):
     assert (table["system"].text().tolist(), table["handover"].values().all()) == (["a1"] * 2, True)
 
 
+def test_texts_that_look_like_json_stay_texts(read):
+    found = read([{"messages": CHAT[:1], "response": '{"total": 3}'}])
+    assert pairs(found) == [["q1", '{"total": 3}']]
+    found = read("chat,role,text,transcript\n1,user,[[[1a,['x']\n1,bot,[],\n")
+    assert pairs(found) == [["[[[1a", "[]"]]
+
+
 def test_a_command_leaves_a_table_of_exchanges_as_it_is(tmp_path):
     rows = [{"dialogue": 1, "prompt": q, "answer": a, "notes": CHAT} for q, a in PAIRS]
     assert not ExchangeTable(
@@ -250,6 +257,11 @@ def test_the_staffs_words_and_ratings_are_credited_to_neither_party(read, staff)
 def test_an_agent_with_no_bot_beside_it_is_the_system(read, name):
     found = read(f"chat,role,text\n1,customer,q1\n1,{name},a1\n")
     assert found.to_numpy().tolist() == [[1, "q1", "a1"]]
+
+
+def test_a_dialogues_rating_stays_though_the_staff_speak_last(read):
+    rows = ["1,user,q1,", "1,bot,a1,4", "2,user,q2,", "2,bot,a2,", "2,agent,here,1"]
+    assert read("chat,role,text,csat\n" + "\n".join(rows))["csat"].tolist() == [4, 1]
 
 
 def test_two_agents_who_talk_to_each_other_must_be_told_apart(read):
@@ -438,6 +450,25 @@ def test_rows_in_no_order_are_sorted_unless_that_leaves_doubt(read):
         with pytest.raises(ValueError, match="oldest first already, give order=False"):
             read(timed("timestamp", times, (3, 0, 2, 1) if times is MINUTES else (2, 0, 3, 1)))
     assert pairs(read(timed("timestamp", SECONDS[::-1]), order=False)) == PAIRS
+
+
+@pytest.mark.parametrize("listing", ["oldest first", "turned over", "sorted newest first"])
+def test_simulated_exports_to_the_minute_give_their_true_pairs(listing):
+    rng = np.random.default_rng(0)
+    for _ in range(15):
+        chats = np.sort(rng.integers(12, size=100))
+        turns = pd.Series(chats).groupby(chats).cumcount().to_numpy()
+        by_user = (turns + rng.integers(2)) % 2 == (rng.random(100) < 0.05)
+        seconds = np.where(by_user, rng.exponential(40, 100), rng.exponential(4, 100)).cumsum()
+        times = pd.to_datetime(seconds, unit="s").floor("min")
+        said = {"chat": chats, "role": np.where(by_user, "user", "bot"), "text": np.arange(100)}
+        truth, table = pd.DataFrame(said), pd.DataFrame(said | {"time": times})
+        if listing == "turned over":
+            table = table[::-1]
+        elif listing == "sorted newest first":
+            table = table.sort_values("time", ascending=False, kind="stable")
+        found = read_transcripts(table).sort_values("dialogue", kind="stable")
+        assert pairs(found) == pairs(read_transcripts(truth))
 
 
 def test_a_duration_called_time_orders_nothing(read):

@@ -88,7 +88,9 @@ def pair(said: Utterances, options: Options) -> tuple[pd.DataFrame, Indices]:
             names = pa.array(values[filled & ~by_user].map(str), TEXT)
             events.setdefault(name, _joined(names, exchanges[filled & ~by_user], len(firsts), " "))
             continue
-        staffs = filled & by_staff & (name in ratings and _varies(values, dialogues[rows]))
+        staffs = filled & by_staff & (name in ratings)
+        if staffs.any() and _is_the_dialogues(values, new_dialogue, by_staff):
+            staffs[:] = False
         filled = filled & ~staffs
         _add(table, name, _last(values, filled, exchanges), "message")
         if _parties_differ(values, filled, opener, exchanges):
@@ -180,10 +182,12 @@ def _may_be_rating(name: str, values: pd.Series) -> bool:
     return bool(((abs(numbers) <= _LARGEST_RATING) & (numbers == numbers.round())).all())
 
 
-def _varies(values: pd.Series, dialogues: Indices) -> bool:
-    """False for a dialogue's value that each of its rows repeats."""
-    codes = pd.factorize(values.map(str, na_action="ignore") if values.dtype == object else values)
-    return bool((np.diff(codes[0]) * (np.diff(dialogues) == 0)).any())
+def _is_the_dialogues(values: pd.Series, new_dialogue: Flags, by_staff: Flags) -> bool:
+    """Whether each row of a dialogue repeats it, or only the last has it, whoever speaks there."""
+    codes, last = pd.factorize(values.map(str, na_action="ignore"))[0], np.roll(new_dialogue, -1)
+    filled = codes >= 0
+    at_ends = last[filled].all() and not by_staff[filled].all()
+    return bool(at_ends or not np.diff(codes)[~last[:-1]].any())
 
 
 def _joined(texts: Any, groups: Indices, size: int, mark: str = "\n") -> pd.Series:

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -17,7 +18,7 @@ from dialstat.io.tables._files import as_utf8, read_bytes
 from dialstat.io.tables._read import TextTable
 
 _SPACE = re.compile(r"\s*")
-_NESTED = re.compile(r"\s*[\[{]")
+_NESTED = re.compile(r"""\s*[\[{]\s*[\[\]{"']""")
 _scan = json.JSONDecoder().raw_decode
 
 
@@ -100,9 +101,10 @@ def of_table(table: TextTable) -> Records:
 def parsed(value: Any) -> Any:
     """A list or object that is held as text: in JSON, or as pandas writes it to a CSV."""
     if type(value) is str and _NESTED.match(value):
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             return json.loads(value)
-        with suppress(ValueError, SyntaxError, TypeError, MemoryError):
+        failures = ValueError, SyntaxError, TypeError, MemoryError, RecursionError
+        with suppress(*failures), warnings.catch_warnings(action="ignore"):
             return ast.literal_eval(value)
     return value
 

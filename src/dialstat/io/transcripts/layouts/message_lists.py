@@ -83,11 +83,17 @@ def _list_field(records: list[Record], options: Options) -> str | None:
         if not (key := options.field("messages", entries)) and len(records) > 1:
             raise options.lacks("messages", entries or sample)
         return key
+    is_turn = options.names_a_message(sample) or "instruction" in sample
+    is_turn = is_turn or party_fields(sample, options) is not None
     for name in named(MESSAGES, entries):
-        if len(records) > 1 or len(entries) == 1 or entries[name]:
+        if (
+            not is_turn
+            or _are_messages(entries[name], options)
+            or _are_named(entries[name], options)
+        ):
             return name
-    if options.names_a_message(sample) or "instruction" in sample or party_fields(sample, options):
-        return None  # the record itself is a message or an exchange
+    if is_turn:
+        return None
     found = [name for name, x in entries.items() if _are_messages(x, options)]
     if len(found) > 1 and not keyed:
         problem = f"{', '.join(map(repr, found))} each hold messages: give "
@@ -100,6 +106,10 @@ def _are_messages(entries: list[Any], options: Options) -> bool:
         return turns.are_spoken(entries, options)
     sample = sample_of(entries)
     return has_user(sample, options) or party_fields(sample, options) is not None
+
+
+def _are_named(entries: list[Any], options: Options) -> bool:
+    return any(type(entry) is dict and options.names_a_message(entry) for entry in entries)
 
 
 def are_dialogues(entries: list[Any], options: Options) -> bool:

@@ -25,7 +25,7 @@ def read(records: Records, options: Options) -> Messages | None:
         raise options.lacks("dialogue", sample)
     if not name and "id" in sample:
         name = "id"
-    parties = dict(zip(fields, ("user", "assistant"), strict=True))
+    parties = turns.in_spoken_order(fields, sample, options)
     messages: list[Record] = []
     sizes = []
     for at, record in enumerate(records.values):

@@ -104,7 +104,7 @@ class _Sender:
         elif kind == "action":
             self._action = str(name)
             self._validating = name == self._form or bool(_VALIDATES.fullmatch(self._action))
-            if hands_over(self._action):
+            if hands_over(self._action) and not self._action.startswith("utter_"):
                 self._say({WHO: "staff", WHAT: None}, place)
         elif kind in ("active_loop", "form"):
             self._form = name

@@ -27,12 +27,13 @@ def with_replies(
     if not (found := named(_REPLIES, names)) or not (keys := _keys(lists, options)):
         return lists, []
     name, (who, what) = found[0], keys
-    replies = [parsed(x[name] if name in x else flat(x).get(name)) for x in records]
+    replies = [x[name] if name in x else flat(x).get(name) for x in records]
+    # A message may be held as JSON text, but a reply's own text may be JSON too.
+    replies = [parsed(x) if type(x) is str and who in x else x for x in replies]
     last = (said[-1].get(who) for said, x in zip(lists, replies, strict=True) if said and x)
     if any(kind_of(str(speaker)) in _SYSTEM for speaker in last):
         return lists, []
-    replies = [_reply(reply, who, what) for reply in replies]
-    return [said + reply for said, reply in zip(lists, replies, strict=True)], [name]
+    return [said + _reply(x, who, what) for said, x in zip(lists, replies, strict=True)], [name]
 
 
 def as_dialogues(

@@ -8,7 +8,13 @@ from dialstat._core.errors import Option, OptionError
 from dialstat.io.transcripts._fields import Record
 from dialstat.io.transcripts._messages import WHAT, WHO
 from dialstat.io.transcripts._names import Options
-from dialstat.io.transcripts._shapes import SAMPLE_SIZE, party_fields, sample_of, speaker_field
+from dialstat.io.transcripts._shapes import (
+    SAMPLE_SIZE,
+    Sample,
+    party_fields,
+    sample_of,
+    speaker_field,
+)
 from dialstat.io.transcripts._speakers import kind_of, side_of
 
 _PARTIES = ("user", "assistant")
@@ -35,12 +41,15 @@ def as_messages(
         texts = [name for name, values in sample.items() if type(values[0]) is str]
         only_text = len(texts) == 1 and options.field("utterance", texts)
         return _in_turn(lists, key, options) if only_text else lists
-    if options.first == "system" and next(k for k in sample if k in fields) == fields[1]:
-        fields, parties = fields[::-1], _PARTIES[::-1]
-    else:
-        parties = _PARTIES
-    keys = dict(zip(fields, parties, strict=True))
+    keys = in_spoken_order(fields, sample, options)
     return [[x for turn in said for x in of_turn(turn, keys)] for said in lists]
+
+
+def in_spoken_order(fields: tuple[str, str], sample: Sample, options: Options) -> dict[str, str]:
+    """Each field's party. The user speaks first, unless both the option and the file say not."""
+    parties = list(zip(fields, _PARTIES, strict=True))
+    system_first = options.first == "system" and next(k for k in sample if k in fields) == fields[1]
+    return dict(parties[::-1] if system_first else parties)
 
 
 def _in_turn(lists: list[list[Any]], key: str, options: Options) -> list[list[Any]]:

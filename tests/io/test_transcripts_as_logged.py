@@ -51,6 +51,7 @@ CHAT = [say(*said) for said in SAID]
         lambda k, x: say(k, [{"image": {"format": "png"}}, {"text": x}]),
         lambda k, x: {"role": k, "text": {"value": x}},
         lambda k, x: {"role": k, "text": None, "value": x},
+        lambda k, x: {"role": k, "text": "", "content": x},
         lambda k, x: (
             {"role": k, "text": None, "value": x} if k == "user" else {"role": k, "text": x}
         ),
@@ -115,6 +116,8 @@ def test_the_messages_may_be_under_any_key(read, key):
         {"turns": [{"question": q, "answer": a} for q, a in PAIRS]},
         {"turns": [{role: text} for role, text in SAID]},
         {"instruction": "q2", "input": "", "output": "a2", "history": PAIRS[:1]},
+        {"question": "q1", "answer": "a2", "steps": CHAT},
+        {"instruction": "Ask twice", "steps": CHAT},
         {"prompt": CHAT[:3], "completion": CHAT[3:]},
         {"messages": CHAT[:3], "response": {"choices": [{"index": 0, "message": CHAT[3]}]}},
         {"messages": CHAT[:3], "response": "a2"},
@@ -348,6 +351,14 @@ def test_a_tools_steps_are_part_of_one_exchange(read, steps, failed):
     assert found["tool_calls"].tolist() == ["find find", ""]
     assert found["n_tool_calls"].tolist() == [2, 0]
     assert list(found.get("tool_errors", [])) == [1, 0] * failed
+
+
+def test_a_result_in_the_users_next_message_stays_with_its_call(read):
+    call, result = anthropic(failed=True)
+    result["content"].append({"type": "text", "text": "q2"})
+    found = read([{"messages": [*CHAT[:2], call, result, CHAT[3]]}])
+    assert pairs(found) == PAIRS
+    assert found[["n_tool_calls", "tool_errors"]].to_numpy().tolist() == [[1, 1], [0, 0]]
 
 
 def test_tools_in_a_table(read):

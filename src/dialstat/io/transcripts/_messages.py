@@ -1,6 +1,7 @@
 """From the messages that a layout found to columns with a row an utterance."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -55,12 +56,12 @@ def utterances_of(found: Messages, options: Options) -> Utterances:
     messages, place = found.messages, found.place
     if not messages:
         raise ValueError("nobody says anything in it")
-    try:
+    outer = None
+    with suppress(TypeError):
         outer = outer_fields(messages)
-    except TypeError:
-        at = next(at for at, message in enumerate(messages) if type(message) is not dict)
-        problem = f"a message must be an object, got {messages[at]!r:.60}"
-        raise ValueError(f"{place(at)}: {problem}") from None
+    for at, message in enumerate(messages if outer is None else ()):
+        if type(message) is not dict:
+            raise ValueError(f"{place(at)}: a message must be an object, got {message!r:.60}")
     who, what, sample = keys_of(messages, options, found.without)
     for option, key in (("speaker", who), ("utterance", what)):
         if key is None:
@@ -72,11 +73,11 @@ def utterances_of(found: Messages, options: Options) -> Utterances:
     names = set(outer or chain.from_iterable(messages))
     spare = [] if who == WHO else named(TEXT, names - {what})
     taken, tools = {who, what, *found.without, *PLUMBING, "annotations"}, {}
-    plumbing = [values_of(messages, key, outer) for key in names & PLUMBING]
-    for at in _not_plain(speakers, [] if types == {str} else texts, plumbing):
+    marks = [values_of(messages, key, outer) for key in names & {*PLUMBING, *spare}]
+    for at in _not_plain(speakers, [] if types == {str} else texts, marks):
         message = messages[at]
         for key in spare:  # the text may stand under another name
-            if texts[at] in (None, []) and type(message.get(key)) in (str, list):
+            if texts[at] in (None, [], "") and type(message.get(key)) in (str, list):
                 texts[at] = message[key]
                 taken.add(key)
         try:
@@ -106,12 +107,12 @@ def utterances_of(found: Messages, options: Options) -> Utterances:
     )
 
 
-def _not_plain(speakers: list[Any], texts: list[Any], plumbing: list[list[Any]]) -> list[int]:
+def _not_plain(speakers: list[Any], texts: list[Any], marks: list[list[Any]]) -> list[int]:
     """The messages that are more than a party's text. Most files have none, and go much faster."""
     chosen = np.zeros(len(speakers), bool)
     if texts:
         chosen |= np.fromiter((type(text) is not str for text in texts), bool)
-    for values in plumbing:
+    for values in marks:
         chosen |= np.fromiter(map(bool, values), bool)
     try:
         odd = {name for name in set(speakers) if name is None or kind_of(str(name)) == "tool"}

@@ -80,7 +80,8 @@ def pair(said: Utterances, options: Options) -> tuple[pd.DataFrame, Indices]:
     for party, chosen in (("user", by_user), ("system", by_system)):
         table[party] = _joined(texts.take(rows[chosen]), exchanges[chosen], len(firsts))
     exchange_of = np.full(len(roles), -1)
-    exchange_of[rows] = exchanges
+    # A tool's result may come in the user's next message, but belongs with its call.
+    exchange_of[rows] = exchanges - (starts & by_user & ~new_dialogue)
     events = _events(said, exchange_of, len(firsts), exchanges[by_staff])
     for name, values in fields.items():
         filled = values.notna().to_numpy()

@@ -83,18 +83,18 @@ def _list_field(records: list[Record], options: Options) -> str | None:
         if not (key := options.field("messages", entries)) and len(records) > 1:
             raise options.lacks("messages", entries or sample)
         return key
-    is_turn = options.names_a_message(sample) or "instruction" in sample
-    is_turn = is_turn or party_fields(sample, options) is not None
-    for name in named(MESSAGES, entries):
-        if (
-            not is_turn
-            or _are_messages(entries[name], options)
-            or _are_named(entries[name], options)
-        ):
-            return name
-    if is_turn:
-        return None
+    is_message, parties = options.names_a_message(sample), party_fields(sample, options)
     found = [name for name, x in entries.items() if _are_messages(x, options)]
+    for name in named(MESSAGES, entries):
+        if not (is_message or parties) or name in found or _are_named(entries[name], options):
+            return name
+    if is_message or (parties and "dialogue" in sample):
+        return None
+    if parties:  # a list that lacks the record's own prompt is only its context
+        prompt = sample[parties[0]][0]
+        found = [
+            k for k in found if any(type(x) is dict and prompt in x.values() for x in entries[k])
+        ]
     if len(found) > 1 and not keyed:
         problem = f"{', '.join(map(repr, found))} each hold messages: give "
         raise OptionError(problem, Option("messages", found[0]))

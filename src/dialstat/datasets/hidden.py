@@ -1,5 +1,6 @@
 """Simulated processes of which a log shows only a part."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from dialstat._core.arrays import Floats, Indices, Seed
-from dialstat._core.checks import generator
-from dialstat.datasets.process import Process
+from dialstat._core.checks import generator, real
+from dialstat.datasets.process import Process, _Chooser
 
 # Each way a turn may go: its chance, its reward, and what changes; None if the dialogue ends.
 Branches = Iterable[tuple[float, float, Mapping[str, Any] | None]]
@@ -111,9 +112,14 @@ class World:
         )
 
     def simulate(
-        self, n_dialogues: int, *, propensity: bool = False, rng: Seed = None
+        self,
+        n_dialogues: int,
+        *,
+        propensity: bool = False,
+        serve: Callable[..., tuple[Any, float]] | None = None,
+        rng: Seed = None,
     ) -> pd.DataFrame:
-        """Simulate a log of the old system.
+        """Simulate a log of the old system, or of a new one.
 
         Parameters
         ----------
@@ -121,6 +127,10 @@ class World:
             The number of dialogues.
         propensity : bool, default False
             Add a column of that name, with the probability that each action had.
+        serve : callable, optional
+            A new system, such as a model's `serve`. ``serve(state, history=, old=)`` gets the
+            features, the earlier actions and the old system's action. It returns an action and its
+            probability, which is logged as `propensity`.
         rng : int or Generator, optional
             The seed.
 
@@ -130,18 +140,41 @@ class World:
             With the columns dialogue, the features, the context, action and reward.
         """
         rng = generator(rng)
-        frame = self._numbered.simulate(n_dialogues, policy=self.logging, rng=rng)
+        if serve is None:
+            frame = self._numbered.simulate(n_dialogues, policy=self.logging, rng=rng)
+        else:
+            frame = self._served(n_dialogues, serve, rng)
         state, truth = frame["state"].to_numpy(), self.process.states
         shown = {name: truth[name].array[state] for name in self.features}
         for name, spread in self.context.items():
             shown[name] = truth[name].to_numpy()[state] + spread * rng.random(len(state))
         action = frame["action"].to_numpy()
         shown |= {"action": pd.Index(self.process.actions)[action], "reward": frame["reward"]}
-        if propensity:
+        if serve is not None:
+            shown["propensity"] = frame["propensity"]
+        elif propensity:
             shown["propensity"] = self.logging[state, action]
         return pd.DataFrame({"dialogue": frame["dialogue"], **shown})
 
-    def value(self, policy: Any = None) -> float:
+    def _served(
+        self, n_dialogues: int, serve: Callable[..., tuple[Any, float]], rng: np.random.Generator
+    ) -> pd.DataFrame:
+        actions, (seen, states) = self.process.actions, self._seen
+        draw_old = _Chooser(self.logging)
+        taken: dict[int, list[Any]] = defaultdict(list)
+        chances: dict[int, list[float]] = defaultdict(list)
+
+        def choose(dialogues: Indices, state: Indices) -> Indices:
+            for own, shown, old in zip(dialogues, seen[state], draw_old(state, rng), strict=True):
+                action, chance = serve(states[shown], history=[*taken[own]], old=actions[old])
+                taken[own].append(action)
+                chances[own].append(chance)
+            return np.array([actions.index(taken[own][-1]) for own in dialogues])
+
+        frame = self._numbered._simulate(n_dialogues, 1, choose, 10_000, rng)
+        return frame.assign(propensity=np.concatenate([*chances.values()]))
+
+    def value(self, policy: Any = None, *, share: float = 1) -> float:
         """The true expected cumulative reward of a policy.
 
         Parameters
@@ -149,6 +182,8 @@ class World:
         policy : PolicyModel, optional
             Learned on the features. It acts as the old system did in states that it never saw. By
             default, the old system itself.
+        share : float, default 1
+            The policy acts at a random share of turns, and the old system at the rest.
 
         Returns
         -------
@@ -157,7 +192,21 @@ class World:
         """
         if policy is None:
             return self._value([None] * len(self._seen[1]))
-        return self._value([policy.act(state, fallback=None) for state in self._seen[1]])
+        # A policy's memory joins the state, with one history to stand for each that it tells apart.
+        histories: list[list[Any]] = [[]]
+        numbers, following = {policy.remembers([]): 0}, []
+        for history in histories:  # the list grows as memories are found
+            for action in self.process.actions:
+                longer = [*history, action] if action in policy.actions else history
+                following.append(numbers.setdefault(policy.remembers(longer), len(histories)))
+                histories += [longer] * (following[-1] == len(histories))
+        matrices = [
+            self._matrix(policy.act(x, history=history, fallback=None) for x in self._seen[1])
+            for history in histories
+        ]
+        mixed = self.logging + real("share", share, 0, 1) * (np.array(matrices) - self.logging)
+        memory = np.reshape(following, (len(histories), -1))
+        return self.process._value_with_memory(mixed, memory, self.discount)
 
     @cached_property
     def best_value(self) -> float:
@@ -171,10 +220,12 @@ class World:
         return self._value(chosen)
 
     def _value(self, actions: Iterable[Any]) -> float:
+        return self.process.value(self._matrix(actions), discount=self.discount)
+
+    def _matrix(self, actions: Iterable[Any]) -> Floats:
         flags = np.array([[a == action for a in self.process.actions] for action in actions])
         flags = flags[self._seen[0]]
-        matrix = np.where(flags.any(axis=1, keepdims=True), flags, self.logging)
-        return self.process.value(matrix, discount=self.discount)
+        return np.where(flags.any(axis=1, keepdims=True), flags, self.logging)
 
     @cached_property
     def _seen(self) -> tuple[Indices, list[dict[str, Any]]]:

@@ -1,5 +1,6 @@
 """Simulated decision processes, in which every policy's true value is known."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit, ndtri
 
 from dialstat import kernels
-from dialstat._core.arrays import Floats, Seed
+from dialstat._core.arrays import Floats, Indices, Seed
 from dialstat._core.checks import count, generator, probabilities, shaped
 
 
@@ -84,14 +85,28 @@ class Process:
         DataFrame
             With the columns user, dialogue, the features, action, reward and ended.
         """
-        rng, n = generator(rng), len(self.states)
+        rng = generator(rng)
+        choose = _Chooser(self._matrix(policy))
+        return self._simulate(
+            n_users, dialogues_per_user, lambda _, state: choose(state, rng), max_turns, rng
+        )
+
+    def _simulate(
+        self,
+        n_users: int,
+        dialogues_per_user: int,
+        choose: Callable[[Indices, Indices], Indices],
+        max_turns: int,
+        rng: np.random.Generator,
+    ) -> pd.DataFrame:
+        """At each turn, `choose` gets the dialogues that go on, and their states."""
+        n, move = len(self.states), self._move
         n_dialogues = count("n_users", n_users) * count("dialogues_per_user", dialogues_per_user)
-        choose, move = _Chooser(self._matrix(policy)), self._move
         dialogue = np.arange(n_dialogues)
         state = _Chooser(self.start)(0 * dialogue, rng)
         turns: list[NDArray[np.intp]] = []
         while len(dialogue) and len(turns) < count("max_turns", max_turns):
-            action = choose(state, rng)
+            action = choose(dialogue, state)
             onward = move(action * n + state, rng)
             turns.append(np.array([dialogue, state, action, onward]))
             dialogue, state = dialogue[onward < n], onward[onward < n]
@@ -166,6 +181,20 @@ class Process:
             The exact value.
         """
         return float(self.start @ self.state_values(policy, discount=discount))
+
+    def _value_with_memory(self, policy: Floats, memory: Indices, discount: float) -> float:
+        """For (M, S, A) probabilities, where action a leads from memory m to ``memory[m, a]``."""
+        steps, n = self._model, len(self.states)
+        weight = steps.weight * policy[:, steps.state, steps.action]
+        now, step = np.nonzero(weight)
+        onward = steps.next_state[step]
+        onward = np.where(onward < 0, onward, n * memory[now, steps.action[step]] + onward)
+        chain = kernels.TabularMDP.from_steps(
+            n * now + steps.state[step], 0 * step, onward, steps.reward[step],
+            n_states=n * len(memory), n_actions=1, weight=weight[now, step],
+        )  # fmt: skip
+        values = kernels.evaluate_policy(chain, np.ones((chain.n_states, 1)), discount=discount)
+        return float(self.start @ values[:n])
 
     def _matrix(self, policy: Any) -> Floats:
         shape = (len(self.states), len(self.actions))

@@ -12,14 +12,16 @@ The sequence functions take a `Chain` and the rows `X` of sequences laid end to 
 - `mixtures`: the states' emissions. Passing them spares storing the (T, K) densities.
 """
 
-from dialstat.kernels import hmm, mdp, runtime
+from dialstat.kernels import hmm, mdp, runtime, trees
 from dialstat.kernels.hmm import *
 from dialstat.kernels.mdp import *
 from dialstat.kernels.runtime import *
 from dialstat.kernels.text import PackedTexts
+from dialstat.kernels.trees import *
 
 __all__: list[str] = []
 __all__ += hmm.__all__
 __all__ += mdp.__all__
 __all__ += runtime.__all__
 __all__ += ["PackedTexts"]
+__all__ += trees.__all__

@@ -1,7 +1,8 @@
 """Learn a policy from a log, and find out how far to trust it.
 
-Read a table of turns with `Log`, learn with `improve`, and ask the resulting `PolicyModel` for its
-`gain`. `compare`, `learning_curve` and `select_features` help to choose the state's features.
+Read a table of turns with `Log`, learn with `policy_tree` or `improve`, and ask the resulting
+`PolicyModel` for its `gain` or a `rollout`. `compare`, `learning_curve` and `select_features` help
+to choose the state's features.
 `ab_test` compares the arms of an experiment, and `sample_size` plans one.
 """
 
@@ -11,6 +12,7 @@ from dialstat.mdp.decisions._ab_test import ab_test
 from dialstat.mdp.decisions._compare import Comparison, compare
 from dialstat.mdp.decisions._curves import LearningCurve, learning_curve
 from dialstat.mdp.decisions._diagnosis import Diagnosis
+from dialstat.mdp.decisions._rollout import Rollout
 from dialstat.mdp.decisions._sample_size import SampleSize, sample_size
 from dialstat.mdp.decisions._search import Selection, select_features
 from dialstat.mdp.decisions._switcher import ModelSwitcher
@@ -18,7 +20,9 @@ from dialstat.mdp.evaluation import TooLittleData
 from dialstat.mdp.evaluation._interval import Interval
 from dialstat.mdp.learning._counts import from_counts
 from dialstat.mdp.learning._tabular import fit, improve
+from dialstat.mdp.learning.trees._learner import policy_tree
 from dialstat.mdp.log._table import Log
+from dialstat.mdp.policy._acting import Served
 from dialstat.mdp.policy._model import PolicyModel
 
 __all__ = [
@@ -30,8 +34,10 @@ __all__ = [
     "Log",
     "ModelSwitcher",
     "PolicyModel",
+    "Rollout",
     "SampleSize",
     "Selection",
+    "Served",
     "TooLittleData",
     "UnboundedError",
     "ab_test",
@@ -40,6 +46,7 @@ __all__ = [
     "from_counts",
     "improve",
     "learning_curve",
+    "policy_tree",
     "sample_size",
     "select_features",
 ]

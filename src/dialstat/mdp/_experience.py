@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from dialstat._core.arrays import Floats, Indices
+from dialstat._core.checks import real
+from dialstat._core.errors import Option, OptionError
 from dialstat._core.memo import memoised
 from dialstat.mdp.log._states import Bins, Coding, States
 from dialstat.mdp.log._table import Log
@@ -44,6 +46,16 @@ class Experience:
         return cls(
             Transitions.of(log, coding), coding.states, log.actions, Source(log, coding, bins)
         )
+
+    def checked_discount(self, discount: float) -> float:
+        discount, source = real("discount", discount, 0, 1), self.source
+        if discount < 1 and source and source.log._has_outcome and self.data.longest > 1:
+            raise OptionError(
+                "a discounted outcome would favour dialogues for being short: give ",
+                Option("discount", 1),
+                ". To charge for length, add a reward for each turn",
+            )
+        return discount
 
     def paying(self, reward: Floats) -> Self:
         """The same actions, chosen in the same way, with other rewards."""

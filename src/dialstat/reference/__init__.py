@@ -40,9 +40,11 @@ from dialstat.reference._policies import (
     sample_policy_values,
     solve_mdp,
 )
+from dialstat.reference._trees import best_subtrees
 
 __all__ = [
     "PackedTexts",
+    "best_subtrees",
     "correction_terms",
     "cross_fit",
     "decode_labels",

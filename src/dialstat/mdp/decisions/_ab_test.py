@@ -23,7 +23,6 @@ from dialstat.mdp.decisions._ab_results import ALL, ABTest, Contrast
 from dialstat.mdp.evaluation import Candidate, Draws, Evaluator, Learners, TooLittleData, hull
 from dialstat.mdp.evaluation._interval import Interval, check_level
 from dialstat.mdp.evaluation.methods import doubly_robust
-from dialstat.mdp.learning._tabular import checked_discount
 from dialstat.mdp.log._columns import column_names
 from dialstat.mdp.log._states import Coding, Features
 from dialstat.mdp.log._table import Log
@@ -124,7 +123,7 @@ def ab_test(
         own = simultaneous_level(level, n_comparisons)
         own = sequential_level(own, part.n_users, planned) if planned else own
         experience = Experience.of(part, single)
-        discount = checked_discount(discount, experience)
+        discount = experience.checked_discount(discount)
         results = {log._result_name: experience}
         results |= {name: experience.paying(_paid(part, name, once[name])) for name in metrics}
         for metric, paid in results.items():

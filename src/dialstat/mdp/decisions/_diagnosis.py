@@ -10,6 +10,8 @@ import pandas as pd
 
 from dialstat._core.formatting import bracket
 from dialstat.kernels import UnboundedError
+from dialstat.mdp.decisions._rollout import Rollout, rollout
+from dialstat.mdp.decisions._sample_size import SampleSize, users_to_show
 from dialstat.mdp.evaluation import Candidate, Evaluator, NoOverlap, Target, markov_tests
 from dialstat.mdp.evaluation._interval import MARKOV_SIGNIFICANCE, Interval, p_value
 from dialstat.mdp.evaluation.methods import crossfit
@@ -49,6 +51,10 @@ class Diagnosis:
         The size of the log.
     design : str
         How the actions were assigned, in words.
+    rollout : Rollout or None
+        Where the whole switch is undecided or cannot be judged, the step that the log allows.
+    experiment : SampleSize or None
+        In the same cases, the A/B test of the whole switch that would settle it.
     """
 
     gains: dict[str, Interval]
@@ -62,6 +68,8 @@ class Diagnosis:
     n_users: int
     n_turns: int
     design: str
+    rollout: Rollout | None = None
+    experiment: SampleSize | None = None
 
     def to_frame(self) -> pd.DataFrame:
         """The gains as a table.
@@ -92,6 +100,12 @@ class Diagnosis:
         return [
             self._verdict(),
             *([robust.basis] if robust else []),
+            *([self.rollout.verdict] if self.rollout else []),
+            *(
+                [f"In an A/B test of the whole switch, {self.experiment}."]
+                if self.experiment
+                else []
+            ),
             self._markov(),
             f"Besides the state, the logged actions vary with {', '.join(self.logging_causes[:4])}."
             if self.logging_causes
@@ -159,7 +173,24 @@ def diagnose(
         source.log.design
         if (source := evaluator.experience.source)
         else f"assigned by {data.assigned}",
+        *_next_steps(evaluator, pair, gains.get("robust"), level, draws),
     )
+
+
+def _next_steps(
+    evaluator: Evaluator, pair: Sequence[Candidate], gain: Interval | None, level: float, draws: int
+) -> tuple[Rollout | None, SampleSize | None]:
+    """The test is sized for the estimated gain or, if that is slight, for a third of its bound."""
+    step = experiment = None
+    if (gain and not gain.undecided) or pair[0].matrix is None or pair[1].matrix is not None:
+        return step, experiment
+    with suppress(ValueError):  # the log cannot judge even a share
+        step = rollout(evaluator, pair[0], level, draws)
+    if found := gain or (step and step.gain):
+        effect = max(found.estimate, found.high / 3) / (step.share if step and not gain else 1)
+        with suppress(ValueError):  # the returns have no spread, or cannot move so far
+            experiment = users_to_show(evaluator, float(f"{effect:.2g}"), level)
+    return step if step and step.share < 1 else None, experiment
 
 
 def _effective_size(evaluator: Evaluator, candidate: Candidate) -> float:

@@ -14,7 +14,6 @@ from dialstat.mdp._experience import Experience
 from dialstat.mdp.evaluation import Evaluator, TooLittleData
 from dialstat.mdp.evaluation._interval import check_level
 from dialstat.mdp.evaluation.methods import doubly_robust
-from dialstat.mdp.learning._tabular import checked_discount
 from dialstat.mdp.log._chains import sums
 from dialstat.mdp.log._states import Coding
 from dialstat.mdp.log._table import Log
@@ -108,16 +107,27 @@ def sample_size(
         level, arms - 1 if comparisons is None else count("comparisons", comparisons)
     )
     experience = Experience.of(log, Coding.of(log, (), None))
-    evaluator = Evaluator.of(experience, checked_discount(discount, experience), None, None)
+    evaluator = Evaluator.of(experience, experience.checked_discount(discount), None, None)
+    level = sequential_level(level, 1, 1) if sequential else level
+    return users_to_show(evaluator, real("effect", effect, -LARGEST), level, power, arms, relative)
+
+
+def users_to_show(
+    evaluator: Evaluator,
+    effect: float,
+    level: float,
+    power: float = 0.8,
+    arms: int = 2,
+    relative: bool = False,
+) -> SampleSize:
     evaluator.require_users(doubly_robust.LEAST_USERS)
     returns, spread = _returns_and_spread(evaluator)
     if not spread:
         raise TooLittleData("the pilot's dialogues all earn as foreseen, so it shows no spread")
-    mean, effect = returns.mean(), real("effect", effect, -LARGEST)
+    mean = returns.mean()
     if not (effect := effect * abs(mean) if relative else effect):
         raise ValueError("effect must not be 0" + ", nor the pilot's mean" * relative)
     growth = _growth_of_variance(pd.unique(returns), mean, effect)
-    level = sequential_level(level, 1, 1) if sequential else level
     z = ndtri((1 + level) / 2)
     # The last term stands for Student's t in place of the normal (Guenther, 1981).
     per_arm = ceil((1 + growth) * (spread * (z + ndtri(power)) / effect) ** 2 + z * z / 4)

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from dialstat._core.arrays import Flags, Floats, Indices, Seed
-from dialstat._core.checks import generator
+from dialstat._core.checks import generator, real
 from dialstat.kernels import UnboundedError
 from dialstat.mdp._experience import Experience
 from dialstat.mdp.evaluation import _folds, _targets
@@ -40,11 +40,13 @@ class Candidate:
     """A policy as (S, A) probabilities on the evaluator's states; None for the logging policy.
 
     It was fixed in advance, or else `learned` from this log, except in any states `edited` since.
+    It acts at a random `share` of the decisions.
     """
 
     matrix: Floats | None
     learned: Learned | None = None
     edited: Flags | None = None
+    share: float = 1
 
     @property
     def chose_by_returns(self) -> bool:
@@ -57,7 +59,7 @@ class Candidate:
         if learned:
             own = np.arange(len(learned.policy.states))[learned.projection]
             learned = replace(learned, projection=own[projection])
-        return Candidate(matrix, learned, edited)
+        return Candidate(matrix, learned, edited, self.share)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +110,15 @@ class Evaluator:
     def default(self, method: str | None) -> str:
         return ("crossfit" if self.data.turn is None else "robust") if method is None else method
 
+    def at_share(self, candidate: Candidate, share: float, method: str | None) -> Candidate:
+        if (share := real("share", share, 0, 1)) == 0:
+            return Candidate(None)
+        if share < 1 and self.default(method) not in ("robust", "doubly_robust"):
+            raise ValueError(
+                "share needs a log's dialogues, and method='robust' or 'doubly_robust'"
+            )
+        return replace(candidate, share=share)
+
     def interval(
         self, method: str | None, level: float, draws: int, *candidates: Candidate
     ) -> Interval:
@@ -121,7 +132,7 @@ class Evaluator:
     ) -> Interval:
         """As `interval`. A robust one also gets the Markov interval, and the test of that."""
         found = self.interval(method, level, draws, *candidates)
-        if self.default(method) == "robust":
+        if self.default(method) == "robust" and candidates[0].share == 1:
             with suppress(TooLittleData, UnboundedError):
                 markov = self.interval("crossfit", level, draws, *candidates)
                 p_value = min(markov_tests(self.experience, self.discount)["p_value"], default=None)
@@ -166,7 +177,7 @@ class Evaluator:
         return self.nuisances.supported([self._target(candidate) for candidate in candidates])
 
     def _target(self, candidate: Candidate) -> Target:
-        data, target = self.data, Target(candidate.matrix)
+        data, target = self.data, Target(candidate.matrix, share=candidate.share)
         if candidate.matrix is None:
             return target
         if candidate.learned is None or candidate.edited is not None:
@@ -174,7 +185,11 @@ class Evaluator:
         if data.has_arms:
             turns = _targets.turns_off_the_arm(data, self.states, candidate.matrix, self.discount)
             target = replace(target, unsupported_turns=turns)
-        if candidate.learned is None or not (support := self.support(candidate)).doubt.any():
+        if candidate.learned is None:
+            return target
+        support = self.support(candidate)
+        target = replace(target, optimism=support.optimism)
+        if not support.doubt.any():
             return target
         held_out = support.at(data.turns == 0).held_out if data.has_arms else support.held_out
         return replace(

@@ -35,11 +35,13 @@ class Support:
     doubt : (S,) how far noise may have made each state's choice, from 0 to 1
     held_out : for a learned policy, the probability of each step's action under the policies that
         were learned without its user
+    optimism : for a tree, in place of that, by how much the log flatters its value
     """
 
     step_weight: Floats
     doubt: Floats
     held_out: Floats | None = None
+    optimism: float = 0
 
     def on(self, projection: Indices | slice) -> "Support":
         """For finer states, each of which projects to one of the present ones."""
@@ -56,6 +58,7 @@ class Support:
             np.where(own, fixed_support(data, policy).step_weight, self.step_weight),
             self.doubt * ~states,
             None if held_out is None else np.where(own, at_steps(data.steps, policy), held_out),
+            self.optimism,
         )
 
 
@@ -122,6 +125,8 @@ def learned_support(
 ) -> Support:
     """Keep the steps that follow a policy learned without their user."""
     data = experience.data
+    if (known := policy.held_out) is not None:
+        return Support(1.0 * known.follows, known.doubt, optimism=known.optimism)
     if policy.eligible is None:
         grouped = with_few_rewards(data, policy.discount).steps
         follows = kernels.cross_fit(grouped, folds, discount=policy.discount, n_threads=n_threads)
@@ -132,7 +137,12 @@ def learned_support(
         gaps = advantages.choose(policy.eligible)[1]
     if data.turn is not None:
         gaps = gaps * np.sqrt(data.decisions.independence)
-    return Support(follows, np.clip((SURE - gaps) / (SURE - TOSS_UP), 0, 1), follows)
+    return Support(follows, doubt_of(gaps), follows)
+
+
+def doubt_of(gaps: Floats) -> Floats:
+    """From the lead of each choice, in standard errors."""
+    return np.clip((SURE - gaps) / (SURE - TOSS_UP), 0, 1)
 
 
 def contenders(experience: Experience, discount: float) -> int | None:

@@ -20,7 +20,7 @@ def optimism(data: Transitions, target: Target, value: Callable[[Target, bool], 
     mixing pass for optimism. They saw only a share of the noise, so that is scaled up.
     """
     if target.held_out is None:
-        return 0
+        return target.share * target.optimism
     if not target.by_returns:
         return value(target, False) - value(target, True)
     mixed = target.mixture(data)
@@ -34,4 +34,4 @@ def selection_error(data: Transitions, target: Target, errors: Floats) -> float:
     """
     if target.doubt is None:
         return 0
-    return norm(by_user(data, errors * np.sqrt(target.doubt).take(data.steps.state)))
+    return target.share * norm(by_user(data, errors * np.sqrt(target.doubt).take(data.steps.state)))

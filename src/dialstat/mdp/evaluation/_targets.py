@@ -37,6 +37,8 @@ class Target:
     by_returns : whether it was learned from the observed returns, and not the Markov model alone
     unsupported : flags for the steps at which its action had no chance. There it acts as logged
     unsupported_turns : how many such turns it meets in a dialogue
+    optimism : by how much the log flatters it, if that is known without `held_out`
+    share : of the decisions at which it acts, at random. The logging policy takes the others
     """
 
     matrix: Floats | None
@@ -45,6 +47,8 @@ class Target:
     by_returns: bool = False
     unsupported: Flags | None = None
     unsupported_turns: float = 0
+    optimism: float = 0
+    share: float = 1
 
     def on(self, projection: Indices) -> "Target":
         """For finer states, each of which projects to one of the present ones."""
@@ -73,7 +77,12 @@ class Target:
         assert wanted is not None
         had = propensities.chances
         ratio = wanted / (at_steps(data.steps, data.logged) if had is None else had)
-        return ratio if self.unsupported is None else np.where(self.unsupported, 1, ratio)
+        ratio = ratio if self.unsupported is None else np.where(self.unsupported, 1, ratio)
+        return self.mixed(ratio, 1)
+
+    def mixed(self, own: Floats, logged: Floats | float) -> Floats:
+        """What is linear in the policy, at its `share`."""
+        return own if self.share == 1 else logged + self.share * (own - logged)
 
 
 def require_tried(data: Transitions, states: States, policy: Floats, discount: float) -> None:
@@ -114,7 +123,7 @@ def with_support(
         return target
     steps, by_row = data.steps, target.policy(data) / np.maximum(data.logged, 1e-300)
     if propensities.given:  # true chances and full overlap give ratios whose mean is 1
-        ratio = target.ratios(data, propensities)
+        ratio = replace(target, share=1).ratios(data, propensities)
         lacking = data.visits - state_sums(steps, ratio)
         variance = (ratio**2).sum() + (by_row[data.counts > 0] ** 2).sum()
         if lacking.sum() > 5 * np.sqrt(variance):

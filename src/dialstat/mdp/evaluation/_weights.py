@@ -71,14 +71,12 @@ def has_followers(data: Transitions, ratio: Floats, discount: float) -> bool:
     )
 
 
-def _variance_factors(data: Transitions, ratio: Floats, discount: float) -> tuple[float, float]:
-    """A policy's variance as a multiple of the logged one's, for errors of one size.
+def variance_growth(data: Transitions, ratio: Floats, discount: float) -> float:
+    """The mean square, over the log's steps, of the product of their dialogue's earlier ratios.
 
-    The first is with full weights, and the second with their first order. The largest full weights
-    are too rare to be seen, so their mean square is foretold from its growth in one turn.
+    The largest weights are too rare to be seen, so it is foretold from their growth in one turn.
     """
-    first = data.turns == 0
-    followed = ~first & (np.roll(ratio, 1) > 0)
+    followed = (data.turns > 0) & (np.roll(ratio, 1) > 0)
     growth = (
         np.average(ratio[followed] ** 2, weights=np.roll(ratio, 1)[followed])
         if followed.any()
@@ -88,11 +86,17 @@ def _variance_factors(data: Transitions, ratio: Floats, discount: float) -> tupl
     turns = np.flatnonzero(reached >= RARELY_REACHED * reached[0])
     logged = reached[turns] * discount ** (2.0 * turns)
     with np.errstate(over="ignore", invalid="ignore"):
-        full = (
-            np.mean(ratio[first] ** 2) * np.nansum(logged * float(growth) ** turns) / logged.sum()
-        )
+        return float(np.nansum(logged * float(growth) ** turns) / logged.sum())
+
+
+def _variance_factors(data: Transitions, ratio: Floats, discount: float) -> tuple[float, float]:
+    """A policy's variance as a multiple of the logged one's, for errors of one size.
+
+    The first is with full weights, and the second with their first order.
+    """
+    full = float(np.mean(ratio[data.turns == 0] ** 2)) * variance_growth(data, ratio, discount)
     first_order = 1 + kernels.returns_to_go(ratio[::-1] - 1, ~data.last[::-1], discount=1)[::-1]
-    return float(full), _mean_square(data, first_order, discount)
+    return full, _mean_square(data, first_order, discount)
 
 
 def _mean_square(data: Transitions, weights: Floats, discount: float) -> float:

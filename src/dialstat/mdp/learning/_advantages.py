@@ -32,6 +32,12 @@ class Moments(NamedTuple):
         parts = weight, weight * weight, weighted, weighted * values
         return cls(*(sums(group, part, n_groups) for part in parts))
 
+    @classmethod
+    def by_row(cls, data: Transitions, weight: Floats, values: Floats) -> "Moments":
+        """(S, A) each."""
+        flat = cls.of(data.steps.row, data.counts.size, weight, values)
+        return cls(*np.reshape(flat, (4, *data.counts.shape)))
+
     @property
     def mean(self) -> Floats:
         return self.total / np.maximum(self.weight, 1e-300)
@@ -100,11 +106,7 @@ class Advantages:
         """(S, A) in standard errors, how far an action moves the Markov model's later errors."""
         data, shares = self._data, self._data.logged
         later = self._returns - self._errors + turn_means(self._errors, data.turns)
-        rows = Moments(
-            *np.reshape(
-                Moments.of(data.steps.row, shares.size, self._early, later), (4, *shares.shape)
-            )
-        )
+        rows = Moments.by_row(data, self._early, later)
         noise = rows.plus(-rows.mean).noise() * (1 - shares)
         return self._centred(rows.mean) / np.sqrt(noise + 1e-300) * ((shares > 0) & (shares < 1))
 
@@ -168,15 +170,7 @@ class Advantages:
         shares, (markov, markov_noise) = self._data.logged, self._markov(eligible, errors)
         logged, excess, noise = self._observed(errors, returns)
         noise = noise * (1 - shares) + 1e-300
-        precision = ((shares > 0) & (shares < 1) & (returns.weight > 0)) / noise
-        precision /= max(precision.max(), 1e-300)
-
-        # What an action hides is often alike in all states, so that part is pooled first.
-        total = np.maximum(precision.sum(axis=0), 1e-300)
-        pooled = (precision * excess).sum(axis=0) / total
-        pooled_noise = (precision**2 * noise).sum(axis=0) / total / total + 1e-300
-        pooled *= _trust(pooled, pooled_noise, total > 1e-300)
-        trust = _trust(excess - pooled, noise, precision > 0)
+        pooled, trust = shrinkage(excess, noise, (shares > 0) & (shares < 1) & (returns.weight > 0))
         prior = markov + pooled
         return prior + trust * (logged + excess - prior), markov_noise + trust * noise
 
@@ -229,6 +223,20 @@ def advantages_of(experience: Experience, discount: float) -> Advantages | ArmAd
     """Built once, for the learning and for every interval after it."""
     kind = ArmAdvantages if experience.data.has_arms else Advantages
     return kind(experience.data, experience.logging.models[0], discount)
+
+
+def shrinkage(excess: Floats, noise: Floats, known: Flags) -> tuple[Floats, Floats]:
+    """What an action hides is often alike in all states, so that part is pooled first.
+
+    Of (S, A) estimates: each action's shrunken mean, and how far to believe what is left of each.
+    """
+    precision = known / noise
+    precision /= max(precision.max(), 1e-300)
+    total = np.maximum(precision.sum(axis=0), 1e-300)
+    pooled = (precision * excess).sum(axis=0) / total
+    pooled_noise = (precision**2 * noise).sum(axis=0) / total / total + 1e-300
+    pooled *= _trust(pooled, pooled_noise, total > 1e-300)
+    return pooled, _trust(excess - pooled, noise, precision > 0)
 
 
 def _trust(estimates: Floats, noise: Floats, known: Flags) -> Floats:

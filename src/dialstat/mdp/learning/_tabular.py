@@ -7,8 +7,7 @@ import numpy as np
 
 from dialstat import kernels
 from dialstat._core.arrays import Flags, Seed
-from dialstat._core.checks import choice, count, generator, real
-from dialstat._core.errors import Option, OptionError
+from dialstat._core.checks import choice, count, generator
 from dialstat.mdp._experience import Experience
 from dialstat.mdp.evaluation import MOST_UNSUPPORTED
 from dialstat.mdp.learning._advantages import advantages_of
@@ -118,7 +117,7 @@ def learner_named(name: str) -> Learner:
 
 
 def by_model(experience: Experience, discount: float) -> PolicyModel:
-    discount, states = checked_discount(discount, experience), experience.states
+    discount, states = experience.checked_discount(discount), experience.states
     with states.naming_loops():
         solution = kernels.solve_mdp(experience.data.model, discount=discount)
     return PolicyModel(Policy(states, experience.actions, solution, discount), experience)
@@ -131,7 +130,7 @@ def by_returns(
     least_count: int = LEAST_COUNT,
 ) -> PolicyModel:
     discount, data, states = (
-        checked_discount(discount, experience),
+        experience.checked_discount(discount),
         experience.data,
         experience.states,
     )
@@ -166,14 +165,3 @@ def _overlaps(data: Transitions, impossible: Flags) -> Flags:
             n, lacking = (sums(steps.state, x, steps.n_states) for x in (turns, turns * barred))
             found.append(lacking < MOST_UNSUPPORTED * n)
     return np.logical_or(found[::2], found[1::2]).T
-
-
-def checked_discount(discount: float, experience: Experience) -> float:
-    discount, source = real("discount", discount, 0, 1), experience.source
-    if discount < 1 and source and source.log._has_outcome and experience.data.longest > 1:
-        raise OptionError(
-            "a discounted outcome would favour dialogues for being short: give ",
-            Option("discount", 1),
-            ". To charge for length, add a reward for each turn",
-        )
-    return discount

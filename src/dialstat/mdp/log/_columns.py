@@ -1,7 +1,7 @@
 """The columns that have a role in a log, checked and coded."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,15 @@ from dialstat._core.errors import Option, OptionError
 _YES, _NO = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
 Rows: TypeAlias = NDArray[Any] | slice
 ALL_ROWS = slice(None)  # which, unlike an array of all rows, takes no copy
+
+
+class Roles(NamedTuple):
+    """The arguments of a `Log` that say which action came before which."""
+
+    dialogue: Hashable | None
+    action: Hashable
+    order: Hashable | None
+    prior_action: bool
 
 
 def turns(begins: Flags) -> Codes:

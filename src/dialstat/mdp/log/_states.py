@@ -14,7 +14,7 @@ from pandas.api.types import infer_dtype
 from dialstat._core.arrays import Codes, Floats
 from dialstat._core.categories import UNSEEN, Categories, factorize, factorize_integers, key
 from dialstat._core.checks import count, finite
-from dialstat._core.columns import FEW_VALUES, as_numbers
+from dialstat._core.columns import FEW_VALUES, as_numbers, column
 from dialstat._core.errors import Option, OptionError
 from dialstat._core.kinds import kind_of
 from dialstat._core.tables import as_record
@@ -56,6 +56,17 @@ class Feature:
             return labels.index(value)  # a bin, as a policy's table spells it in a file
         return self._categories.code(value)
 
+    def codes(self, values: pd.Series) -> Codes:
+        """`code` of each row."""
+        if self.edges is not None and values.dtype.kind in "iuf":
+            numbers = values.to_numpy(np.float64, na_value=np.nan)
+            if values.dtype == np.float32:  # its 0.1 is not the 0.1 of a wider float
+                numbers = values.to_numpy().astype(str).astype(float)
+            codes = np.searchsorted(self.edges, numbers)
+            return np.where(np.isnan(numbers), self.code(None), codes).astype(np.int32)
+        codes, distinct = factorize(values)
+        return np.array([*map(self.code, distinct.tolist()), self.code(None)], np.int32)[codes]
+
 
 @dataclass(frozen=True, eq=False)
 class States:
@@ -79,6 +90,16 @@ class States:
         """The index of a state, in any form that `values_of` takes; UNSEEN if there is none."""
         codes = tuple(map(Feature.code, self.features, self.values_of(state)))
         return self._state_of.get(codes, UNSEEN)
+
+    def find_all(self, frame: pd.DataFrame) -> Codes:
+        """`find` for each row."""
+        case, coded = np.zeros(len(frame), np.int32), []
+        for feature in self.features if len(frame) else ():
+            coded.append(feature.codes(column(frame, feature.name, "frame")))
+            case = factorize_integers(case * np.int64(len(feature.values) + 2) + coded[-1] + 1)[0]
+        example = np.unique(case, return_index=True)[1]
+        keys = zip(*(codes[example].tolist() for codes in coded), strict=True) if coded else [()]
+        return np.array([self._state_of.get(key, UNSEEN) for key in keys], np.int32)[case]
 
     def values_of(self, state: Any) -> tuple[Any, ...]:
         """From a record by feature, a tuple, or a lone feature's value."""
@@ -144,7 +165,8 @@ class Coding:
 
     def joined(self, other: "Coding") -> "Coding":
         """The states that tell apart whatever either does."""
-        new = [i for i, name in enumerate(other.states.names) if name not in self.states.names]
+        known = [(f.name, f.values) for f in self.states.features]
+        new = [i for i, f in enumerate(other.states.features) if (f.name, f.values) not in known]
         if not new:
             return self
         if not self.states.features:

@@ -21,6 +21,7 @@ from dialstat.kernels import TabularMDP
 from dialstat.mdp.log import _design
 from dialstat.mdp.log._columns import (
     ALL_ROWS,
+    Roles,
     Rows,
     beginnings,
     bounded_numbers,
@@ -135,6 +136,7 @@ class Log:
         results = [propensity, outcome if named_outcome else None]
         roles = [dialogue, action, reward, ended, *results]
         self._order, sorted_rows = time_order(frame, dialogues, order, taken=roles)
+        self._roles = Roles(dialogue, action, order, prior_action)
         in_order: Rows = ALL_ROWS if sorted_rows is None else sorted_rows
         rows, owners = np.arange(len(frame), dtype=np.int32)[in_order], dialogues[in_order]
         first = beginnings(owners)

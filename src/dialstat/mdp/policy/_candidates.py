@@ -28,7 +28,11 @@ class Candidates:
         for policy, experience in filter(_is_model, others):
             if self._learned_here(experience):
                 self._peers.append(experience)
-            else:
+            elif policy.tree and not self._own.source:
+                raise ValueError(
+                    "to judge another log's tree needs the log, which this model lacks"
+                )
+            elif not policy.tree:
                 extra += [
                     f.name
                     for f in policy.states.features
@@ -72,12 +76,15 @@ class Candidates:
             return None
         log = self._own.source.log
         if _is_model(other):
-            return (
-                None
-                if other[1] in self._peers
-                else Rule.of(other[0].act, log, other[0].states.names)
-            )
-        return Rule.of(other, log, coding.states.names) if callable(other) else None
+            if other[1] in self._peers:
+                return None
+            policy = other[0]
+            if policy.tree:
+                return Rule.of_tree(policy.tree, log)
+            return Rule.of(policy.act, log, policy.states.names)
+        columns = [name for name in coding.states.names if name in log.frame]  # and not leaves
+        columns += self._policy.tree.columns if self._policy.tree else []
+        return Rule.of(other, log, list(dict.fromkeys(columns))) if callable(other) else None
 
     def _experience(self, coding: Coding | None, rules: list[Rule]) -> Experience:
         """On states in each of which every rule makes one choice."""

@@ -1,16 +1,18 @@
-"""A policy that is a function, run on the raw values of a log's rows."""
+"""A user's function, or another log's policy, run on the raw values of a log's rows."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from dialstat._core.arrays import Codes, Floats
+from dialstat._core.arrays import Codes, Flags, Floats
 from dialstat._core.categories import Categories, factorize, factorize_integers
+from dialstat._core.tables import as_frame, is_table
 from dialstat.mdp.log._states import Coding, Feature, States
 from dialstat.mdp.log._table import Log
-from dialstat.mdp.policy._supplied import chances_of, summing_to_one
+from dialstat.mdp.policy._supplied import allowed_actions, chances_of, summing_to_one
+from dialstat.mdp.policy._tree import Tree
 
 MOST_CHOICES = 1000
 
@@ -33,35 +35,22 @@ class Rule:
 
     @classmethod
     def of(cls, function: Callable[[Any], Any], log: Log, columns: list[Hashable]) -> Self:
-        """The function gets the `columns`, and any other that it turns out to read."""
-        try:
-            return cls._run(function, log, columns)
-        except KeyError as error:
-            name = next(iter(error.args), None)
-            if not isinstance(name, Hashable) or name in columns or name not in log.frame:
-                raise
-        return cls.of(function, log, [*columns, name])
+        def hashable(state: dict[Hashable, Any]) -> Hashable:
+            choice = function(state)
+            return frozenset(choice.items()) if hasattr(choice, "items") else choice
+
+        columns, distinct, of_step = answers(hashable, log, columns, "policy")
+        actions, of_row = Categories(log.actions), np.zeros(len(log.frame), np.int32)
+        choices = [chances_of(dict(c) if type(c) is frozenset else c, actions) for c in distinct]
+        of_row[log._row] = of_step
+        return cls(columns, np.array(choices), of_row, log._row)
 
     @classmethod
-    def _run(cls, function: Callable[[Any], Any], log: Log, columns: list[Hashable]) -> Self:
-        case, coded = np.zeros(len(log._row), np.int32), []
-        for name in columns:
-            codes, values = factorize(log._feature(name, "policy"))
-            coded.append((codes[log._row], np.array([*values.tolist(), None], dtype=object)))
-            case = factorize_integers(case * np.int64(len(values) + 1) + coded[-1][0] + 1)[0]
-        example = np.empty(case.max() + 1, np.intp)
-        example[case] = np.arange(len(case))
-        table = [values[codes[example]] for codes, values in coded]
-        numbers: dict[Any, int] = {None: 0}
-        made = []
-        for state in zip(*table, strict=True) if table else [()]:
-            choice = function(dict(zip(columns, state, strict=True)))
-            choice = frozenset(choice.items()) if hasattr(choice, "items") else choice
-            made.append(numbers.setdefault(choice, len(numbers)))
-        actions, of_row = Categories(log.actions), np.zeros(len(log.frame), np.int32)
-        choices = [chances_of(dict(c) if type(c) is frozenset else c, actions) for c in numbers]
-        of_row[log._row] = np.take(made, case)
-        return cls(columns, np.array(choices), of_row, log._row)
+    def of_tree(cls, tree: Tree, log: Log) -> Self:
+        """Each leaf is a choice of its own, as its states are in the tree's own log."""
+        known, taken = Categories(log.actions), tree.actions.take(tree.leaf_actions)
+        choices = [chances_of(choice, known) for choice in [None, *taken]]
+        return cls(tree.columns, np.array(choices), tree.leaves_in(log) + 1, log._row)
 
     def refining(self, coding: Coding) -> Coding:
         """The states, split wherever the rule makes several choices in one."""
@@ -88,3 +77,58 @@ class Rule:
         made = np.zeros(len(coding.states), np.int32)
         made[coding.of_row[self.acted]] = self.of_row[self.acted]
         return made
+
+
+def answers(
+    function: Callable[[Any], Hashable], log: Log, columns: list[Hashable], argument: str
+) -> tuple[list[Hashable], list[Any], Codes]:
+    """The columns that a function got, its distinct answers after None, and each step's answer.
+
+    It gets the `columns`, and any other that it turns out to read.
+    """
+    case, coded = np.zeros(len(log._row), np.int32), []
+    for name in columns:
+        codes, values = factorize(log._feature(name, argument))
+        coded.append((codes[log._row], np.array([*values.tolist(), None], dtype=object)))
+        case = factorize_integers(case * np.int64(len(values) + 1) + coded[-1][0] + 1)[0]
+    example = np.empty(case.max() + 1, np.intp)
+    example[case] = np.arange(len(case))
+    table = [values[codes[example]] for codes, values in coded]
+    numbers: dict[Any, int] = {None: 0}
+    try:
+        made = [
+            numbers.setdefault(function(dict(zip(columns, state, strict=True))), len(numbers))
+            for state in (zip(*table, strict=True) if table else [()])
+        ]
+    except KeyError as error:
+        name = next(iter(error.args), None)
+        if not isinstance(name, Hashable) or name in columns or name not in log.frame:
+            raise
+        return answers(function, log, [*columns, name], argument)
+    return columns, list(numbers), np.array(made, np.int32).take(case)
+
+
+def allowed_at_steps(allowed: Any, log: Log, features: list[Hashable]) -> Flags | None:
+    """(steps, A) flags. A table goes by those of the log's columns that it has."""
+    if allowed is None:
+        return None
+    if callable(allowed):
+
+        def listed(state: dict[Hashable, Any]) -> Hashable:
+            found = allowed(state)
+            return tuple(found) if np.iterable(found) and not isinstance(found, str) else found
+
+        _, lists, state = answers(listed, log, features, "allowed")
+        single = Coding.single(1).states
+        flags = np.vstack([allowed_actions(x, single, log.actions, [0]) for x in lists])
+    else:
+        if is_table(allowed):
+            allowed = as_frame(allowed, "allowed")
+            features = [name for name in allowed if name != "action" and name in log.frame]
+        by_state = is_table(allowed) or isinstance(allowed, Mapping)
+        coding = Coding.of(log, features if by_state else [], None, "allowed")
+        flags = allowed_actions(allowed, coding.states, log.actions, range(len(coding.states)))
+        state = coding.of_row[log._row]
+    if len(stuck := np.flatnonzero(~flags.any(axis=1)[state])):
+        raise ValueError(f"allowed: no action is, in row {log.frame.index[log._row[stuck[0]]]}")
+    return flags[state]

@@ -1,6 +1,5 @@
 """A learned policy, and what can be said of its worth."""
 
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -9,22 +8,22 @@ import pandas as pd
 from dialstat._core.arrays import Seed
 from dialstat.mdp._experience import Experience
 from dialstat.mdp.decisions._diagnosis import Diagnosis, diagnose
+from dialstat.mdp.decisions._rollout import Rollout, rollout
 from dialstat.mdp.evaluation import Candidate, Evaluator, Learners
 from dialstat.mdp.evaluation._interval import Interval, bounds, check_level
 from dialstat.mdp.evaluation.methods import crossfit
 from dialstat.mdp.log._states import Features
 from dialstat.mdp.log._transitions import Transitions
+from dialstat.mdp.policy._acting import Acting
 from dialstat.mdp.policy._candidates import Candidates
 from dialstat.mdp.policy._saved import from_fields, to_fields
 from dialstat.mdp.policy._tabular import Policy
 
-_RAISE: Any = object()
 
-
-class PolicyModel:
+class PolicyModel(Acting):
     """A learned policy, with the data that taught it.
 
-    Make one with `improve`, `fit` or `from_counts`.
+    Make one with `policy_tree`, `improve`, `fit` or `from_counts`.
 
     Parameters
     ----------
@@ -44,13 +43,8 @@ class PolicyModel:
         self.discount, self.actions = policy.discount, policy.actions
 
     @property
-    def features(self) -> list[Hashable]:
-        """The columns that make up the state."""
-        return self._policy.states.names
-
-    @property
     def policy(self) -> pd.DataFrame:
-        """A row for each state: its features, action, in-sample Markov value and visits."""
+        """A row for each state or leaf: what it is, its action, in-sample value and visits."""
         listed, solution = self._experience.listed, self._policy.solution
         chosen, visits = solution.policy[listed], self._data.visits[listed]
         return self._policy.states.to_frame(
@@ -70,28 +64,6 @@ class PolicyModel:
         """The least and the most that the logged rewards allow, in the longest logged dialogue."""
         longest = np.inf if self._data.turn is None else self._data.longest
         return self._data.possible_returns(self.discount, longest)
-
-    def act(self, state: Any, *, fallback: Any = _RAISE) -> Any:
-        """The policy's action in a state.
-
-        Parameters
-        ----------
-        state : dict, tuple or value
-            Each feature's value, by name or in order. With one feature, the value alone will do.
-        fallback : object, optional
-            What to return in a state in which no action was ever logged. By default, an error.
-
-        Returns
-        -------
-        hashable
-            One of `actions`.
-        """
-        if (action := self._policy.act(state)) is not None:
-            return action
-        if fallback is _RAISE:
-            shown = dict(zip(self.features, self._policy.states.values_of(state), strict=True))
-            raise ValueError(f"no action was ever logged in the state {shown!r}: pass fallback=")
-        return fallback
 
     def interval(
         self,
@@ -171,6 +143,7 @@ class PolicyModel:
         method: str | None = None,
         policy: Any = None,
         over: Any = "logged",
+        share: float = 1,
         extra_features: Features = (),
         propensity_model: Any = None,
         outcome_model: Any = None,
@@ -191,6 +164,9 @@ class PolicyModel:
             The policy to judge, as for `interval`; by default the learned one.
         over : object, default "logged"
             The policy to beat, in any form that `policy` takes.
+        share : float, default 1
+            Use `policy` at a random share of turns, and the old system at the rest. Where the log
+            gave each dialogue or user one action, it is a share of those. A small share is exact.
         extra_features : column names, optional
             Columns that the policy ignores but that bear on what happens next.
         propensity_model, outcome_model : scikit-learn estimator, optional
@@ -214,14 +190,49 @@ class PolicyModel:
         True
         """
         check_level(level, draws)
-        evaluator, candidates = self._evaluator(
-            [policy, over],
-            extra_features,
-            rng,
-            n_threads,
-            Learners(propensity_model, outcome_model),
+        learners = Learners(propensity_model, outcome_model)
+        evaluator, (new, old) = self._evaluator(
+            [policy, over], extra_features, rng, n_threads, learners
         )
-        return evaluator.beside_markov(method, level, draws, *candidates)
+        new = evaluator.at_share(new, share, method)
+        return evaluator.beside_markov(method, level, draws, new, old)
+
+    def rollout(
+        self,
+        *,
+        level: float = 0.95,
+        policy: Any = None,
+        rng: Seed = None,
+        n_threads: int | None = None,
+    ) -> Rollout:
+        """The largest share of turns at which this log shows, exactly, that the policy gains.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The confidence level.
+        policy : object, optional
+            The policy to roll out, as for `interval`; by default the learned one.
+        rng : int or Generator, optional
+            The result does not depend on it.
+        n_threads : int, optional
+            The most threads to use. The result does not depend on it.
+
+        Returns
+        -------
+        Rollout
+            Its `share` and `gain`. Take the step only if it is `certified`.
+
+        Examples
+        --------
+        >>> from dialstat import datasets, mdp
+        >>> log = mdp.Log(datasets.world("novelty").simulate(2000, rng=0))
+        >>> mdp.policy_tree(log, ["stuck"], discount=1).rollout().certified
+        True
+        """
+        check_level(level, 10**8)
+        evaluator, (candidate,) = self._evaluator([policy], (), rng, n_threads)
+        return rollout(evaluator, candidate, level, 1000)
 
     def state_intervals(
         self,
@@ -369,6 +380,8 @@ class PolicyModel:
         return PolicyModel(self._policy, self._experience)
 
     def __repr__(self) -> str:
+        if self.rule is not None:
+            return self.rule
         return (
             f"PolicyModel(features={self.features}, discount={self.discount:g}, "
             f"{len(self._experience.listed)} states, {len(self.actions)} actions; "
@@ -398,4 +411,4 @@ class PolicyModel:
 
 def _owner(policy: Any) -> Any:
     """A model's `act` stands for the model."""
-    return policy.__self__ if getattr(policy, "__func__", None) is PolicyModel.act else policy
+    return policy.__self__ if getattr(policy, "__func__", None) is Acting.act else policy

@@ -1,15 +1,19 @@
 """A policy and its data as the fields of a saved model, which docs/saved-models.md lists."""
 
+from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
 
 from dialstat.kernels import Solution, TabularMDP
 from dialstat.mdp._experience import Experience
+from dialstat.mdp.log._columns import Roles
 from dialstat.mdp.log._states import Feature, States
 from dialstat.mdp.log._transitions import Transitions
 from dialstat.mdp.nuisances._propensity import Logging, Propensities
-from dialstat.mdp.policy._tabular import Policy
+from dialstat.mdp.policy._memory import Memory
+from dialstat.mdp.policy._tabular import HeldOut, Policy
+from dialstat.mdp.policy._tree import Branch, Leaf, Node, Test, Tree
 
 _STEP_FIELDS = ("state", "action", "next_state", "reward", "weight", "user")
 
@@ -27,6 +31,8 @@ def to_fields(policy: Policy, experience: Experience) -> dict[str, Any]:
         "values": policy.solution.values,
         "eligible": policy.eligible,
         "judges": policy.judges,
+        "tree": policy.tree and _tree_fields(policy.tree),
+        "held_out": policy.held_out and policy.held_out._asdict(),
         "steps": {name: getattr(data.steps, name) for name in _STEP_FIELDS} | {"turn": data.turn},
         "starts": {"state": data.start_state, "weight": data.start_weight, "user": data.start_user},
         "assigned": data.assigned,
@@ -37,6 +43,30 @@ def to_fields(policy: Policy, experience: Experience) -> dict[str, Any]:
             else experience.saved_prognosis
         ),
     }
+
+
+def _tree_fields(tree: Tree) -> dict[str, Any]:
+    def node(own: Node) -> dict[str, Any]:
+        if isinstance(own, Leaf):
+            return {"leaf": own.number, "action": own.action}
+        test, source = own.test, own.test.source
+        named = {"memory": asdict(source)} if isinstance(source, Memory) else {"column": source}
+        sides = {"passed": node(own.passed), "failed": node(own.failed)}
+        return named | {"threshold": test.threshold, "values": test.values} | sides
+
+    return {"root": node(tree.root), "keeps_action": tree.keeps_action} | tree.roles._asdict()
+
+
+def _tree(fields: dict[str, Any], actions: pd.Index) -> Tree:
+    def node(own: dict[str, Any]) -> Node:
+        if "leaf" in own:
+            return Leaf(own["leaf"], own["action"])
+        source = Memory(**own["memory"]) if "memory" in own else own["column"]
+        test = Test(source, own["threshold"], own["values"])
+        return Branch(test, node(own["passed"]), node(own["failed"]))
+
+    roles = Roles(*(fields[name] for name in Roles._fields))
+    return Tree(node(fields["root"]), actions, roles, fields["keeps_action"])
 
 
 def _logging_fields(logging: Logging) -> dict[str, Any]:
@@ -63,8 +93,13 @@ def from_fields(fields: dict[str, Any]) -> tuple[Policy, Experience]:
     data = Transitions(
         steps, starts["state"], starts["weight"], starts["user"], turn, fields["assigned"]
     )
+    policy = Policy(
+        states, actions, solution, fields["discount"], fields["eligible"], fields["judges"],
+        fields["tree"] and _tree(fields["tree"], actions),
+        fields["held_out"] and HeldOut(**fields["held_out"]),
+    )  # fmt: skip
     return (
-        Policy(states, actions, solution, fields["discount"], fields["eligible"], fields["judges"]),
+        policy,
         Experience(data, states, actions, None, logging and _logging(logging), fields["prognosis"]),
     )
 

@@ -57,12 +57,12 @@ def policy_matrix(policy: Any, states: States, actions: pd.Index, listed: Any) -
     return summing_to_one(matrix, states)
 
 
-def chances_of(choice: Any, actions: Categories) -> Floats:
+def chances_of(choice: Any, actions: Categories, who: str = "policy takes") -> Floats:
     """(A,) from an action or {action: probability}; zero for None."""
     chances = np.zeros(len(actions.values))
     for action, chance in (choice if hasattr(choice, "items") else {choice: 1}).items():
         if actions.code(action) >= 0 or (chance and key(action) not in (None, -1)):
-            code = action_code(action, actions, "policy takes")
+            code = action_code(action, actions, who)
             chances[code] += real("policy's probability", chance, 0, 1)
     return chances
 

@@ -13,7 +13,8 @@ def policy(old: dict[str, Any]) -> dict[str, Any]:
         decisions = slice(None) if assigned == "turn" else steps["turn"] == 0
         models = [_model(account, shares, decisions) for account in logging["accounts"]]
         logging = {"models": models, "ambiguous": logging["suspects"]}
-    return old | {"assigned": assigned, "logging": logging, "prognosis": None}
+    lacking = dict.fromkeys(["prognosis", "tree", "held_out"])
+    return old | lacking | {"assigned": assigned, "logging": logging}
 
 
 def _unit(steps: dict[str, Any]) -> str:

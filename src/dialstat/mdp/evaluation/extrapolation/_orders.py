@@ -49,7 +49,8 @@ class Expansion:
     def _row_ratio(self) -> Floats:
         """(S, A) the ratios, were the logging policy a function of the state alone."""
         data = self.data
-        return self.target.policy(data) / np.maximum(data.logged, 1e-300) * (data.counts > 0)
+        policy = self.target.mixed(self.target.policy(data), data.logged)
+        return policy / np.maximum(data.logged, 1e-300) * (data.counts > 0)
 
     @cached_property
     def _weights(self) -> Floats | None:
@@ -105,7 +106,8 @@ class Expansion:
         starts = (values.take(data.start_state) - data.expected(values)) / len(data.start_state)
         influence = by_user(data, leverage * errors, starts) + self.orders()[1][:, 0]
         # Where the policy's action had no chance, it may change the return by a TD error or so.
-        unsupported = self.target.unsupported_turns * norm(errors) / np.sqrt(len(errors))
+        unsupported = self.target.share * self.target.unsupported_turns
+        unsupported *= norm(errors) / np.sqrt(len(errors))
         allowance = np.hypot(unsupported, selection_error(data, self.target, leverage * errors))
         # The pseudo-count pulls every state toward the logged policy. It is one more user.
         influence = np.append(influence, (leverage * errors * (1 - own._chain / weights)).sum())
@@ -139,7 +141,10 @@ class Expansion:
             return value(target) - optimism(data, target, value)
         assert target.held_out is not None
         seen = replace(self, propensities=Propensities()).values
-        return value(target) - summary(seen - pooled_values(data, target.held_out, self.discount))
+        held_out = target.mixed(target.held_out, at_steps(data.steps, data.logged))
+        if target.share < 1:  # as ratios, or the log's commonest actions would count twice
+            held_out = held_out / at_steps(data.steps, data.logged)
+        return value(target) - summary(seen - pooled_values(data, held_out, self.discount))
 
     def orders_by_state(self) -> tuple[Floats, Floats]:
         """(2, S) the orders from every step on, as means by state; and their errors."""

@@ -23,7 +23,7 @@ from dialstat.mdp.evaluation._nuisances import Nuisances, Supported
 from dialstat.mdp.evaluation._scores import Scores
 from dialstat.mdp.evaluation._selection import optimism, selection_error
 from dialstat.mdp.evaluation._targets import NoOverlap, Target
-from dialstat.mdp.evaluation._weights import has_followers, survival
+from dialstat.mdp.evaluation._weights import decay, has_followers, survival
 from dialstat.mdp.log._transitions import Transitions
 from dialstat.mdp.nuisances._outcome import OutcomeModel
 from dialstat.mdp.nuisances._propensity import Propensities
@@ -55,7 +55,7 @@ def of_targets(
             found.append(Draws.normal(*_by_state(nuisances, propensities, targets[0]), draws))
             continue
         if contenders:  # intervals that hold for all the arms hold for the one that was picked
-            targets = [replace(target, held_out=None, doubt=None) for target in targets]
+            targets = [replace(target, held_out=None, doubt=None, optimism=0) for target in targets]
         difference = reduce(sub, [scores(nuisances, propensities, target) for target in targets])
         found.append(Draws.of(estimate(nuisances, difference), draws, contenders or 1))
     return hull(found)
@@ -89,19 +89,23 @@ def scores(nuisances: Nuisances, propensities: Propensities, target: Target) -> 
             data, discount, ratio, *_forecasts(data, outcomes, target, held_out)
         )
 
-    ratio = target.ratios(data, propensities)
+    ratio = replace(target, share=1).ratios(data, propensities)
     if np.count_nonzero(np.bincount(data.users, ratio * (data.turns == 0))) < 2:
         raise NoOverlap(
             "the log cannot judge the policy: fewer than two users were given its action"
         )
     found, errors = scored(target)
+    if target.share < 1 and data.longest > 1:  # the full ratio, which the share is then applied to
+        errors = (ratio - 1) * decay(data, discount) * outcomes.residuals / len(data.start_state)
+    elif target.share < 1:
+        errors = scored(replace(target, share=1))[1]
     # Where the policy's action had no chance, it may change the return by as much as chance does.
     spread = norm(outcomes.residuals) / np.sqrt(len(outcomes.residuals))
     return replace(
         found,
         value=found.value - optimism(data, target, lambda *choice: scored(*choice)[0].value),
         allowance=np.hypot(
-            target.unsupported_turns * spread, selection_error(data, target, errors)
+            target.share * target.unsupported_turns * spread, selection_error(data, target, errors)
         ),
     )
 
@@ -120,7 +124,8 @@ def _forecasts(
     values = outcomes.values(target.policy(data), data.steps.state)
     if target.unsupported is not None:
         values = np.where(target.unsupported, outcomes.taken, values)
-    return values if held_out else outcomes.taken, values
+    taken = values if held_out else outcomes.taken
+    return taken, target.mixed(values, taken)
 
 
 def _by_state(

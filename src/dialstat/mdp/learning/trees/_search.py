@@ -1,0 +1,160 @@
+"""Grow a tree of each depth. Two levels are searched exactly, and a deeper tree keeps that root."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dialstat import kernels
+from dialstat._core.arrays import Codes, Flags, Floats, Indices
+from dialstat._core.inference import norm
+from dialstat.mdp.learning.trees._bins import Binned
+
+CLEAR = 2.0  # standard errors
+
+
+class Split(NamedTuple):
+    """An input's place, and flags for its bins that lie inside."""
+
+    input: int
+    inside: Flags
+
+
+class Fork(NamedTuple):
+    split: Split
+    inside: "Grown"
+    outside: "Grown"
+
+
+Grown: TypeAlias = Fork | int  # or a leaf's action
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """For the most that the actions' (rows, A) `scores` add up to, with none that is `barred`."""
+
+    inputs: list[Binned]
+    scores: Floats
+    barred: Flags | None
+    n_threads: int | None
+
+    @cached_property
+    def rows(self) -> Indices:
+        return np.arange(len(self.scores))
+
+    def cross_validated(self, fold: Codes, max_depth: int) -> tuple[Grown, Indices, Floats]:
+        """The tree of the depth that scores most on held-out rows, and what the folds' trees do.
+
+        That is each row's action by the tree that did not see it, and (rows, A) their mixture.
+        A fold's own depth is chosen on the other folds.
+        """
+        held_out, by_fold = self.held_out(fold, max_depth)
+        totals = np.array([np.bincount(fold, self.scores[self.rows, x]) for x in held_out])
+        trees = self.trees(self.rows, max_depth)
+        if self.barred is not None:
+            strays = [self.barred[self.rows, self.actions(x, self.rows)].any() for x in trees]
+            totals[strays] = -2 * abs(totals).sum() - 1
+        depths = (totals.sum(axis=1, keepdims=True) - totals).argmax(axis=0)
+        mixture = np.zeros(self.scores.shape)
+        for own, depth, size in zip(by_fold, depths, np.bincount(fold), strict=True):
+            mixture[self.rows, self.actions(own[depth], self.rows)] += size / len(fold)
+        return trees[totals.sum(axis=1).argmax()], held_out[depths[fold], self.rows], mixture
+
+    def held_out(self, fold: Codes, max_depth: int) -> tuple[Indices, list[list[Grown]]]:
+        """(depths, rows) actions by trees grown without each row's fold; and those trees."""
+        chosen, by_fold = np.empty((max_depth + 1, len(fold)), np.intp), []
+        for own in fold == np.arange(fold.max() + 1)[:, None]:
+            by_fold.append(self.trees(np.flatnonzero(~own), max_depth))
+            chosen[:, own] = [self.actions(tree, np.flatnonzero(own)) for tree in by_fold[-1]]
+        return chosen, by_fold
+
+    def trees(self, rows: Indices, max_depth: int) -> list[Grown]:
+        """One for each depth from 0."""
+        return [self._pruned(tree, rows) for tree in self._shapes(rows, max_depth)]
+
+    def actions(self, tree: Grown, rows: Indices) -> Indices:
+        if isinstance(tree, int):
+            return np.full(len(rows), tree)
+        inside = self._inside(tree.split, rows)
+        return np.where(inside, self.actions(tree.inside, rows), self.actions(tree.outside, rows))
+
+    def _shapes(self, rows: Indices, max_depth: int) -> list[Grown]:
+        """Trees whose leaves have no action yet."""
+        if not (max_depth and len(self._splits) and len(rows)):
+            return [0] * (max_depth + 1)
+        scores, bins = self._objective.take(rows, axis=0), self._bins.take(rows, axis=1)
+        orders = [_order(x, own, scores) for x, own in zip(self.inputs, bins, strict=True)]
+        for place, order in enumerate(orders):
+            if self.inputs[place].edges is None:
+                bins[place] = order.take(bins[place])
+
+        def split(number: int) -> Split:
+            place, first, end = self._splits[number].tolist()
+            return Split(place, (first <= orders[place]) & (orders[place] < end))
+
+        best = kernels.best_subtrees(bins, scores, self._splits, n_threads=self.n_threads)
+        stump, root = (_first_best(x.sum(axis=1)) for x in (best.unsplit, best.values))
+        below = (Fork(split(number), 0, 0) for number in best.splits[root])
+        found: list[Grown] = [0, Fork(split(stump), 0, 0), Fork(split(root), *below)]
+        if max_depth > 2:
+            inside = self._inside(split(root), rows)
+            sides = (self._shapes(rows[own], max_depth - 1)[2:] for own in (inside, ~inside))
+            found += [Fork(split(root), *pair) for pair in zip(*sides, strict=True)]
+        return found[: max_depth + 1]
+
+    def _pruned(self, tree: Grown, rows: Indices) -> Grown:
+        """With each leaf's best action, and without the forks that do not clearly pay."""
+        scores = self._objective.take(rows, axis=0)
+        action = int(np.einsum("ij->j", scores).argmax())
+        if isinstance(tree, int):
+            return action
+        inside = self._inside(tree.split, rows)
+        sides = self._pruned(tree.inside, rows[inside]), self._pruned(tree.outside, rows[~inside])
+        if inside.all() or not inside.any():
+            return sides[0] if inside.all() else sides[1]
+        fork = Fork(tree.split, *sides)
+        chosen = self.actions(fork, rows)
+        if self.barred is not None and self.barred[rows, action].any():
+            return fork if (chosen != action).any() else action
+        gains = scores[np.arange(len(rows)), chosen] - scores[:, action]
+        return fork if gains.sum() > CLEAR * norm(gains) else action
+
+    def _inside(self, split: Split, rows: Indices) -> Flags:
+        return split.inside.take(self._bins[split.input].take(rows))
+
+    @cached_property
+    def _objective(self) -> Floats:
+        """One barred action costs more than all the others can earn."""
+        if self.barred is None:
+            return self.scores
+        return self.scores - self.barred * (1 + np.ptp(self.scores, axis=1).sum())
+
+    @cached_property
+    def _bins(self) -> NDArray[np.uint8]:
+        return np.array([x.bins for x in self.inputs])
+
+    @cached_property
+    def _splits(self) -> Indices:
+        return np.array([(k, *own) for k, x in enumerate(self.inputs) for own in x.ranges()])
+
+
+def _order(binned: Binned, bins: NDArray[np.uint8], scores: Floats) -> NDArray[np.uint8]:
+    """Each bin's rank. Categories are ranked along the line on which their scores differ most.
+
+    With two actions, the best group of categories is then a range (Breiman and others, 1984).
+    """
+    if binned.edges is not None:
+        return np.arange(binned.size, dtype=np.uint8)
+    counts = np.bincount(bins, minlength=binned.size)[:, None]
+    totals = np.column_stack([np.bincount(bins, x, binned.size) for x in scores.T])
+    means = (totals - totals.mean(axis=1, keepdims=True)) / np.maximum(counts, 1)
+    line = np.linalg.svd(means * np.sqrt(counts), full_matrices=False)[2][0]
+    along = means @ line * np.sign(line[abs(line).round(9).argmax()])
+    return along.argsort(kind="stable").argsort().astype(np.uint8)
+
+
+def _first_best(values: Floats) -> int:
+    """Of splits that differ by rounding alone, the first, which is on a column if any is."""
+    return int((values >= values.max() * (1 - 1e-12)).argmax())

@@ -76,7 +76,8 @@ class Rollout:
 def rollout(evaluator: Evaluator, policy: Candidate, level: float, draws: int) -> Rollout:
     """The propensities alone fix the first share, and which ones are exact.
 
-    Larger ones are tested in order, so that the error rate is that of a single test.
+    Larger ones are taken in order, for as long as the gain that they are sure of rises. So whether
+    any step is certified is a single test, at the first share.
     """
     evaluator.require_users(doubly_robust.LEAST_USERS)
     data, discount = evaluator.data.decisions, evaluator.discount
@@ -99,7 +100,7 @@ def rollout(evaluator: Evaluator, policy: Candidate, level: float, draws: int) -
         gains[share] = evaluator.interval("robust", level, draws, *pair)
     chosen = first
     for share, gain in gains.items():
-        if gain.low <= 0 or gain.estimate < gains[chosen].estimate:
+        if gain.low <= 0 or gain.low < gains[chosen].low:
             break
         chosen = share
     return Rollout(chosen, gains[chosen], gains, evaluator.data.assigned)

@@ -40,13 +40,14 @@ class Candidate:
     """A policy as (S, A) probabilities on the evaluator's states; None for the logging policy.
 
     It was fixed in advance, or else `learned` from this log, except in any states `edited` since.
-    It acts at a random `share` of the decisions.
+    It acts at a random `share` of the decisions, and may be a tree that `remembers` its actions.
     """
 
     matrix: Floats | None
     learned: Learned | None = None
     edited: Flags | None = None
     share: float = 1
+    remembers: bool = False
 
     @property
     def chose_by_returns(self) -> bool:
@@ -55,11 +56,10 @@ class Candidate:
     def on(self, projection: Indices) -> "Candidate":
         """For finer states, each of which projects to one of the present ones."""
         matrix, edited = (None if x is None else x[projection] for x in (self.matrix, self.edited))
-        learned = self.learned
-        if learned:
-            own = np.arange(len(learned.policy.states))[learned.projection]
-            learned = replace(learned, projection=own[projection])
-        return Candidate(matrix, learned, edited, self.share)
+        if (learned := self.learned) is not None:
+            own: Indices = np.arange(len(learned.policy.states), dtype=np.intp)[learned.projection]
+            learned = Learned(learned.policy, learned.experience, own.take(projection))
+        return replace(self, matrix=matrix, learned=learned, edited=edited)
 
 
 @dataclass(frozen=True, eq=False)

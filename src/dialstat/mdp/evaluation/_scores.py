@@ -52,6 +52,16 @@ class Scores:
             np.hypot(self.allowance, other.allowance),
         )
 
+    def stretched(self, origin: "Scores", times: float) -> "Scores":
+        """So many times as far from the `origin`."""
+        return Scores(
+            origin.value + times * (self.value - origin.value),
+            origin.influence + times * (self.influence - origin.influence),
+            origin.leverage + times * (self.leverage - origin.leverage),
+            self.freedom,
+            times * self.allowance,
+        )
+
     def estimate(self, data: Transitions, residuals: Floats) -> Estimate:
         """`residuals` line up with `leverage`, and show how lopsided the outcomes are."""
         leverage = self.leverage

@@ -181,7 +181,8 @@ class Acting:
             Two histories with the same summary get the same actions, however they go on.
         """
         tree = self._policy.tree
-        return () if tree is None else tree.summary(self._policy.codes(history))
+        codes = self._policy.codes(history)
+        return tuple(min(x.after(codes), most) for x, most in (tree.limits if tree else ()))
 
     def _old_chances(self, old: Any) -> Floats:
         chances = chances_of(old, self._policy.known, "old takes")

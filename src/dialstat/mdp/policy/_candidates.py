@@ -1,6 +1,7 @@
 """Turn the policies that a user names into candidates, on states that suit them all."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -103,7 +104,7 @@ class Candidates:
             if experience in self._peers:
                 taught = experience if experience.source and self._own.source else self._own
                 return learned(policy, taught, self.experience)
-            return Candidate(self._matrix(policy.act, rule))
+            return Candidate(self._matrix(policy.act, rule), remembers=policy.remembers)
         if isinstance(other, str) and other == "logged":
             return Candidate(None)
         own = learned(self._policy, self._own, self.experience)
@@ -118,7 +119,7 @@ class Candidates:
         # A policy that agrees with the learned one far beyond chance is taken for an edited copy.
         if visits[edited].sum() / visits.sum() >= (1 - 1 / matrix.shape[1]) / 2:
             return Candidate(matrix)
-        return Candidate(matrix, own.learned, edited)
+        return replace(own, matrix=matrix, edited=edited)
 
     def _matrix(self, policy: Any, rule: Rule | None) -> Floats:
         states, actions, source = self.experience.states, self._own.actions, self.experience.source
@@ -135,7 +136,8 @@ class Candidates:
 def learned(policy: Policy, taught_by: Experience, finer: Experience) -> Candidate:
     """A policy on states that refine its own."""
     projection = _projection(finer, taught_by)
-    return Candidate(policy.matrix[projection], Learned(policy, taught_by, projection))
+    own = Learned(policy, taught_by, projection)
+    return Candidate(policy.matrix[projection], own, remembers=policy.remembers)
 
 
 def _projection(finer: Experience, coarser: Experience) -> Indices | slice:

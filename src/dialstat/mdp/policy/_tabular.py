@@ -94,6 +94,10 @@ class Policy:
         return self.action(action) if action >= 0 else None
 
     @property
+    def remembers(self) -> bool:
+        return self.tree is not None and bool(self.tree.memories)
+
+    @property
     def keeps_action(self) -> bool:
         return self.tree is not None and self.tree.keeps_action
 

@@ -105,14 +105,18 @@ class Tree:
     def leaf_actions(self) -> Codes:
         return np.array([leaf.action for leaf, _ in self.paths()], np.int32)
 
-    def summary(self, history: list[int]) -> tuple[int, ...]:
-        """Its memories, with each count stopped past the last threshold that it is tested on."""
-        tests = [test for _, path in self.paths() for test, _ in path]
-        found = history[-1:] if self.keeps_action or Memory(RUN) in self.memories else []
-        for memory in self.memories:
-            own = [x.threshold for x in tests if x.source == memory and x.threshold is not None]
-            found.append(min(memory.after(history), int(max(own, default=len(self.actions))) + 1))
-        return tuple(found)
+    @cached_property
+    def limits(self) -> tuple[tuple[Memory, int], ...]:
+        """Each memory, with the value from which no test tells it from a greater one."""
+        found: dict[Memory, int] = {}
+        for _, path in self.paths():
+            for test, _ in path:
+                if isinstance(memory := test.source, Memory):
+                    most = len(self.actions) if test.threshold is None else int(test.threshold) + 1
+                    found[memory] = max(found.get(memory, 0), most)
+        if self.keeps_action or Memory(RUN) in found:
+            found[Memory(LAST_ACTION)] = len(self.actions)
+        return tuple(found.items())
 
     def leaf(self, state: Any, history: list[int]) -> Leaf:
         if (record := as_record(state, "state")) is None:

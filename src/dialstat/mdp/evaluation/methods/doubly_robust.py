@@ -29,6 +29,7 @@ from dialstat.mdp.nuisances._outcome import OutcomeModel
 from dialstat.mdp.nuisances._propensity import Propensities
 
 LEAST_USERS = 5
+SLIGHT = 0.05  # a share
 _FEW = "Few dialogues followed the policy throughout, so this interval can be far too narrow."
 
 
@@ -58,6 +59,17 @@ def of_targets(
             targets = [replace(target, held_out=None, doubt=None, optimism=0) for target in targets]
         difference = reduce(sub, [scores(nuisances, propensities, target) for target in targets])
         found.append(Draws.of(estimate(nuisances, difference), draws, contenders or 1))
+    return hull(found)
+
+
+def to_first_order(evaluator: Evaluator, supported: Supported, draws: int) -> Draws:
+    """As if the gain at a slight share went on in a straight line."""
+    found, nuisances = [], evaluator.nuisances
+    for propensities, targets in supported:
+        logged = scores(nuisances, propensities, Target(None))
+        slight = (replace(target, share=SLIGHT * target.share) for target in targets)
+        lines = [scores(nuisances, propensities, x).stretched(logged, 1 / SLIGHT) for x in slight]
+        found.append(Draws.of(estimate(nuisances, reduce(sub, lines)), draws))
     return hull(found)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from dialstat._core.arrays import Floats
 from dialstat._core.inference import Estimate
-from dialstat.mdp.evaluation._draws import Draws
+from dialstat.mdp.evaluation._draws import Draws, hull
 from dialstat.mdp.evaluation._evaluator import Candidate, Evaluator
 from dialstat.mdp.evaluation._targets import NoOverlap, Target
 from dialstat.mdp.evaluation.extrapolation._orders import Expansion
@@ -32,6 +32,11 @@ def sample(
         found = doubly_robust.described(found, evaluator, len(candidates), exact=True)
         return replace(found, method="doubly_robust")
     found = extrapolated(evaluator, candidates, supported, draws, by_state)
+    if not by_state and any(candidate.remembers for candidate in candidates):
+        # In the log, what a policy remembers also stands in for what is hidden, and a Markov model
+        # on it can overrate the policy. The first order needs no such model.
+        spanned = hull([found, doubly_robust.to_first_order(evaluator, supported, draws)])
+        found = replace(spanned, estimate=found.estimate)
     return _possible(found, evaluator, candidates)
 
 

@@ -34,7 +34,10 @@ class ActionScores:
         self._data, self._discount, self._weight = data, discount, decay(data, discount)
         chances = experience.logging.models[0].chances
         self._chances = at_steps(data.steps, data.logged) if chances is None else chances
-        self._finer = data if data.longest == 1 else refinements(experience, discount)[0][-1].data
+        # Where the old system went by more than the state, its past actions stand in for that, and
+        # a Markov model on them would take them for causes.
+        plain = data.longest == 1 or chances is not None
+        self._finer = data if plain else refinements(experience, discount)[0][-1].data
         errors = self._td_errors(experience)
         self._later = kernels.returns_to_go(errors, data.turns, discount=discount) - errors
         self.immediate = self._doubly_robust(errors)

@@ -8,8 +8,8 @@ from dialstat import datasets, mdp
 from dialstat.mdp.learning import _tabular
 from dialstat.mdp.log import _states
 
-FIELDS = """features states actions discount policy values eligible judges steps starts assigned
-logging prognosis"""
+FIELDS = """features states actions discount policy values eligible judges tree held_out
+steps starts assigned logging prognosis"""
 
 
 def test_a_version_1_policy_gets_its_turns_back():

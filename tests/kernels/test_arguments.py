@@ -55,6 +55,8 @@ def call(name, a):
         return function(a["X"], 0.5)
     if name == "sample_dirichlet":
         return function(a["counts"], 9, rng=0)
+    if name == "best_subtrees":
+        return function([a["labels"]], a["X"], [[0, 0, 1]])
     if name == "returns_to_go":
         return function(a["ratios"], a["turns"], discount=0.9)
     after_model = {

@@ -17,7 +17,7 @@ class Subtrees(NamedTuple):
 
     A value is how much more a side's rows score than they would with the first action.
 
-    Attributes
+    Parameters
     ----------
     values : (splits, 2) ndarray
         With that further split, and the best action in each of its two leaves.

@@ -55,7 +55,8 @@ class Candidate:
 
     def on(self, projection: Indices) -> "Candidate":
         """For finer states, each of which projects to one of the present ones."""
-        matrix, edited = (None if x is None else x[projection] for x in (self.matrix, self.edited))
+        matrix = None if self.matrix is None else self.matrix[projection]
+        edited = None if self.edited is None else self.edited[projection]
         if (learned := self.learned) is not None:
             own: Indices = np.arange(len(learned.policy.states), dtype=np.intp)[learned.projection]
             learned = Learned(learned.policy, learned.experience, own.take(projection))

@@ -126,7 +126,7 @@ def learned_support(
     """Keep the steps that follow a policy learned without their user."""
     data = experience.data
     if (known := policy.held_out) is not None:
-        return Support(1.0 * known.follows, known.doubt, optimism=known.optimism)
+        return Support(known.follows.astype(np.float64), known.doubt, optimism=known.optimism)
     if policy.eligible is None:
         grouped = with_few_rewards(data, policy.discount).steps
         follows = kernels.cross_fit(grouped, folds, discount=policy.discount, n_threads=n_threads)

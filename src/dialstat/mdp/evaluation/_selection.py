@@ -30,8 +30,10 @@ def optimism(data: Transitions, target: Target, value: Callable[[Target, bool], 
 def selection_error(data: Transitions, target: Target, errors: Floats) -> float:
     """In a toss-up, the folds' policies share their data, which doubles the variance.
 
-    `errors` are each step's part in the error of the value.
+    `errors` are each step's part in the error of the value. A tree's optimism may also be in part
+    a real lead over the folds' trees, which had less data, so half of it counts as an error.
     """
-    if target.doubt is None:
-        return 0
-    return target.share * norm(by_user(data, errors * np.sqrt(target.doubt).take(data.steps.state)))
+    chosen = 0.0
+    if target.doubt is not None:
+        chosen = norm(by_user(data, errors * np.sqrt(target.doubt).take(data.steps.state)))
+    return target.share * float(np.hypot(chosen, target.optimism / 2))

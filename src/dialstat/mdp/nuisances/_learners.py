@@ -21,6 +21,7 @@ from dialstat._core.arrays import Codes, Floats, Indices
 from dialstat.mdp.nuisances._covariates import Covariate
 
 MOST_TRAINED = 60_000  # steps
+MOST_SEARCHED = 15_000  # steps, for the terms of a forecast, which needs only the large ones
 MOST_INPUTS, MOST_PAIRED = 256, 128
 MOST_ACTIONS = 8  # whose residuals are searched for terms
 MOST_PRODUCTS, MOST_LEAVES = 8, 24
@@ -196,18 +197,22 @@ def default_forecasts(
     X, y, fold = inputs.at(rows), returns[rows], user % N_RIDGE_FOLDS
     taken = np.unique(action[rows], return_inverse=True)[1]
 
-    def within_actions(values: Floats) -> Floats:
-        means = [np.bincount(taken, x) / np.bincount(taken) for x in values.T]
-        return values - np.transpose(means)[taken]
+    few = slice(None, None, -(-len(rows) // MOST_SEARCHED))
+
+    def within_actions(values: Floats, own: slice = slice(None)) -> Floats:
+        counts = np.maximum(np.bincount(taken[own]), 1)
+        means = [np.bincount(taken[own], x) / counts for x in values.T]
+        return values - np.transpose(means)[taken[own]]
 
     def residuals_on(terms: Floats) -> Floats:
-        terms = within_actions(terms)
-        residuals = y - terms @ _ridge(terms.T @ terms, terms.T @ y)[0]
+        terms = within_actions(terms, few)
+        residuals = y[few] - terms @ _ridge(terms.T @ terms, terms.T @ y[few])[0]
         # A term must not be made for a few outliers.
-        return within_actions(np.clip(residuals, *np.quantile(residuals, [0.01, 0.99]))[:, None])
+        clipped = np.clip(residuals, *np.quantile(residuals, [0.01, 0.99]))
+        return within_actions(clipped[:, None], few)
 
     y = within_actions(y[:, None])[:, 0]
-    terms = Terms(X, residuals_on, min(worth * len(returns) / len(rows), 1))
+    terms = Terms(X[few], residuals_on, min(worth * len(returns) / len(y[few]), 1))
     X = terms.of(X)
     centre, X = X.mean(axis=0), within_actions(X)
     parts = [(X[own], y[own]) for own in fold[rows] == np.arange(N_RIDGE_FOLDS)[:, None]]

@@ -21,7 +21,7 @@ _SYSTEM = SystemRandom()  # which no seed or fork can make two servers share
 class Served(NamedTuple):
     """What `PolicyModel.serve` chose.
 
-    Attributes
+    Parameters
     ----------
     action : hashable
         The action to take.

@@ -1,17 +1,16 @@
 """A user's function, or another log's policy, run on the raw values of a log's rows."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from dialstat._core.arrays import Codes, Flags, Floats
+from dialstat._core.arrays import Codes, Floats
 from dialstat._core.categories import Categories, factorize, factorize_integers
-from dialstat._core.tables import as_frame, is_table
 from dialstat.mdp.log._states import Coding, Feature, States
 from dialstat.mdp.log._table import Log
-from dialstat.mdp.policy._supplied import allowed_actions, chances_of, summing_to_one
+from dialstat.mdp.policy._supplied import chances_of, summing_to_one
 from dialstat.mdp.policy._tree import Tree
 
 MOST_CHOICES = 1000
@@ -106,29 +105,3 @@ def answers(
             raise
         return answers(function, log, [*columns, name], argument)
     return columns, list(numbers), np.array(made, np.int32).take(case)
-
-
-def allowed_at_steps(allowed: Any, log: Log, features: list[Hashable]) -> Flags | None:
-    """(steps, A) flags. A table goes by those of the log's columns that it has."""
-    if allowed is None:
-        return None
-    if callable(allowed):
-
-        def listed(state: dict[Hashable, Any]) -> Hashable:
-            found = allowed(state)
-            return tuple(found) if np.iterable(found) and not isinstance(found, str) else found
-
-        _, lists, state = answers(listed, log, features, "allowed")
-        single = Coding.single(1).states
-        flags = np.vstack([allowed_actions(x, single, log.actions, [0]) for x in lists])
-    else:
-        if is_table(allowed):
-            allowed = as_frame(allowed, "allowed")
-            features = [name for name in allowed if name != "action" and name in log.frame]
-        by_state = is_table(allowed) or isinstance(allowed, Mapping)
-        coding = Coding.of(log, features if by_state else [], None, "allowed")
-        flags = allowed_actions(allowed, coding.states, log.actions, range(len(coding.states)))
-        state = coding.of_row[log._row]
-    if len(stuck := np.flatnonzero(~flags.any(axis=1)[state])):
-        raise ValueError(f"allowed: no action is, in row {log.frame.index[log._row[stuck[0]]]}")
-    return flags[state]

@@ -55,7 +55,7 @@ class Test:
             name, missing = name.described(actions), "none"
         shown = [missing if value is None else repr(value) for value in values]
         if self.threshold is not None and self.threshold > -np.inf:
-            bound = f"{name} {'<=' if passed else '>'} {self.threshold:.15g}"
+            bound = f"{name} {'<=' if passed else '>'} {self.threshold!r}".removesuffix(".0")
             return printable(bound + " or is missing" * (passed and bool(values)))
         if len(shown) == 1:
             return printable(f"{name} is {'not ' * (not passed)}{shown[0]}")
@@ -147,7 +147,7 @@ class Tree:
         if len(frame) and (self.memories or (self.keeps_action and roles.dialogue in frame)):
             dialogues = filled_codes(named(roles.dialogue), "frame")[0]
             ordered = time_order(frame, dialogues, roles.order, taken=roles[:2])[1]
-            rows = rows if ordered is None else ordered
+            rows = rows if ordered is None else ordered.astype(np.int32)
             owners = dialogues[rows]
             if self.memories:
                 goes_on = np.flatnonzero(owners[1:] == owners[:-1])

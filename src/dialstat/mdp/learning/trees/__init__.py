@@ -1,1 +1,1 @@
-"""`policy_tree`: inputs are put in `_bins`, actions get `_scores`, and `_search` grows the tree."""
+"""`policy_tree`: inputs go in `_bins`, actions get `_scores`, and `_search` grows the tree."""

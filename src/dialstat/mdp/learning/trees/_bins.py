@@ -16,6 +16,7 @@ from dialstat._core.categories import factorize
 from dialstat._core.columns import FEW_VALUES, as_numbers
 from dialstat._core.errors import Option, OptionError
 from dialstat._core.kinds import kind_of
+from dialstat.mdp.learning.trees._allowed import Allowed
 from dialstat.mdp.log._states import Coding
 from dialstat.mdp.log._table import Log
 from dialstat.mdp.log._transitions import Transitions
@@ -37,17 +38,15 @@ class Binned:
     bins: NDArray[np.uint8]
     edges: Floats | None = None
     values: list[Any] | None = None
+    numbers: Floats | None = None
 
     @classmethod
-    def of_numbers(cls, source: Hashable, numbers: Floats, barred: Flags | None = None) -> Self:
-        """Some edges closely enclose the rows in which an action is `barred`."""
-        edges = _edges(numbers)
-        if barred is not None:
-            edges = np.union1d(edges, _enclosing(numbers, barred))
+    def of_numbers(cls, source: Hashable, numbers: Floats, edges: Floats | None = None) -> Self:
+        edges = quantile_edges(numbers) if edges is None else edges
         bins = (numbers == numbers).astype(np.uint8)
         for edge in edges:
             bins += numbers > edge
-        return cls(source, bins, edges=edges)
+        return cls(source, bins, edges=edges, numbers=numbers)
 
     @classmethod
     def of_categories(cls, source: Hashable, column: pd.Series) -> Self:
@@ -85,7 +84,7 @@ class Binned:
         return Test(self.source, None, named), passes
 
 
-def binned_column(column: pd.Series, barred: Flags | None) -> list[Binned]:
+def binned_column(column: pd.Series, allowed: Allowed) -> list[Binned]:
     """A few whole numbers may be amounts or codes, so they are offered as both."""
     kind, name = kind_of(column), column.name
     if kind not in ("number", "category"):
@@ -97,7 +96,11 @@ def binned_column(column: pd.Series, barred: Flags | None) -> list[Binned]:
     if kind == "category" or column.dtype.kind == "b":
         return [Binned.of_categories(name, column)]
     numbers = as_numbers(column, "features")
-    found = Binned.of_numbers(name, numbers, barred)
+    edges = quantile_edges(numbers)
+    for barred, limit in allowed.limits(name, numbers):
+        between = (min(barred, limit) <= edges) & (edges <= max(barred, limit))
+        edges = np.sort(np.append(edges[~between], limit))  # no other edge may cut into the bar
+    found = Binned.of_numbers(name, numbers, edges)
     if 3 < found.size - 1 <= FEW_VALUES and not np.nansum(numbers % 1):
         return [found, Binned.of_categories(name, pd.Series(numbers).astype("Int64"))]
     return [found]
@@ -131,7 +134,7 @@ def coarse_states(log: Log, inputs: list[Binned]) -> Coding:
     return coding
 
 
-def _edges(numbers: Floats) -> Floats:
+def quantile_edges(numbers: Floats) -> Floats:
     """Round numbers near the quantiles, as finely as so many rows can place a threshold."""
     sample = numbers[:: 1 + len(numbers) // SAMPLE]
     sample = np.sort(sample[sample == sample])
@@ -155,16 +158,3 @@ def _roundest(low: float, high: float) -> float:
         if low <= found < high:
             return found
     return low
-
-
-def _enclosing(numbers: Floats, barred: Flags) -> list[float]:
-    """Edges at the nearest logged numbers outside each action's barred rows."""
-    edges = []
-    for rows in np.unique(barred, axis=1).T[: MOST_BINS // 2]:
-        if len(own := numbers[rows & (numbers == numbers)]):
-            below, above = numbers[numbers < own.min()], numbers[numbers > own.max()]
-            whole = not np.nansum(numbers % 1)
-            edges += [below.max()] if len(below) else []
-            if len(above):
-                edges.append(above.min() - 1 if whole else np.nextafter(above.min(), -np.inf))
-    return edges

@@ -1,6 +1,6 @@
 """From a log to a tree: its scores, its depth, and how far the log flatters it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from itertools import count as numbering
 from typing import Any
@@ -14,14 +14,14 @@ from dialstat._core.inference import norm
 from dialstat.mdp._experience import Experience
 from dialstat.mdp.evaluation import Evaluator, TooLittleData
 from dialstat.mdp.evaluation._folds import N_FOLDS, doubt_of, folds_of
-from dialstat.mdp.learning.trees._bins import Binned, binned_column, binned_memories, coarse_states
+from dialstat.mdp.learning.trees._allowed import Allowed
+from dialstat.mdp.learning.trees._bins import binned_column, binned_memories, coarse_states
 from dialstat.mdp.learning.trees._scores import ActionScores
 from dialstat.mdp.learning.trees._search import CLEAR, Grown, Search
 from dialstat.mdp.log._chains import at_steps, pooled_values, sums
 from dialstat.mdp.log._states import Coding, Feature, Features, States, log_features
 from dialstat.mdp.log._table import Log
 from dialstat.mdp.log._transitions import Transitions
-from dialstat.mdp.policy._functions import allowed_at_steps
 from dialstat.mdp.policy._model import PolicyModel
 from dialstat.mdp.policy._tabular import HeldOut, Policy
 from dialstat.mdp.policy._tree import Branch, Leaf, Node, Tree
@@ -96,10 +96,10 @@ def policy_tree(
     max_depth = count("max_depth", max_depth, 0, MAX_DEPTH)
     _check_sizes(log, names)
     log = log._with_context(names)
-    permitted = allowed_at_steps(allowed, log, names)
-    barred, rows = _at_decisions(permitted, log), log._row[log._decisions]
+    allowed = Allowed(allowed, log, names)
+    barred, rows = allowed.barred, log._row[log._decisions]
     columns = (log._feature(name, "features").iloc[rows] for name in names)
-    inputs = [binned for column in columns for binned in binned_column(column, barred)]
+    inputs = [binned for column in columns for binned in binned_column(column, allowed)]
     experience = Experience.of(log, coarse_states(log, inputs))
     discount = experience.checked_discount(discount)
     data = Evaluator.of(experience, discount, None, n_threads).nuisances.decisions
@@ -110,21 +110,19 @@ def policy_tree(
     if data.longest > 1:
         search = _looking_ahead(search, scores, data, fold, max_depth)
     search = _within_the_log(search, experience)
-    grown, held_out, in_sample = search.cross_validated(fold, max_depth)
-    if barred is not None and barred[search.rows, search.actions(grown, search.rows)].any():
+    grown, held_out = search.cross_validated(fold, max_depth)
+    chosen = search.actions(grown, search.rows)
+    if barred is not None and barred[search.rows, chosen].any():
         raise ValueError(
             f"allowed: no tree of depth {max_depth} on these features keeps to it. Raise "
             "max_depth, or add the columns that it goes by to the features"
         )
 
-    # Burman's (1989) correction. The folds' trees saw only a share of the noise.
-    flattery = ((scores.immediate + scores.later) * in_sample).sum()
-    flattery -= (scores.immediate + scores.later)[search.rows, held_out].sum()
-    optimism = flattery / np.sqrt(1 - 1 / N_FOLDS) / log.n_dialogues
-    tree = Tree(
-        _node(grown, inputs, numbering()), log.actions, log._roles, experience.data.has_arms
-    )
-    return _model(tree, log, discount, permitted, search, held_out, float(optimism))
+    unbiased = scores.immediate + scores.later
+    optimism = (unbiased[search.rows, chosen] - unbiased[search.rows, held_out]).sum()
+    tree = Tree(_node(grown, numbering()), log.actions, log._roles, experience.data.has_arms)
+    optimism = float(optimism / log.n_dialogues)
+    return _model(tree, log, discount, allowed.at_steps, search, held_out, optimism)
 
 
 def _check_sizes(log: Log, names: list[Hashable]) -> None:
@@ -141,32 +139,28 @@ def _check_sizes(log: Log, names: list[Hashable]) -> None:
         )
 
 
-def _at_decisions(permitted: Flags | None, log: Log) -> Flags | None:
-    """The barred actions. One that is kept for a dialogue must be allowed in all of its turns."""
-    if permitted is None or permitted.all():
-        return None
-    if log.assigned == "turn":
-        return ~permitted
-    return np.logical_or.reduceat(~permitted, np.flatnonzero(log._turn == 0))
-
-
 def _looking_ahead(
     search: Search, scores: ActionScores, data: Transitions, fold: Codes, max_depth: int
 ) -> Search:
     """With scores for what follows an action too, first as logged and then partly by the tree."""
     rest = scores.later - scores.later_by_state
-    rest = Search(search.inputs, rest - rest.mean(axis=0), None, search.n_threads)
-    held_out = rest.held_out(fold, depth := min(max_depth, 2))[0][depth]
-    gains = sums(data.users, rest.scores[rest.rows, held_out] - rest.scores.mean(axis=1), 0)
-    trust = 1 - (CLEAR / max(gains.sum() / (norm(gains) or 1), CLEAR)) ** 2
     logged = scores.immediate + scores.later_by_state
-    logged += trust * (scores.later - scores.later_by_state)
+    logged += rest * _trust(
+        replace(search, scores=rest - rest.mean(axis=0), barred=None), data, fold
+    )
     search, ratios = replace(search, scores=logged), np.ones(len(fold))
     for _ in range(ROUNDS):
         chosen = search.actions(search.trees(search.rows, max_depth)[-1], search.rows)
         ratios += STEP * (scores.ratios(chosen) - ratios)
         search = replace(search, scores=logged + scores.change(ratios))
     return search
+
+
+def _trust(search: Search, data: Transitions, fold: Codes) -> float:
+    """James and Stein's factor, by how clearly trees on these scores gain on held-out users."""
+    scores, held_out = search.scores, search.held_out(fold, 2)[2]
+    gains = sums(data.users, scores[search.rows, held_out] - scores.mean(axis=1), 0)
+    return 1 - (CLEAR / max(gains.sum() / (norm(gains) or 1), CLEAR)) ** 2
 
 
 def _within_the_log(search: Search, experience: Experience) -> Search:
@@ -178,19 +172,19 @@ def _within_the_log(search: Search, experience: Experience) -> Search:
     return replace(search, scores=search.scores - unknown * search.scores.std())
 
 
-def _node(grown: Grown, inputs: list[Binned], numbers: Any) -> Node:
+def _node(grown: Grown, numbers: Iterator[int]) -> Node:
     if isinstance(grown, int):
         return Leaf(next(numbers), grown)
-    test, passes = inputs[grown.split.input].test(grown.split.inside)
+    test, passes = grown.split.input.test(grown.split.inside)
     sides = (grown.inside, grown.outside) if passes else (grown.outside, grown.inside)
-    return Branch(test, *(_node(side, inputs, numbers) for side in sides))
+    return Branch(test, *(_node(side, numbers) for side in sides))
 
 
 def _model(
     tree: Tree,
     log: Log,
     discount: float,
-    permitted: Flags | None,
+    permitted: Flags,
     search: Search,
     held_out: Indices,
     optimism: float,
@@ -202,7 +196,7 @@ def _model(
     experience, chosen = Experience.of(log, coding), tree.leaf_actions
     data, steps = experience.data, experience.data.steps
     eligible = data.counts > 0
-    if permitted is not None:
+    if not permitted.all():
         np.logical_and.at(eligible, steps.state, permitted)
     follows = chosen[:, None] == np.arange(len(log.actions))
     with coding.states.naming_loops():

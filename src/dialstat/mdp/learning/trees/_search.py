@@ -10,16 +10,19 @@ from numpy.typing import NDArray
 from dialstat import kernels
 from dialstat._core.arrays import Codes, Flags, Floats, Indices
 from dialstat._core.inference import norm
-from dialstat.mdp.learning.trees._bins import Binned
+from dialstat.mdp.learning.trees._bins import Binned, quantile_edges
 
 CLEAR = 2.0  # standard errors
 
 
 class Split(NamedTuple):
-    """An input's place, and flags for its bins that lie inside."""
+    """An input, and flags for its bins that lie inside."""
 
-    input: int
+    input: Binned
     inside: Flags
+
+    def holds(self, rows: Indices) -> Flags:
+        return self.inside.take(self.input.bins.take(rows))
 
 
 class Fork(NamedTuple):
@@ -44,31 +47,29 @@ class Search:
     def rows(self) -> Indices:
         return np.arange(len(self.scores))
 
-    def cross_validated(self, fold: Codes, max_depth: int) -> tuple[Grown, Indices, Floats]:
-        """The tree of the depth that scores most on held-out rows, and what the folds' trees do.
+    def cross_validated(self, fold: Codes, max_depth: int) -> tuple[Grown, Indices]:
+        """The tree of the depth that scores most on held-out rows, and each row's held-out action.
 
-        That is each row's action by the tree that did not see it, and (rows, A) their mixture.
-        A fold's own depth is chosen on the other folds.
+        For those actions, a fold's depth is chosen on the other folds.
         """
-        held_out, by_fold = self.held_out(fold, max_depth)
+        held_out = self.held_out(fold, max_depth)
         totals = np.array([np.bincount(fold, self.scores[self.rows, x]) for x in held_out])
         trees = self.trees(self.rows, max_depth)
         if self.barred is not None:
             strays = [self.barred[self.rows, self.actions(x, self.rows)].any() for x in trees]
             totals[strays] = -2 * abs(totals).sum() - 1
         depths = (totals.sum(axis=1, keepdims=True) - totals).argmax(axis=0)
-        mixture = np.zeros(self.scores.shape)
-        for own, depth, size in zip(by_fold, depths, np.bincount(fold), strict=True):
-            mixture[self.rows, self.actions(own[depth], self.rows)] += size / len(fold)
-        return trees[totals.sum(axis=1).argmax()], held_out[depths[fold], self.rows], mixture
+        best = trees[totals.sum(axis=1).argmax()]
+        best = self._sharpened(best, self.rows) if self.barred is None else best
+        return best, held_out[depths[fold], self.rows]
 
-    def held_out(self, fold: Codes, max_depth: int) -> tuple[Indices, list[list[Grown]]]:
-        """(depths, rows) actions by trees grown without each row's fold; and those trees."""
-        chosen, by_fold = np.empty((max_depth + 1, len(fold)), np.intp), []
+    def held_out(self, fold: Codes, max_depth: int) -> Indices:
+        """(depths, rows) actions by trees grown without each row's fold."""
+        chosen = np.empty((max_depth + 1, len(fold)), np.intp)
         for own in fold == np.arange(fold.max() + 1)[:, None]:
-            by_fold.append(self.trees(np.flatnonzero(~own), max_depth))
-            chosen[:, own] = [self.actions(tree, np.flatnonzero(own)) for tree in by_fold[-1]]
-        return chosen, by_fold
+            trees, rows = self.trees(np.flatnonzero(~own), max_depth), np.flatnonzero(own)
+            chosen[:, rows] = [self.actions(tree, rows) for tree in trees]
+        return chosen
 
     def trees(self, rows: Indices, max_depth: int) -> list[Grown]:
         """One for each depth from 0."""
@@ -77,7 +78,7 @@ class Search:
     def actions(self, tree: Grown, rows: Indices) -> Indices:
         if isinstance(tree, int):
             return np.full(len(rows), tree)
-        inside = self._inside(tree.split, rows)
+        inside = tree.split.holds(rows)
         return np.where(inside, self.actions(tree.inside, rows), self.actions(tree.outside, rows))
 
     def _shapes(self, rows: Indices, max_depth: int) -> list[Grown]:
@@ -92,14 +93,14 @@ class Search:
 
         def split(number: int) -> Split:
             place, first, end = self._splits[number].tolist()
-            return Split(place, (first <= orders[place]) & (orders[place] < end))
+            return Split(self.inputs[place], (first <= orders[place]) & (orders[place] < end))
 
         best = kernels.best_subtrees(bins, scores, self._splits, n_threads=self.n_threads)
         stump, root = (_first_best(x.sum(axis=1)) for x in (best.unsplit, best.values))
         below = (Fork(split(number), 0, 0) for number in best.splits[root])
         found: list[Grown] = [0, Fork(split(stump), 0, 0), Fork(split(root), *below)]
         if max_depth > 2:
-            inside = self._inside(split(root), rows)
+            inside = split(root).holds(rows)
             sides = (self._shapes(rows[own], max_depth - 1)[2:] for own in (inside, ~inside))
             found += [Fork(split(root), *pair) for pair in zip(*sides, strict=True)]
         return found[: max_depth + 1]
@@ -110,7 +111,7 @@ class Search:
         action = int(np.einsum("ij->j", scores).argmax())
         if isinstance(tree, int):
             return action
-        inside = self._inside(tree.split, rows)
+        inside = tree.split.holds(rows)
         sides = self._pruned(tree.inside, rows[inside]), self._pruned(tree.outside, rows[~inside])
         if inside.all() or not inside.any():
             return sides[0] if inside.all() else sides[1]
@@ -121,8 +122,26 @@ class Search:
         gains = scores[np.arange(len(rows)), chosen] - scores[:, action]
         return fork if gains.sum() > CLEAR * norm(gains) else action
 
-    def _inside(self, split: Split, rows: Indices) -> Flags:
-        return split.inside.take(self._bins[split.input].take(rows))
+    def _sharpened(self, tree: Grown, rows: Indices) -> Grown:
+        """With each threshold placed more finely, between the edges on either side of it."""
+        if isinstance(tree, int):
+            return tree
+        binned, flags = split = tree.split
+        if binned.edges is not None and binned.numbers is not None and flags[1]:
+            place, numbers = np.count_nonzero(flags[1:]), binned.numbers[rows]
+            low, now, high = np.r_[-np.inf, binned.edges, np.inf][place - 1 : place + 2]
+            near = (low < numbers) & (numbers <= high)
+            own, finer = rows[near], np.append(now, quantile_edges(numbers[near]))
+            inside, outside = (self.scores[own, self.actions(x, own)] for x in tree[1:])
+            best = finer[_first_best((numbers[near] <= finer[:, None]) @ (inside - outside))]
+            moved = Binned.of_numbers(binned.source, binned.numbers, np.array([best]))
+            split = Split(moved, np.array([flags[0], True, False]))
+        within = split.holds(rows)
+        return Fork(
+            split,
+            self._sharpened(tree.inside, rows[within]),
+            self._sharpened(tree.outside, rows[~within]),
+        )
 
     @cached_property
     def _objective(self) -> Floats:
@@ -157,4 +176,4 @@ def _order(binned: Binned, bins: NDArray[np.uint8], scores: Floats) -> NDArray[n
 
 def _first_best(values: Floats) -> int:
     """Of splits that differ by rounding alone, the first, which is on a column if any is."""
-    return int((values >= values.max() * (1 - 1e-12)).argmax())
+    return int((values >= values.max() - 1e-12 * abs(values).max()).argmax())

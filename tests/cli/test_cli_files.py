@@ -1,6 +1,7 @@
 """Files as people save them give the clean file's result, or a message."""
 
 import io
+import os
 from pathlib import Path
 
 import duckdb
@@ -107,8 +108,9 @@ def test_output_goes_in_the_format_that_its_name_says(run, fails):
 def test_a_name_is_a_local_file_and_no_pattern(run, fails):
     saved(CLEAN.replace("1200", "7"), "log1.csv")
     check(run(POLICY, saved(CLEAN, "log[1].csv")))
-    assert "No such file" in fails(POLICY, "log*.csv")
-    assert "No such file" in fails(POLICY, f"file://{Path('log1.csv').resolve()}")
+    for name in ["log*.csv", f"file://{Path('log1.csv').resolve()}"]:
+        error = fails(POLICY, name)
+        assert "No such file" in error or (os.name == "nt" and "Invalid argument" in error)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,8 @@
 """`quality predict` gives a Parquet folder, read in parts, the result of the whole table."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -126,3 +129,16 @@ def test_parts_of_any_name_type_and_index_give_the_plain_tables_result(
         assert run(f"quality predict {path} --model model --order time --json") == expected
     assert len(run(f"{PREDICT} --json --output out.jsonl")) == 600
     assert pd.read_json("out.jsonl", lines=True)["time"].tolist() == list(map(str, months))
+
+
+def test_a_printed_table_is_the_written_one_whatever_the_code_page(run, model, frame):
+    dialstat.save(model, "model")
+    frame.assign(note="不对, nein, tschüß").to_parquet("rows.parquet")
+    command = "quality predict rows.parquet --model model"
+    run(f"{command} --output out.csv")
+    printed = subprocess.check_output(
+        [sys.executable, "-m", "dialstat", *command.split()],
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+    )
+    assert "不对, nein, tschüß".encode() in printed
+    assert printed == Path("out.csv").read_bytes().removeprefix("\ufeff".encode())

@@ -1,5 +1,6 @@
 """The `dialstat` command. Each subcommand's module is imported only when it runs."""
 
+import errno
 import io
 import os
 import sys
@@ -20,7 +21,9 @@ _EXTRAS = {"pyarrow": "cli", "python_calamine": "cli", "xlsxwriter": "cli", "mat
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # A file or a pipe gets what --output would write, not Windows's code page and line ends.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")
     try:
         args = parser().parse_args(argv)
         module, function = args.run
@@ -31,15 +34,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
-        return 141
     except ModuleNotFoundError as error:
         package = str(error.name).partition(".")[0]
         if package not in _EXTRAS:
             raise
         _tell(f"error: this needs {package}: pip install 'dialstat[{_EXTRAS[package]}]'")
     except OSError as error:
+        if isinstance(error, BrokenPipeError) or (error.errno == errno.EINVAL and _pipe_closed()):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+            return 141
         _tell(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
     except OptionError as error:
         _tell(f"error: {error.message(spelled)}")
@@ -48,6 +51,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     else:
         return 0
     return 1
+
+
+def _pipe_closed() -> bool:
+    """Windows calls writing to a closed pipe an invalid argument, as it does much else."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        return True
+    return False
 
 
 def _tell(message: str) -> None:

@@ -1,11 +1,13 @@
 import multiprocessing
 import os
+import sys
 import sysconfig
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import PlatformError
 
 # Contraction into fused multiply-adds is the only liberty taken with floating point.
 FLAGS = ["-g0", "-ffp-contract=fast", "-fno-math-errno", "-fvisibility=hidden"]
@@ -25,6 +27,9 @@ DIRECTIVES = {
     "autotestdict": False,
     "freethreading_compatible": True,
 }
+# The threads read the clock with timespec_get, which macOS lacked before 10.15.
+os.environ.setdefault("MACOSX_DEPLOYMENT_TARGET", "11.0")
+WINDOWS_TARGETS = {"win-amd64": "x86_64-windows-gnu", "win-arm64": "aarch64-windows-gnu"}
 
 
 class BuildWithFlags(build_ext):
@@ -46,9 +51,36 @@ class BuildWithFlags(build_ext):
         super().build_extensions()
 
     def build_extension(self, extension):
-        msvc = self.compiler.compiler_type == "msvc"
-        extension.extra_compile_args = ["/std:c11"] if msvc else FLAGS
-        super().build_extension(extension)
+        if self.for_windows():
+            self.build_with_clang(extension)
+        else:
+            super().build_extension(extension)
+
+    def get_ext_filename(self, name):
+        """Setuptools names a module for the system that builds it, which may be Linux."""
+        filename = super().get_ext_filename(name)
+        return filename.split(".")[0] + ".pyd" if self.for_windows() else filename
+
+    def for_windows(self):
+        return (self.plat_name or sysconfig.get_platform()).startswith("win")
+
+    def build_with_clang(self, extension):
+        """MSVC has no vector types. Zig's package holds Clang, with the headers of Windows."""
+        if self.plat_name not in WINDOWS_TARGETS:
+            raise PlatformError("dialstat needs a 64-bit Python")
+        output = Path(self.get_ext_fullpath(extension.name))
+        output.parent.mkdir(parents=True, exist_ok=True)
+        python = "python3.lib" if STABLE_ABI else f"python3{sys.version_info.minor}t.lib"
+        libraries = [path for folder in self.library_dirs for path in Path(folder).glob(python)]
+        self.spawn([
+            # Without a target, Zig would compile for this very processor.
+            sys.executable, "-m", "ziglang", "cc", "-target", WINDOWS_TARGETS[self.plat_name],
+            "-shared", "-s", *FLAGS, "-fwrapv", "-DMS_WIN64",
+            *(f"-D{name}={value}" for name, value in extension.define_macros),
+            *(f"-I{folder}" for folder in extension.include_dirs + self.include_dirs),
+            *extension.sources, *map(str, libraries[:1]), "-o", str(output),
+        ])  # fmt: skip
+        output.with_suffix(".lib").unlink()  # for linking to the module, which nothing does
 
 
 def extension(name, sources=(), depends=()):
@@ -57,7 +89,10 @@ def extension(name, sources=(), depends=()):
         [path.as_posix() for path in sources],
         include_dirs=["csrc"],
         depends=[path.as_posix() for path in depends],
-        define_macros=[("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else [],
+        define_macros=[
+            ("Py_LIMITED_API", "0x030B0000") if STABLE_ABI else ("Py_GIL_DISABLED", "1")
+        ],
+        extra_compile_args=FLAGS,
         py_limited_api=STABLE_ABI,
     )
 

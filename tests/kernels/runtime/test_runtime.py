@@ -189,6 +189,14 @@ def test_the_default_threads_are_those_that_joblib_counts():
     assert python(code, LOKY_MAX_CPU_COUNT="1", OMP_NUM_THREADS="").stdout == "1\n"
 
 
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS shows AVX-512 only once it is used")
+def test_the_build_has_the_vector_code_that_numpy_finds_the_processor_to_run():
+    has = np._core._multiarray_umath.__cpu_features__
+    needs = {"avx512": ["AVX512F", "AVX512DQ", "AVX512VL"], "avx2": ["AVX2", "FMA3"]}
+    wide = [name for name, features in needs.items() if all(map(has.get, features))]
+    assert kernels.instruction_sets() == [*wide, "baseline", "scalar"]
+
+
 def test_importing_the_kernels_keeps_subnormals_and_reads_the_environment():
     code = (
         "import dialstat.kernels as k; tiny = 1e-310\n"

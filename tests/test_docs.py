@@ -22,6 +22,10 @@ CLAIMS = {
         "0 < gain.low < world.value(model) - world.value() < gain.high",
         "diagnosis.gains['robust'].estimate < 0 < diagnosis.gains['crossfit'].low",
     ],
+    "tutorial-rollout.md": [
+        "step.certified and not model.gain().exact and 'uses of' in model.rule",
+        "result.difference('rule').low > 0 and not second.rollout().certified",
+    ],
     "tutorial-quality.md": ["not result.unproven"],
     "tutorial-hmm.md": ["(found == trouble).mean() > 0.9"],
     "real-log.md": ["set(model.policy.action) == {'small'} and model.gain(rng=0).low > 0"],

@@ -145,6 +145,8 @@ def numbers_in(result):
     if dataclasses.is_dataclass(result):
         parts = [field.name for field in dataclasses.fields(result) if field.compare]
         return np.concatenate([numbers_in(getattr(result, part)) for part in parts])
+    if isinstance(result, tuple):
+        return np.concatenate([numbers_in(part) for part in result])
     return result.ravel()
 
 

@@ -165,7 +165,7 @@ class Acting:
             chances += free * (exploration / np.count_nonzero(free))
         totals = chances.cumsum()
         drawn = int(totals.searchsorted((rng or _SYSTEM).random() * totals[-1], "right"))
-        return Served(policy.action(drawn), min(float(chances[drawn] / totals[-1]), 1.0))
+        return Served(policy.action(drawn), float(f"{chances[drawn] / totals[-1]:.14g}"))
 
     def remembers(self, history: Iterable[Any]) -> Hashable:
         """All that the policy keeps of a dialogue's actions so far.

@@ -32,11 +32,13 @@ class ActionScores:
 
     def __init__(self, experience: Experience, data: Transitions, discount: float) -> None:
         self._data, self._discount, self._weight = data, discount, decay(data, discount)
-        chances = experience.logging.models[0].chances
+        logging = experience.logging.models[0]
+        chances = logging.chances
         self._chances = at_steps(data.steps, data.logged) if chances is None else chances
-        # Where the old system went by more than the state, its past actions stand in for that, and
-        # a Markov model on them would take them for causes.
-        plain = data.longest == 1 or chances is not None
+        # Where the old system went by other things, its past actions stand in for those, and a
+        # Markov model on them would take them for causes.
+        confounded = chances is not None and (not logging.given or bool(experience.context))
+        plain = confounded or data.longest == 1
         self._finer = data if plain else refinements(experience, discount)[0][-1].data
         errors = self._td_errors(experience)
         self._later = kernels.returns_to_go(errors, data.turns, discount=discount) - errors

@@ -141,4 +141,4 @@ def test_a_printed_table_is_the_written_one_whatever_the_code_page(run, model, f
         env=os.environ | {"PYTHONIOENCODING": "cp1252"},
     )
     assert "不对, nein, tschüß".encode() in printed
-    assert printed == Path("out.csv").read_bytes().removeprefix("\ufeff".encode())
+    assert printed.decode().splitlines() == Path("out.csv").read_text("utf-8-sig").splitlines()

@@ -21,9 +21,9 @@ _EXTRAS = {"pyarrow": "cli", "python_calamine": "cli", "xlsxwriter": "cli", "mat
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # A file or a pipe gets what --output would write, not Windows's code page and line ends.
+        # For a file or a pipe Windows would take its code page, which lacks most characters.
         encoding = None if sys.stdout.isatty() else "utf-8"
-        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
         args = parser().parse_args(argv)
         module, function = args.run

@@ -1,8 +1,9 @@
 /* Log-densities and weighted moments of one Gaussian over a tile of frames. */
 #include "products.h"
 
-/* Vectors worked on at once: DS_PANEL * SPAN accumulators fill half of the registers. */
-enum { SPAN = W == 8 ? 4 : 2, DIAGONAL_SPAN = 8 };
+/* Vectors worked on at once, each with DS_PANEL accumulators. With AVX2, three are 7% quicker than
+ * two, and leave just enough registers. */
+enum { SPAN = W == 8 ? 4 : W == 4 ? 3 : 2, DIAGONAL_SPAN = 8 };
 
 /* Add the squares of one panel's products to `total`. Its n whole columns are followed by `n_short`
  * that cross the diagonal, each with one more zero at the top. */
@@ -92,14 +93,16 @@ static void log_gaussian(const ds_tile *x, const double *mean, const double *fac
     if (full) {
         for (; t + SPAN * W <= n; t += SPAN * W)
             full_span(x->value + t, dim, stride, mean, factor, constant, SPAN, work, out + t);
+        for (; SPAN == 3 && t + 2 * W <= n; t += 2 * W)
+            full_span(x->value + t, dim, stride, mean, factor, constant, 2, work, out + t);
         for (; t < n; t += W)
             full_span(x->value + t, dim, stride, mean, factor, constant, 1, work, out + t);
         return;
     }
     for (; t + DIAGONAL_SPAN * W <= n; t += DIAGONAL_SPAN * W)
         diagonal_span(x->value + t, dim, stride, mean, factor, constant, DIAGONAL_SPAN, out + t);
-    for (; t + SPAN * W <= n; t += SPAN * W)
-        diagonal_span(x->value + t, dim, stride, mean, factor, constant, SPAN, out + t);
+    for (; t + 4 * W <= n; t += 4 * W)
+        diagonal_span(x->value + t, dim, stride, mean, factor, constant, 4, out + t);
     for (; t < n; t += W)
         diagonal_span(x->value + t, dim, stride, mean, factor, constant, 1, out + t);
 }

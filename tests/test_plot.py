@@ -1,4 +1,5 @@
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,48 @@ def log():
         np.random.default_rng(0).integers(2, size=(200, 2)), columns=["cue", "action"]
     )
     return mdp.Log(frame.assign(dialogue=frame.index, reward=1 * (frame.cue == frame.action)))
+
+
+def test_a_tree_shows_its_tests_actions_and_shares(ax, log):
+    frame = pd.DataFrame({PRICE: np.arange(400) // 40, "action": ["$hold$", "call"] * 200})
+    frame["reward"] = 1.0 * ((frame[PRICE] > 6) == (frame["action"] == "call"))
+    model = mdp.policy_tree(mdp.Log(frame, dialogue=None), [PRICE], discount=1)
+    assert plot.tree(model, ax=ax) is ax
+    places = {x.get_text().replace(r"\$", "$"): x.get_position() for x in ax.texts}
+    assert places[f"{PRICE} <= 6"] == (0, 0.5)
+    assert places["$hold$\n70% of logged turns"][1] == places["yes"][1] != places["no"][1]
+    assert places["call\n30% of logged turns"][1] == places["no"][1]
+    with pytest.raises(ValueError, match="must be a tree"):
+        plot.tree(mdp.improve(log, ["cue"], discount=1))
+
+
+def test_no_two_labels_of_a_full_tree_overlap():
+    def grown(depth):
+        if not depth:
+            return mdp.TreeNode(1 / 16, "a long action " * 9)
+        return mdp.TreeNode(0, None, "a long name " * 9 + "<= 17", *[grown(depth - 1)] * 2)
+
+    figure = Figure(layout="constrained")
+    ax = plot.tree(SimpleNamespace(tree=grown(4)), ax=figure.subplots())
+    figure.draw_without_rendering()
+    boxes = [text.get_window_extent() for text in ax.texts]
+    assert {box.count_overlaps(boxes) for box in boxes} == {1}
+    assert sum(text.get_text().endswith("<= 17") for text in ax.texts) == 15
+
+
+def test_a_rollout_starts_from_no_gain(ax):
+    log = mdp.Log(datasets.world("novelty").simulate(500, rng=0))
+    step = mdp.improve(log, ["stuck"], discount=1).rollout()
+    curve, _, chosen = plot.rollout(step, ax=ax).lines
+    assert curve.get_xydata().tolist() == [
+        [0, 0],
+        *([k, x.estimate] for k, x in step.gains.items()),
+    ]
+    assert chosen.get_xydata().tolist() == [
+        [step.share, step.gain.low],
+        [step.share, step.gain.high],
+    ]
+    assert chosen.get_label().startswith("Certified") == step.certified
 
 
 def test_intervals(ax, log):

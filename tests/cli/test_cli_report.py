@@ -1,34 +1,15 @@
 import io
 import json
-import shutil
-import subprocess
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from pages import MARKUP, Page, as_written_and_as_shown
 from transcript_layouts import LAYOUTS, dialogues, openai
 
 from dialstat.io import read_transcripts
 from dialstat.quality import html_report
-
-MARKUP = '</dd></table><script>document.title="run"</script><img src=x onerror=alert(1)> {{7*7}}'
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.attributes, self.parts = set(), set(), []
-        self.feed(html)
-        self.text = " ".join(" ".join(self.parts).split())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
-        self.attributes |= {name for name, _ in attributes}
-
-    def handle_data(self, data):
-        self.parts.append(data)
 
 
 def chats(size=40, complaint="that is wrong", bots=("old", "new")):
@@ -63,13 +44,8 @@ def test_the_page_has_the_groups_the_accuracy_and_the_worst(run):
 
 def test_markup_stays_text(run, tmp_path):
     table = chats(complaint=MARKUP, bots=(MARKUP, "<u>")).rename(columns={"bot": "<i>"})
-    pages = [Page(report(run, table, "--by <i> --title <q>"))]
-    if browser := shutil.which("chromium"):
-        flags = ["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]
-        profile, page = f"--user-data-dir={tmp_path}/profile", tmp_path / "chats-report.html"
-        found = subprocess.run([browser, *flags, profile, page], capture_output=True, check=True)
-        pages.append(Page(found.stdout.decode()))
-    for page in pages:
+    report(run, table, "--by <i> --title <q>")
+    for page in as_written_and_as_shown(tmp_path / "chats-report.html"):
         assert f"user {MARKUP} system" in page.text
         assert not page.tags & {"script", "img", "link", "u", "i", "q"}
         assert not page.attributes & {"src", "href", "onerror"}

@@ -4,12 +4,12 @@ from argparse import Namespace
 
 from dialstat import mdp
 from dialstat.cli._log import read_log
-from dialstat.cli._output import show, show_json
+from dialstat.cli._output import check_outputs, show, show_json, write_page
 
 
 def ab(args: Namespace) -> None:
-    segments = [] if args.by is None else [args.by]
-    log = read_log(args, dict.fromkeys(segments, "by"), metrics=args.metrics)
+    check_outputs([args.file], report=args.report)
+    log = read_log(args, {})
     result = mdp.ab_test(
         log,
         args.control,
@@ -19,6 +19,8 @@ def ab(args: Namespace) -> None:
         sequential=args.sequential,
         level=args.level,
     )
+    if args.report:
+        write_page(args.report, mdp.html_report(result))
     if not args.json:
         return show(*repr(result).splitlines())
     fields = ("control", "level", "sequential", "design", "n_users", "notes")

@@ -2,7 +2,6 @@
 
 import warnings
 from argparse import Namespace
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +19,15 @@ def read_log(
     args: Namespace,
     features: dict[str, str],
     *,
-    metrics: Sequence[str] = (),
     bins: Any = None,
     all_features: bool = False,
+    raw: bool = False,
 ) -> mdp.Log:
-    """`features` has the option that names each. With `all_features`, any column may be one."""
+    """`features` has the option that names each. With `all_features`, any column may be one.
+
+    They are `raw` for a tree, which cuts numbers itself, and else each value is a state.
+    """
+    metrics = args.metrics
     roles = {role: getattr(args, role) for role in _ROLES if getattr(args, role)}
     if args.one_step:
         del roles["dialogue"]
@@ -33,7 +36,7 @@ def read_log(
     binned = dict.fromkeys(bins if isinstance(bins, dict) else (), "bins")
     wanted = {name: role for role, name in roles.items()} | dict.fromkeys(args.context, "context")
     wanted |= features | binned | dict.fromkeys(args.categorical, "categorical")
-    wanted |= dict.fromkeys(metrics, "metrics")
+    wanted |= dict.fromkeys(metrics, "metrics") | ({} if args.by is None else {args.by: "by"})
     try:
         table = read(args, wanted, others=True)  # any of them may have decided the action
     except OptionError as error:
@@ -57,11 +60,15 @@ def read_log(
             return column.labels()
         if name in args.categorical:
             return column.labels().astype("category")
+        if name == args.by and name not in features and not all_features:
+            return column.feature(exact=True)
         if name in args.context and name not in features:
             return column.values()
         if name in features or all_features:
             few = len(column.texts) <= FEW_VALUES
-            return column.feature(exact=few or not isinstance(bins, int))
+            if raw:  # a count with gaps stays a number, and true and false stay what they are
+                few = len(column.texts) <= 2 and column.feature(exact=True).dtype == bool
+            return column.feature(exact=few or not (raw or isinstance(bins, int)))
         try:
             with warnings.catch_warnings(action="ignore"):
                 return column.values()

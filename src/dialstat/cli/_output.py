@@ -74,6 +74,8 @@ def check_outputs(inputs: list[Path], *, table: bool = True, **outputs: Path | N
         taken.append(path)
     if table and (output := outputs.get("output")):
         output_format(output)
+    if (page := outputs.get("report")) and page.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"--report: {page} must end in .html")
     if picture := outputs.get("plot"):
         if picture.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise ValueError(f"--plot: {picture} must end in .png, .svg or .pdf")
@@ -82,6 +84,11 @@ def check_outputs(inputs: list[Path], *, table: bool = True, **outputs: Path | N
 
 def _same_file(a: Path, b: Path) -> bool:
     return a.samefile(b) if a.exists() and b.exists() else a.resolve() == b.resolve()
+
+
+def write_page(path: Path, page: str) -> None:
+    with atomic(path) as temporary:
+        temporary.write_text(page, encoding="utf-8", errors="replace")
 
 
 def write_plot(path: Path, draw: Callable[..., Any]) -> None:

@@ -7,6 +7,7 @@ from dialstat.cli import _options as options
 from dialstat.cli._options import add_command, column_list, columns, none_for, whole
 
 _EXAMPLES = """examples:
+  dialstat policy log.csv --tree --discount 1 --metrics seconds --by channel --report page.html
   dialstat policy log.csv --state correct,certainty --discount 0.95
   dialstat policy log.csv --state correct --compare correct,certainty --discount 0.95 --curve
   dialstat policy log.csv --state correct --policy mine.csv --discount 0.95 --diagnose
@@ -14,7 +15,7 @@ _EXAMPLES = """examples:
 """
 _AB_EXAMPLES = """examples:
   dialstat ab log.csv --action bot --control old --outcome solved
-  dialstat ab log.csv --control old --context last_month --metrics seconds --by channel
+  dialstat ab log.csv --control old --context last_month --metrics seconds --report page.html
   dialstat ab clicks.csv --one-step --control A --sequential 20000
 """
 
@@ -41,14 +42,22 @@ def _add_log(command: Any) -> None:
     add("--assigned", choices=["turn", "dialogue", "user"], help=about)
 
 
+def _add_guardrails(add: Any) -> None:
+    add("--metrics", **columns("further results to compare, such as guardrails"))
+    add("--by", metavar="COL", help="also compare within each value of this column")
+
+
+def _add_report(add: Any) -> None:
+    add("--report", metavar="HTML", type=Path, help="write one page for the person who decides")
+
+
 def add_ab(commands: Any) -> None:
     about = "compare every arm of an experiment with its control"
     command = add_command(commands, "ab", "_ab", about, _AB_EXAMPLES)
     _add_log(command)
     add = command.add_argument_group("analysis").add_argument
     add("--control", metavar="ARM", required=True, help="the action to compare the others with")
-    add("--metrics", **columns("further results to compare, such as guardrails"))
-    add("--by", metavar="COL", help="also compare within each value of this column")
+    _add_guardrails(add)
     about = "hold however often you look; narrowest at USERS, if given, or else at 5,000"
     planned = whole(2, None, about) | {"metavar": "USERS", "default": False}
     add("--sequential", nargs="?", const=True, **planned)
@@ -56,6 +65,7 @@ def add_ab(commands: Any) -> None:
     add("--discount", type=float, default=1, help=about)
     add("--level", type=float, default=0.95, help="of all the intervals together (default: 0.95)")
     add("--json", action="store_true", help="print JSON")
+    _add_report(add)
 
 
 def add_policy(commands: Any) -> None:
@@ -64,11 +74,15 @@ def add_policy(commands: Any) -> None:
     _add_log(command)
     group = command.add_argument_group("analysis")
     add, either = group.add_argument, group.add_mutually_exclusive_group(required=True).add_argument
+    about = "learn a rule of a few tests on these raw columns, or on all the others"
+    either("--tree", metavar="COLS", type=column_list, nargs="?", const=[], help=about)
     either("--state", **columns("the columns that make up the state"))
     either("--no-state", action="store_true", help="take one action everywhere")
     about = "choose the state from these columns, or from all the others"
     either("--search", metavar="COLS", type=column_list, nargs="?", const=[], help=about)
     add("--discount", type=float, required=True, help="a reward t turns ahead counts DISCOUNT**t")
+    add("--max-depth", **whole(0, None, "the most tests before a tree's action (default: 3)"))
+    add("--no-memory", action="store_true", help="keep a tree from testing the earlier actions")
     about = "another state to set against --state; may be repeated"
     add("--compare", metavar="[NAME=]COLS", action="append", default=[], help=about)
     add("--curve", action="store_true", help="follow the intervals as users are added")
@@ -85,12 +99,15 @@ def add_policy(commands: Any) -> None:
     about = "judge this, not the learned policy: a table, a .dialstat file, an action or 'logged'"
     add("--policy", metavar="POLICY", help=about)
     add("--over", metavar="POLICY", default="logged", help="the policy to beat (default: logged)")
+    add("--share", type=float, help="also judge using the policy at this share of turns, as 0.2")
+    _add_guardrails(add)
     add("--diagnose", action="store_true", help="show the gain by each method, and the checks")
     about = "robust (the default), crossfit, doubly_robust, or the paper's optimistic dirichlet"
     add("--method", default="robust", help=about)
     options.add_resampling(group)
 
-    add = options.add_output(command, "the curve, comparison or diagnosis, else the draws")
+    add = options.add_output(command, "the curve, comparison, diagnosis or tree, else the draws")
+    _add_report(add)
     add("--output", metavar="CSV", type=Path, help="write the policy as a table")
     add("--save", metavar="MODEL", type=Path, help="save the policy for dialstat.load")
 

@@ -3,7 +3,8 @@
 Read a table of turns with `Log`, learn with `policy_tree` or `improve`, and ask the resulting
 `PolicyModel` for its `gain` or a `rollout`. `compare`, `learning_curve` and `select_features` help
 to choose the state's features.
-`ab_test` compares the arms of an experiment, and `sample_size` plans one.
+`ab_test` compares the arms of an experiment, and `sample_size` plans one. `recommend` says what
+to do with a policy, and `html_report` puts that or a test on one page.
 """
 
 from dialstat.kernels import UnboundedError
@@ -22,8 +23,11 @@ from dialstat.mdp.learning._counts import from_counts
 from dialstat.mdp.learning._tabular import fit, improve
 from dialstat.mdp.learning.trees._learner import policy_tree
 from dialstat.mdp.log._table import Log
-from dialstat.mdp.policy._acting import Served
+from dialstat.mdp.policy._acting import Served, TreeNode
 from dialstat.mdp.policy._model import PolicyModel
+from dialstat.mdp.report._page import html_report
+from dialstat.mdp.report._recommend import recommend
+from dialstat.mdp.report._recommendation import Recommendation
 
 __all__ = [
     "ABTest",
@@ -34,19 +38,23 @@ __all__ = [
     "Log",
     "ModelSwitcher",
     "PolicyModel",
+    "Recommendation",
     "Rollout",
     "SampleSize",
     "Selection",
     "Served",
     "TooLittleData",
+    "TreeNode",
     "UnboundedError",
     "ab_test",
     "compare",
     "fit",
     "from_counts",
+    "html_report",
     "improve",
     "learning_curve",
     "policy_tree",
+    "recommend",
     "sample_size",
     "select_features",
 ]

@@ -12,5 +12,16 @@ except ModuleNotFoundError as error:
 from dialstat.plot._hmm import states
 from dialstat.plot._intervals import diagnosis, draws, intervals, learning_curve
 from dialstat.plot._quality import confusion, dialogue
+from dialstat.plot._rules import rollout, tree
 
-__all__ = ["confusion", "diagnosis", "dialogue", "draws", "intervals", "learning_curve", "states"]
+__all__ = [
+    "confusion",
+    "diagnosis",
+    "dialogue",
+    "draws",
+    "intervals",
+    "learning_curve",
+    "rollout",
+    "states",
+    "tree",
+]

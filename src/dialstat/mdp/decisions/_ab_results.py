@@ -68,6 +68,8 @@ class ABTest:
         The size of the log.
     by : column name or None
         What makes the segments.
+    discount : float
+        With which the dialogues' rewards were summed.
     """
 
     control: Hashable
@@ -76,6 +78,7 @@ class ABTest:
     design: str
     n_users: int
     by: Hashable | None
+    discount: float
     _contrasts: list[Contrast]
 
     def difference(

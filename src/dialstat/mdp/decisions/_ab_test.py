@@ -5,13 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from dialstat._core.arrays import Floats, Seed
-from dialstat._core.categories import Categories, factorize
+from dialstat._core.arrays import Seed
+from dialstat._core.categories import Categories
 from dialstat._core.checks import count, generator
-from dialstat._core.columns import as_numbers, refuse
-from dialstat._core.errors import Option, OptionError
 from dialstat._core.inference import (
     correlation,
     ratio_bounds,
@@ -19,7 +16,8 @@ from dialstat._core.inference import (
     simultaneous_level,
 )
 from dialstat.mdp._experience import Experience
-from dialstat.mdp.decisions._ab_results import ALL, ABTest, Contrast
+from dialstat.mdp.decisions._ab_results import ABTest, Contrast
+from dialstat.mdp.decisions._breakdown import counts_once, paid, segments_of
 from dialstat.mdp.evaluation import Candidate, Draws, Evaluator, Learners, TooLittleData, hull
 from dialstat.mdp.evaluation._interval import Interval, check_level
 from dialstat.mdp.evaluation.methods import doubly_robust
@@ -109,14 +107,14 @@ def ab_test(
         raise ValueError(f"the log has no arm but the control {control!r}")
     planned = None if sequential is False else _planned(sequential)
     log = log._with_results(metrics, "metrics")._with_context([] if by is None else [by])
-    segments = _segments(log, by)
+    segments = segments_of(log, by)
     n_comparisons = (len(log.actions) - 1) * (1 + len(metrics)) * len(segments)
     if n_comparisons > MOST_COMPARISONS:
         raise ValueError(
             f"these arms, metrics and segments make {n_comparisons:,} comparisons, and the limit "
             f"is {MOST_COMPARISONS:,}"
         )
-    once = {name: _counts_once(log, name, discount) for name in metrics}
+    once = {name: counts_once(log, name, discount) for name in metrics}
     learners, rng = Learners(propensity_model, outcome_model), generator(rng)
     contrasts: list[Contrast] = []
     for segment, part in segments.items():
@@ -125,60 +123,20 @@ def ab_test(
         experience = Experience.of(part, single)
         discount = experience.checked_discount(discount)
         results = {log._result_name: experience}
-        results |= {name: experience.paying(_paid(part, name, once[name])) for name in metrics}
-        for metric, paid in results.items():
-            evaluator = Evaluator.of(paid, discount, rng, None, learners=learners)
+        results |= {name: experience.paying(paid(part, name, once[name])) for name in metrics}
+        for metric, earned in results.items():
+            evaluator = Evaluator.of(earned, discount, rng, None, learners=learners)
             contrasts += _contrasts(evaluator, place, metric, segment, level, own)
     if all(c.refusal for c in contrasts):
         raise TooLittleData(contrasts[0].refusal)
     control = log.actions.tolist()[place]
-    return ABTest(control, level, planned is not None, log.design, log.n_users, by, contrasts)
+    return ABTest(
+        control, level, planned is not None, log.design, log.n_users, by, discount, contrasts
+    )
 
 
 def _planned(sequential: bool | int) -> int:
     return PLANNED_USERS if sequential is True else count("sequential", sequential, 2)
-
-
-def _segments(log: Log, by: Hashable | None) -> dict[Hashable, Log]:
-    if by is None:
-        return {ALL: log}
-    codes, values = factorize(log._feature(by, "by").iloc[log._first_row])
-    if 10 * len(values) > len(codes):
-        raise ValueError(
-            f"by: column {by!r} has {len(values):,} values in {len(codes):,} dialogues, which "
-            "leaves too few in each. Group them into a few segments"
-        )
-    names = [*values.tolist(), None]
-    parts = {names[code]: log._of_dialogues(codes == code) for code in np.unique(codes)}
-    return {ALL: log} | {name: part for name, part in parts.items() if part.n_transitions}
-
-
-def _values(log: Log, name: Hashable) -> pd.Series:
-    values = log._result(name, "metrics")
-    return pd.Series(as_numbers(values, "metrics"), values.index, name=name)
-
-
-def _counts_once(log: Log, name: Hashable, discount: float) -> bool:
-    """Whether a metric is a dialogue's result, given in any or all of its rows."""
-    values = _values(log, name)
-    ends = values.groupby(log._dialogue).agg(["min", "max"])
-    varies = values.isna().any() or values.min() < values.max()
-    once = bool(log._turn.any() and varies and not (ends["min"] < ends["max"]).any())
-    if once and discount != 1:
-        raise OptionError(
-            f"metrics: {name!r} has one value for each dialogue, which a discount would shrink in "
-            "long ones: give ",
-            Option("discount", 1),
-        )
-    return once
-
-
-def _paid(log: Log, name: Hashable, once: bool) -> Floats:
-    values = _values(log, name)
-    if once:
-        values = values.groupby(log._dialogue).transform("first").where(log._ends, 0)
-    refuse(values.isna().to_numpy(), values, "metrics", "has no value")
-    return values.to_numpy(copy=True)
 
 
 def _contrasts(

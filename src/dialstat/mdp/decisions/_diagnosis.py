@@ -167,17 +167,17 @@ def diagnose(
         _effective_size(evaluator, pair[0]),
         _choices(evaluator, pair[0]),
         _users_needed(gains.get("robust"), data.n_users or 0),
-        _only_length(evaluator, pair, gains, level, draws),
+        only_length(evaluator, pair, gains, level, draws),
         data.n_users or 0,
         len(data.turns),
         source.log.design
         if (source := evaluator.experience.source)
         else f"assigned by {data.assigned}",
-        *_next_steps(evaluator, pair, gains.get("robust"), level, draws),
+        *next_steps(evaluator, pair, gains.get("robust"), level, draws),
     )
 
 
-def _next_steps(
+def next_steps(
     evaluator: Evaluator, pair: Sequence[Candidate], gain: Interval | None, level: float, draws: int
 ) -> tuple[Rollout | None, SampleSize | None]:
     """The test is sized for the estimated gain or, if that is slight, for a third of its bound."""
@@ -228,7 +228,7 @@ def _users_needed(gain: Interval | None, n_users: int) -> int | None:
     return int(float(f"{n_users * (POWER * reach / gain.estimate) ** 2:.2g}"))
 
 
-def _only_length(
+def only_length(
     evaluator: Evaluator,
     pair: Sequence[Candidate],
     gains: dict[str, Interval],

@@ -1,6 +1,7 @@
 """A policy at work: in one state, on a table, or in a live turn that is to be logged."""
 
 from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
 from random import SystemRandom
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from dialstat._core.tables import as_frame
 from dialstat.mdp._experience import Experience
 from dialstat.mdp.policy._supplied import chances_of
 from dialstat.mdp.policy._tabular import Policy
+from dialstat.mdp.policy._tree import Leaf, Node
 
 _RAISE: Any = object()
 _SYSTEM = SystemRandom()  # which no seed or fork can make two servers share
@@ -33,6 +35,29 @@ class Served(NamedTuple):
     propensity: float
 
 
+@dataclass(frozen=True)
+class TreeNode:
+    """A test or a leaf of `PolicyModel.tree`.
+
+    Attributes
+    ----------
+    share : float
+        The share of the logged turns that reach it.
+    action : hashable or None
+        What a leaf does.
+    test : str or None
+        What any other node asks, in words.
+    yes, no : TreeNode or None
+        Where a turn goes if it passes the test, and if not.
+    """
+
+    share: float
+    action: Any = None
+    test: str | None = None
+    yes: "TreeNode | None" = None
+    no: "TreeNode | None" = None
+
+
 class Acting:
     """The part of a `PolicyModel` that acts."""
 
@@ -49,6 +74,22 @@ class Acting:
     def rule(self) -> str | None:
         """A tree's tests and actions, as lines of if and else. None for any other policy."""
         return None if self._policy.tree is None else str(self._policy.tree)
+
+    @property
+    def tree(self) -> TreeNode | None:
+        """The same as nested nodes, from the first test. None for any other policy."""
+        policy, visits = self._policy, self._experience.data.visits
+
+        def described(node: Node) -> TreeNode:
+            if isinstance(node, Leaf):
+                share = float(visits[node.number] / visits.sum())
+                return TreeNode(share, policy.action(node.action))
+            yes, no = described(node.passed), described(node.failed)
+            return TreeNode(
+                yes.share + no.share, None, node.test.described(policy.actions), yes, no
+            )
+
+        return None if policy.tree is None else described(policy.tree.root)
 
     def act(
         self, state: Any, *, history: Iterable[Any] | None = None, fallback: Any = _RAISE

@@ -1,5 +1,11 @@
 import io
 import json
+
+
+import re
+import shutil
+import subprocess
+from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
@@ -105,3 +111,53 @@ def test_dbdc3_gives_one_report_in_every_layout(run, data, tmp_path):
     for layout in LAYOUTS:
         run("quality report --output r.html", layout(tmp_path, dialogues(table, ["bot", "split"])))
         assert Path("r.html").read_text(encoding="utf-8") == expected
+
+
+def test_from_no_ratings_to_a_comparison(run, fails):
+    table = chats()
+    page = Page(report(run, table.drop(columns="rating")))
+    assert "no ratings" in page.text
+    assert Page(report(run, table.assign(rating=None))).text == page.text
+    counts = pd.read_csv(io.StringIO(run("quality signals chats.csv")), index_col="dialogue")
+    later = table[table.groupby("dialogue").cumcount() > 0]
+    assert counts["complaints"].sum() == (later["text"] == "that is wrong").sum()
+
+    assert "30 of the 40 dialogues" in run("quality sheet chats.csv --size 30 --scale 0 10")
+    assert "may hold ratings" in fails("quality sheet chats.csv")
+    assert "no rating yet" in fails("quality report chats.csv --rating-sheet chats-ratings.xlsx")
+    sheet = pd.read_excel("chats-ratings.xlsx", engine="openpyxl")
+    sheet["rating"] = 10 - 3 * sheet["conversation"].str.count("wrong")
+    sheet.to_excel("done.xlsx", index=False)
+    page = Page(report(run, table.drop(columns="rating"), "--rating-sheet done.xlsx"))
+    assert "new is rated higher than old" in page.text
+    assert "below 5" in page.text
+    assert "30 rated dialogues" in run("quality train chats.csv --rating-sheet done.xlsx --save m")
+
+
+def test_a_judge_alone_by_week(run):
+    table = chats(120).rename(columns={"rating": "judged"})
+    table["day"] = (pd.Timestamp("2027-01-04") + pd.to_timedelta(table.index // 36, "D")).strftime(
+        "%d.%m.%Y"
+    )
+    options = "--scores judged --by day --period week --date-format %d.%m.%Y"
+    page = Page(report(run, table, options)).text
+    assert "no clear change from week 2027-01-04 to 2027-01-18" in page
+
+
+def test_tau_bench_as_it_is(run, data):
+    path = data / "transcripts/tau_airline.json.gz"
+    run("quality report --output r.html", path)
+    page = Page(Path("r.html").read_text(encoding="utf-8")).text
+    assert "200 dialogues of 1,490 exchanges in all, with 1,490 user messages" in page
+    assert "a tool fails 36 " in page
+    run("quality report --output r.html --rating reward --cluster task_id", path)
+    page = Page(Path("r.html").read_text(encoding="utf-8")).text
+    bounds = re.search(r"The mean rating is 0.42 \[(.*?), (.*?)\]", page).groups()
+    assert list(map(float, bounds)) == pytest.approx([0.32, 0.52], abs=0.011)
+
+
+def test_a_model_of_tools_rates_a_file_that_has_none(run, data):
+    tau = data / "transcripts/tau_airline.json.gz"
+    assert "tool_errors" in run("quality train --rating reward --cluster task_id --save m", tau)
+    chats(4).to_csv("chats.csv", index=False)
+    assert len(pd.read_csv(io.StringIO(run("quality predict chats.csv --model m")))) == 12

@@ -133,8 +133,8 @@ def test_a_report_names_no_better_week_that_only_one_test_would():
     frame = pd.DataFrame({"dialogue": range(240), "week": week, "x": noise})
     y = noise + 0.8 * (week == 5)
     assert compare_groups(frame, y, "week").difference(5, 0).low > 0
-    assert "is higher" not in html_report(frame, y, by="week")
-    assert "5 is higher" in html_report(frame, y + (week == 5), by="week")
+    assert "is higher" not in html_report(frame, y, by=week)
+    assert "5 is higher" in html_report(frame, y + (week == 5), by=week)
 
 
 def test_a_report_takes_customers_for_the_unit():

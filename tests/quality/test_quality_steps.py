@@ -27,8 +27,9 @@ def test_ridge_matches_scikit_learn_in_each_fold(monkeypatch):
     coef, intercept, held_out = problem.fit(sparse.csr_array(X), even, even)
     fits = [Ridge(3).fit(X, targets, weights * (folds != k)) for k in range(3)]
     for k, fit in enumerate(fits):
-        assert_allclose(held_out[folds == k], fit.predict(X[folds == k]))
-        assert_allclose(X @ coef[k] + intercept[k], fit.predict(X))
+        expected = fit.predict(X) - np.average(targets, axis=0, weights=weights * (folds != k))
+        assert_allclose(held_out[folds == k], expected[folds == k])
+        assert_allclose(X @ coef[k] + intercept[k], expected)
 
 
 def test_decisions_match_the_best_thresholds():

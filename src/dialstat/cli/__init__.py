@@ -16,6 +16,7 @@ from dialstat.cli._parser import parser, spelled
 __all__ = ["main"]
 
 _EXTRAS = {"pyarrow": "cli", "python_calamine": "cli", "xlsxwriter": "cli", "matplotlib": "plot"}
+_EXTRAS |= dict.fromkeys(["huggingface_hub", "onnxruntime", "tokenizers"], "embeddings")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

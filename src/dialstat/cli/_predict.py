@@ -22,6 +22,10 @@ def predict(args: Namespace) -> None:
     model = dialstat.load(args.model)
     if not isinstance(model, quality.QualityEstimator) or model.sequence is None:
         raise ValueError(f"--model: {args.model} is not a QualityEstimator with a dialogue column")
+    if args.embedding:
+        if model.embedding_ is None:
+            raise ValueError(f"--embedding: {args.model} was trained without an encoder")
+        model.set_params(embedding=args.embedding)
     by_dialogue = args.dialogues or not model.rates_turns_
     rows = "reasons" if args.explain else "dialogues" if by_dialogue else "turns"
     typed = bool(args.output) and table_format(args.output) not in ("csv", "tsv")

@@ -1,4 +1,4 @@
-"""`dialstat quality`: report, evaluate and train."""
+"""`dialstat quality`: report, signals, sheet, evaluate and train."""
 
 import sys
 from argparse import Namespace
@@ -13,18 +13,18 @@ import dialstat
 from dialstat import io, quality
 from dialstat._core.files import atomic
 from dialstat.cli._output import check_outputs, show, show_json, write_plot
-from dialstat.cli._quality_options import RATED, given
+from dialstat.cli._quality_options import EXCHANGES, RATED, given
 
 _DEFAULT = "default"
 
 
 def report(args: Namespace) -> None:
-    name = "stdin" if str(args.file) == "-" else args.file.resolve().stem
-    output = args.output or Path(f"{name}-report.html")
+    output = args.output or _named_after(args.file, "report.html")
     if output.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"--output: {output} must end in .html")
     check_outputs([args.file], table=False, output=output)
-    rated = _read(args, args.file, by=args.by or True, scores=args.scores or None)
+    compared = {"by": args.by or True, "period": args.period, "scores": args.scores or None}
+    rated = _read(args, args.file, unrated=True, **compared)
     options = given(args, "bad_below", "worst", "title", "level")
     options |= {"scores": False} if args.scores is False else {}
     page = quality.html_report(
@@ -38,6 +38,28 @@ def report(args: Namespace) -> None:
     with atomic(output) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="replace")
     show(f"Wrote {output}")
+
+
+def signals(args: Namespace) -> None:
+    check_outputs([args.file], output=args.output)
+    read = io.read_rated(args.file, unrated=True, cluster=False, **given(args, *EXCHANGES))
+    counts = quality.signals(read.frame, sequence=args.dialogue, order=False)
+    io.write_table(counts.reset_index(), args.output or sys.stdout)
+
+
+def sheet(args: Namespace) -> None:
+    output = args.output or _named_after(args.file, "ratings.xlsx")
+    check_outputs([args.file], output=output)
+    options: dict[str, Any] = {"unrated": True, "cluster": False, "by": args.by or True}
+    read = io.read_rated(args.file, **options, **given(args, "text", *EXCHANGES))
+    options = {"path": output, "sequence": args.dialogue, "order": False, "rng": args.seed}
+    drawn = quality.rating_sheet(
+        read.frame, args.size, **read.groups, **given(args, "scale", "text"), **options
+    )
+    show(
+        f"Wrote {output}, with {len(drawn):,} of the {drawn['drawn_from'][0]:,} dialogues",
+        "Once it is filled in, give it to report or train as --rating-sheet",
+    )
 
 
 def evaluate(args: Namespace) -> None:
@@ -72,7 +94,7 @@ def evaluate(args: Namespace) -> None:
 
 
 def train(args: Namespace) -> None:
-    check_outputs([args.file], save=args.save)
+    check_outputs([args.file, *filter(None, [args.rating_sheet])], save=args.save)
     rated = _read(args, args.file)
     model = rated.estimator.fit(rated.frame, **rated.labels)
     dialstat.save(model, args.save)
@@ -83,9 +105,13 @@ def train(args: Namespace) -> None:
     show(f"Saved {args.save}, trained on {counts}", *_by_kind(pd.Series(kinds)))
 
 
+def _named_after(file: Path, ending: str) -> Path:
+    return Path(f"{'stdin' if str(file) == '-' else file.resolve().stem}-{ending}")
+
+
 def _read(args: Namespace, path: Path, **options: Any) -> "io.RatedExchanges":
     rated = io.read_rated(path, **given(args, *RATED), **options)
-    rated.estimator.set_params(target=args.target, random_state=args.seed)
+    rated.estimator.set_params(target=args.target, embedding=args.embedding, random_state=args.seed)
     return rated
 
 

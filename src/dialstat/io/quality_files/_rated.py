@@ -17,6 +17,7 @@ from dialstat._core.order import time_order
 from dialstat._core.people import find_people
 from dialstat._core.tables import FIRST
 from dialstat.io.quality_files._labels import BREAKDOWN_VOTES, read_labels
+from dialstat.io.tables._read import read_table
 from dialstat.io.transcripts._read import ExchangeTable
 
 _CORPUS_TEXT = {"lego": ["Prompt", "Utterance", "SemanticParse"], "uss": ["system", "user"]}
@@ -36,20 +37,26 @@ class RatedExchanges:
     estimator : QualityEstimator
         Not fitted. Its options name the columns of dialogues, order, people and text.
     groups : dict
-        The arguments `by` and `scores` of `html_report`, where there are any.
+        The arguments `by`, `period` and `scores` of `html_report`, where there are any.
     """
 
     frame: pd.DataFrame = field(repr=False)
     labels: dict[str, Any] = field(repr=False)
     estimator: quality.QualityEstimator
-    groups: dict[str, pd.Series] = field(default_factory=dict, repr=False)
+    groups: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @property
     def counts(self) -> dict[str, int]:
         """The number of rated "exchanges" and of rated "dialogues", where there are any."""
         kinds = {"exchanges": "y", "dialogues": "dialogue_ratings"}
         given = {unit: self.labels[name] for unit, name in kinds.items() if name in self.labels}
+        if self._has_sheet:
+            given["dialogues"] = given["dialogues"].filter(regex="(?i)^rating")
         return {unit: len(pd.DataFrame(x).dropna(how="all")) for unit, x in given.items()}
+
+    @property
+    def _has_sheet(self) -> bool:
+        return "drawn_from" in getattr(self.labels.get("dialogue_ratings"), "columns", ())
 
     def followed_by(self, test: "RatedExchanges") -> "RatedExchanges":
         """Join a test set to these exchanges. The same id in both files is two dialogues.
@@ -64,6 +71,8 @@ class RatedExchanges:
         RatedExchanges
             These rows, and then those of `test`.
         """
+        if self._has_sheet:
+            raise OptionError(Option("test"), " does not go with ", Option("rating_sheet"))
         if odd := set(self.frame) ^ set(test.frame):
             problem = f": only one of the files has the column {min(odd)!r}; see "
             raise OptionError(Option("test"), problem, Option("features"))
@@ -88,6 +97,8 @@ def read_rated(
     rating: Sequence[str] = (),
     votes: Sequence[str] = (),
     dialogue_rating: Sequence[str] = (),
+    rating_sheet: str | os.PathLike[str] | None = None,
+    unrated: bool = False,
     labels: Sequence[str] = (),
     judge: str | None = None,
     weight: str | None = None,
@@ -96,6 +107,7 @@ def read_rated(
     ignore: Sequence[str] = (),
     categorical: Sequence[str] = (),
     by: str | bool = False,
+    period: str | None = None,
     scores: str | None = None,
     dialogue: str = "dialogue",
     order: Any = None,
@@ -117,16 +129,22 @@ def read_rated(
         In its place, the columns that count the raters who gave each rating, worst first.
     dialogue_rating : sequence of str
         As `rating`, for whole dialogues. It may stand in one of a dialogue's rows, or in several.
+    rating_sheet : str or path, optional
+        In its place, the file of a `dialstat.quality.rating_sheet`, filled in.
+    unrated : bool
+        Accept a file in which no ratings are named or found.
     labels : sequence of str
         The ratings from worst to best, if they are words.
     judge, weight : str, optional
         The columns of an automatic judge's labels, and of each row's weight in training.
     text, features, ignore, categorical : sequence of str
         The columns of free text; the others to use; those to leave out; and those whose numbers
-        are only labels. By default a table's other columns are all used. A transcript's are not,
-        since they are mostly bookkeeping or give ratings away.
+        are only labels. By default a table's other columns are all used. Of a transcript's only
+        the tools, their errors and handovers are, as the rest may give ratings away.
     by : str or bool
         The column of the groups to compare. True takes `bot` or `model`, if there is one.
+    period : {"day", "week", "month"}, optional
+        `by` holds times, as for `html_report`.
     scores : str, optional
         The column of a judge's scores, for the comparison.
     dialogue : str
@@ -155,15 +173,22 @@ def read_rated(
     )
     kinds = _lists(features=features, text=text, categorical=categorical)
     roles = _Roles(dialogue, order, cluster, by, scores, first, kinds, _listed(ignore))
+    if rating_sheet and dialogue_rating:
+        problem = " both give the ratings of dialogues: choose one"
+        raise OptionError(Option("dialogue_rating"), " and ", Option("rating_sheet"), problem)
+    groups: dict[str, Any]
     if corpus:
         unused = {"order": order, "text": text, "categorical": categorical, "labels": labels}
         frame, y = read_corpus(path, corpus, dialogue, unused | named)
         frame, groups = _of_corpus(frame, roles)
         texts, given = _CORPUS_TEXT[corpus], {"y": y}
     else:
-        table, named = _open(path, roles, named, reading)
+        table = _open(path, roles, named, reading)
+        if not (rating or votes or dialogue_rating or rating_sheet):
+            named |= _usual_ratings(table, roles, unrated)
         compared, rated = roles.compared(table), {*chain(*named.values())}
-        texts = [first, "user", "system"] * table.paired + kinds["text"]
+        texts = [x for x in (first, "user", "system", "tool_calls") if table.paired and x in table]
+        texts += kinds["text"]
         rows, cluster = _order_and_people(table, roles, [*texts, *rated, *compared.values()])
         frame = _features(table, roles, texts, rated, {*compared.values()})
         if order:
@@ -174,9 +199,11 @@ def read_rated(
         frame.attrs = {FIRST: first} if table.paired else {}
         given = read_labels(table, named, _listed(labels), frame[dialogue])
         groups = {
-            option: (table[name].labels() if option == "by" else table[name].measure()).loc[rows]
+            option: _compared(table[name], option, period, reading.get("date_format")).loc[rows]
             for option, name in compared.items()
         }
+    groups |= {"period": period} if period else {}
+    given |= {"dialogue_ratings": read_table(rating_sheet)} if rating_sheet else {}
     if not set(frame) - {dialogue, order, cluster}:
         raise ValueError(f"{path} has no column left to learn from")
     texts = [name for name in dict.fromkeys(texts) if name in frame]
@@ -248,8 +275,8 @@ def table_options(dialogue: Any, order: Any, first: str) -> tuple[dict[str, str]
 
 def _open(
     path: Any, roles: _Roles, named: dict[str, list[str]], reading: dict[str, Any]
-) -> tuple[ExchangeTable, dict[str, list[str]]]:
-    """The table, and the columns of each kind of label."""
+) -> ExchangeTable:
+    """`named` has the columns of each kind of label."""
     if named["rating"] and named["votes"]:
         problem = " both give the ratings of turns: choose one"
         raise OptionError(Option("rating"), " and ", Option("votes"), problem)
@@ -261,21 +288,35 @@ def _open(
     optional = ["rating", *BREAKDOWN_VOTES] * unnamed + [*_GROUPS] * bool(roles.by)
     # Any other column may name the people, or show that the rows are out of order.
     table = ExchangeTable(path, wanted, others=True, optional=optional, **options, **reading)
-    if unnamed:
-        named = named | _usual_ratings(table)
+    _refuse_as_features(named, roles)
+    return table
+
+
+def _refuse_as_features(named: dict[str, list[str]], roles: _Roles) -> None:
     for (label, names), (option, used) in product(named.items(), roles.kinds.items()):
         if both := set(names) & set(used):
             raise OptionError(Option(option), f": {min(both)!r} is the {label} itself")
-    return table, named
 
 
-def _usual_ratings(table: ExchangeTable) -> dict[str, list[str]]:
-    if "rating" in table:
-        return {"rating": ["rating"]}
-    if set(BREAKDOWN_VOTES) <= set(table):
-        return {"votes": BREAKDOWN_VOTES}
+def _usual_ratings(table: ExchangeTable, roles: _Roles, unrated: bool) -> dict[str, list[str]]:
+    for option, names in ("rating", ["rating"]), ("votes", BREAKDOWN_VOTES):
+        if set(names) <= set(table) and not (unrated and not table[names[0]].text().count()):
+            _refuse_as_features({option: names}, roles)
+            return {option: names}
+    if unrated:
+        return {}
     hint = f": no column named 'rating'; {suggestion('rating', table.names)}"
     raise OptionError(Option("rating"), hint)
+
+
+def _compared(cells: Any, option: str, period: str | None, date_format: str | None) -> pd.Series:
+    if option == "scores":
+        return cells.measure()
+    if not period:
+        return cells.labels()
+    if (times := cells.values()).dtype.kind == "M" or not date_format:
+        return times
+    return pd.to_datetime(cells.text(), format=date_format, utc=True)
 
 
 def _features(
@@ -283,7 +324,9 @@ def _features(
 ) -> pd.DataFrame:
     features, categorical = roles.kinds["features"], roles.kinds["categorical"]
     names = {*features, *text, *categorical}
-    if not (table.paired or features):
+    if table.paired:
+        names |= {"tool_errors", "handover"} & set(table) - compared
+    elif not features:
         names = set(table) - {roles.order} - compared
     names -= {roles.dialogue, *labels, *roles.ignore}
     frame = table[roles.dialogue].ids().to_frame()

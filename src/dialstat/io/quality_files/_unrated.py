@@ -115,7 +115,7 @@ def rate_file(
         parts = iter([_Part(frame, frame, None)])
     else:
         first = first or model.first_ or "user"
-        parts = _parts(path, model.columns_, ids, order, first, typed, reading)
+        parts = _parts(path, model, ids, order, first, typed, reading)
     samples = []
     for part in parts:
         frame, own = part.frame.assign(**{str(model.sequence): part.frame[ids]}), part.shown.index
@@ -136,19 +136,23 @@ class _Part(NamedTuple):
 
 def _parts(
     path: Any,
-    used: quality.Columns,
+    model: quality.QualityEstimator,
     dialogue: Any,
     order: Any,
     first: str,
     typed: bool,
     reading: dict[str, Any],
 ) -> Iterator[_Part]:
+    used, transcript = model.columns_, model.first_ is not None
     roles, options = table_options(dialogue, order, first)
     wanted = dict.fromkeys(map(str, [*used.numeric, *used.categorical, *used.text]), "model")
+    for name in ("tool_calls", "n_tool_calls", "tool_errors", "handover") if transcript else ():
+        wanted.pop(name, None)  # a transcript with no such event lacks the column
     for part in exchange_parts(path, wanted | roles, others=True, **options, **reading):
         table = part.table
         cells = pd.DataFrame({name: found.text() for name, found in table.items()}, copy=False)
-        frame = cells.assign(**{str(name): table[str(name)].measure() for name in used.numeric})
+        numeric = table.keys() & map(str, used.numeric)
+        frame = cells.assign(**{name: table[name].measure() for name in numeric})
         shown = cells.copy(deep=False)
         for name in table.keys() - part.texts if typed else ():
             with suppress(ValueError), warnings.catch_warnings(action="ignore"):

@@ -18,6 +18,16 @@ include "scanner.pxi"
 include "terms.pxi"
 
 
+cdef enum:
+    LAGS = 16
+    MARK = -2
+
+
+cdef struct Use:
+    Py_ssize_t row  # the last that held a word; MARK for a mark of punctuation
+    uint32_t held  # bit k says whether the row k before that one held it too
+
+
 @cython.final
 cdef class Tokens:
     """Texts as sequences of lower-case words.
@@ -120,6 +130,61 @@ cdef class Tokens:
 
         run(make_worker, n_chunks, cost, n_threads)
         return measures
+
+    def repeats(self, start, turns, window):
+        """How far each of one party's turns repeats an earlier one.
+
+        Parameters
+        ----------
+        start : int
+            The place of the first text to read.
+        turns : (N,) int
+            Each text's place in its dialogue, from 0.
+        window : int
+            The number of earlier turns to compare it with, up to 16.
+
+        Returns
+        -------
+        n_words : (N,) ndarray
+            Its distinct words other than marks of punctuation; -1 if it is empty.
+        overlap : (N,) ndarray
+            The greatest, as in `measures` but of those words.
+        """
+        cdef const Py_ssize_t[::1] turn = indices("turns", turns, 2**31 - 2)
+        cdef Py_ssize_t row, k, lag, n = turn.shape[0], n_lags = count("window", window, most=LAGS)
+        cdef Py_ssize_t first = count("start", start, 0, most=self.n_texts - n)
+        n_words, overlap = np.empty(n, np.intp), np.empty(n)
+        cdef Py_ssize_t[::1] size = n_words
+        cdef double[::1] out = overlap
+        cdef Buffers memory = Buffers()
+        cdef Use* uses = <Use*>memory.reserve(len(self.spellings) * sizeof(Use))
+        cdef Use* use
+        cdef int32_t[LAGS + 1] shared  # with the text so many rows before
+        cdef uint32_t held
+        cdef double best
+        cdef bint empty
+        for k, word in enumerate(self.spellings):
+            uses[k] = Use(-1 if len(word) > 1 or word.isalnum() else MARK, 0)
+        with nogil:
+            for row in range(n):
+                memset(shared, 0, sizeof(shared))
+                for k in range(self.bounds[first + row], self.bounds[first + row + 1]):
+                    use = &uses[self.codes[k]]
+                    if use.row != row and use.row != MARK:
+                        held = (use.held << (row - use.row) if row - use.row <= n_lags else 0) | 1
+                        use.row, use.held = row, held
+                        held &= (2U << n_lags) - 1
+                        lag = 0
+                        while held:
+                            shared[lag] += held & 1
+                            held, lag = held >> 1, lag + 1
+                empty = self.bounds[first + row] == self.bounds[first + row + 1]
+                size[row], best = shared[0] - empty, 0
+                for lag in range(1, min(n_lags, turn[row], row) + 1):
+                    if shared[lag]:
+                        best = max(best, <double>shared[lag] * shared[lag] / size[row - lag])
+                out[row] = sqrt(best / max(size[row], 1))
+        return n_words, overlap
 
 
 @cython.final

@@ -27,6 +27,8 @@ from dialstat.quality.encoding._sparse import SparseRows
 from dialstat.quality.encoding._text import FEW_TEXTS, Texts, as_text, as_texts
 
 _MAX_CATEGORIES = 2000  # of one column
+# A transcript has these columns only if it has such events.
+TRANSCRIPT_EVENTS = {"tool_calls": "", "n_tool_calls": 0, "tool_errors": 0, "handover": False}
 
 
 class Cells(NamedTuple):
@@ -175,14 +177,14 @@ class Columns:
             rows(numbers, float), places, self._owners, Texts(texts, len(frame), self.overlaps)
         )
 
-    def _read_exchange(self, exchange: Any, texts_before: Sequence[str]) -> Cells:
+    def _read_exchange(self, exchange: Any, earlier: Sequence[Sequence[str]]) -> Cells:
         row = as_mapping(exchange, self.width, [*self.numeric, *self.categorical, *self.text])
         numbers = np.array([[as_number(row[name], name) for name in self.numeric]], float)
         places = [
             -1 if (code := known.code(_plain(row[name]))) < 0 else start + code
             for (name, known), start in zip(self._known.items(), self._starts, strict=True)
         ]
-        texts = Texts([as_text(row[name]) for name in self.text], 1, self.overlaps, texts_before)
+        texts = Texts([as_text(row[name]) for name in self.text], 1, self.overlaps, earlier)
         return Cells(numbers, np.array([places], np.int32), self._owners, texts)
 
     @cached_property
@@ -214,6 +216,10 @@ def exchanges(
         if fitting:
             note_columns(model, X)
         _note_or_check_pairing(model, X.attrs.get(FIRST), fitting)
+        if not fitting and FIRST in X.attrs:
+            X = X.assign(
+                **{name: none for name, none in TRANSCRIPT_EVENTS.items() if name not in X}
+            )
     else:
         X = validate_data(model, X, reset=fitting, ensure_all_finite="allow-nan")
         _note_or_check_pairing(model, None, fitting)

@@ -14,7 +14,9 @@ from dialstat._core.parts import in_a_part
 from dialstat._core.sequences import Sequences
 from dialstat.kernels.text import Vocabulary
 from dialstat.quality.encoding._columns import Cells
+from dialstat.quality.encoding._embedding import Vectors
 from dialstat.quality.encoding._sparse import SparseRows
+from dialstat.quality.trouble._features import SignalFeatures
 
 _TRACKED = 12  # categories whose rates are followed over the dialogue
 _TEXTS_TO_JUDGE = 100
@@ -26,13 +28,14 @@ class Design(NamedTuple):
     measures: Floats
     categories: list[SparseRows]  # one block, or none
     terms: list[SparseRows]  # of each text
+    vectors: Vectors | None = None  # of a sentence encoder
 
     @property
     def sparse(self) -> list[SparseRows]:
         return self.categories + self.terms
 
     def blocks(self) -> list[csr_array]:
-        """All of them, as SciPy's matrices."""
+        """All but the vectors, as SciPy's matrices."""
         n_rows, width = self.measures.shape
         index = np.int32 if self.measures.size < 2**31 else np.int64
         places = np.tile(np.arange(width, dtype=index), n_rows), np.arange(n_rows + 1, dtype=index)
@@ -44,7 +47,8 @@ class Design(NamedTuple):
         if len(rows) == len(self.measures):
             return self
         categories, terms = ([x.take(rows) for x in part] for part in (self.categories, self.terms))
-        return Design(self.measures[rows], categories, terms)
+        vectors = None if self.vectors is None else self.vectors[rows]
+        return Design(self.measures[rows], categories, terms, vectors)
 
     def times(self, coef: Any) -> Floats:
         """The product of the whole matrix with `coef`."""
@@ -52,6 +56,8 @@ class Design(NamedTuple):
         product = self.measures @ coef[:start]
         for block in self.sparse:
             product += block.times(coef[start : (start := start + block.n_columns)])
+        if self.vectors is not None:
+            product += self.vectors @ coef[start:]
         return product
 
 
@@ -60,8 +66,8 @@ class Encoding:
     """An exchange as blocks of a design matrix: measures, categories, and each text's terms.
 
     The measures are dense: the numbers, a flag for each that can be missing, the texts' lengths
-    and overlaps, the turn, and the commonest categories. They are standardised, with far values
-    drawn in and missing ones at the centre.
+    and overlaps, the turn, the commonest categories, and the signals of trouble. They are
+    standardised, with far values drawn in and missing ones at the centre.
     """
 
     terms: list[str]
@@ -71,10 +77,16 @@ class Encoding:
     scale: Floats
     known_terms: list[float]  # of each text: its known terms a word in training; NaN if few rows
     term_shares: NDArray[np.float32]  # (texts, terms): of the training rows that held each
+    signals: SignalFeatures | None  # if there is a text for each party
 
     @classmethod
     def fit(
-        cls, cells: Cells, sequences: Sequences, people: Codes, least: int
+        cls,
+        cells: Cells,
+        sequences: Sequences,
+        people: Codes,
+        least: int,
+        signals: SignalFeatures | None,
     ) -> tuple[Self, Design]:
         """Return the encoding, and what `encode` gives for the same rows.
 
@@ -86,7 +98,9 @@ class Encoding:
         tracked = np.argsort(shares * (shares - 1), kind="stable")[:_TRACKED].tolist()
         flags = np.flatnonzero(np.isnan(cells.numbers).any(axis=0)).tolist()
         terms = cells.texts.common_terms(people, least)
-        self = cls(terms, flags, tracked, np.zeros(0), np.zeros(0), [], np.zeros(0, np.float32))
+        self = cls(
+            terms, flags, tracked, np.zeros(0), np.zeros(0), [], np.zeros(0, np.float32), signals
+        )
         raw, categories, found = self._read(cells, sequences.turns)
         centre, scale = np.transpose([_centre_and_scale(x, people, least) for x in raw.T])
         known = list(map(_terms_a_word, found, cells.texts.lengths))
@@ -108,7 +122,13 @@ class Encoding:
         return Design(self._standardise(raw), categories, terms)
 
     def to_dict(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        plain = {field.name: getattr(self, field.name) for field in fields(self)}
+        return plain | {"signals": self.signals and self.signals.to_dict()}
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> Self:
+        signals = fields["signals"] and SignalFeatures.from_dict(fields["signals"])
+        return replace(cls(**fields), signals=signals)
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -128,6 +148,7 @@ class Encoding:
         raw += [np.isnan(cells.numbers.take(flagged, 1))] if len(flagged) else []
         raw += [cells.texts.measures(turns), np.log1p(turn), turn == 0]
         raw += [cells.flags(tracked)] if len(tracked) else []
+        raw += [self.signals.read(cells.texts, turns)] if self.signals else []
         categories = [cells.categories()] if len(cells.owners) else []
         measures = np.ascontiguousarray(np.concatenate(raw, axis=1))
         return measures, categories, cells.texts.terms(self._vocabulary)

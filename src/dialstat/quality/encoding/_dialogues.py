@@ -1,7 +1,7 @@
 """Ratings, scores and groups by dialogue, whether the user gave them by row or by dialogue."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +13,9 @@ from dialstat._core.columns import as_numbers, column
 from dialstat._core.people import People, find_people
 from dialstat._core.ratings import Votes
 from dialstat._core.sequences import Sequences
-from dialstat._core.tables import aligned, as_frame, by_id
+from dialstat._core.tables import FIRST, aligned, as_frame, by_id
 from dialstat.quality.encoding._labels import dialogue_names
+from dialstat.quality.encoding._sheets import RatedSample, is_sheet
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Rated:
     dialogues: Floats
     middle: float  # of the scale, as far as it was used
     words: dict[str, float]  # what ratings that are words count as
+    weights: Floats | None = None  # of the dialogues, if they were drawn with known chances
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ class Dialogues:
         """Or tasks. `roles` are the other arguments, whose columns cannot be the one."""
         names = [getattr(x, "name", None) if isinstance(x, pd.Series) else x for x in roles]
         taken = [self.sequence, *(name for name in names if isinstance(name, str | int))]
+        taken += ["user"] * (FIRST in self.frame.attrs)  # a transcript's, even if all say "hi"
         return find_people(
             self.frame, self.codes, cluster, option="cluster", taken=taken, tasks=True
         )
@@ -90,7 +93,15 @@ class Dialogues:
         return pd.Series(values).groupby(owners).mean().to_numpy()
 
     def ratings(self, given: Any, argument: str) -> Rated:
-        values, owners = self.values(given, argument)
+        if isinstance(given, Rated):
+            return given
+        if is_sheet(given):
+            sample = RatedSample.of(given, self.frame, self.sequences, self.names)
+            rated = self._rated(sample.ratings, np.arange(len(self.names)), argument)
+            return replace(rated, middle=sum(sample.scale) / 2, weights=sample.weights())
+        return self._rated(*self.values(given, argument), argument)
+
+    def _rated(self, values: Any, owners: Indices, argument: str) -> Rated:
         votes = Votes.of(values, argument)
         means = votes.mean().to_numpy() if len(votes.rows) else np.full(len(owners), np.nan)
         scale = np.asarray(votes.values if len(votes.rows) else 0)

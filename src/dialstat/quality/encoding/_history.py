@@ -13,7 +13,7 @@ class Past(NamedTuple):
     """The earlier exchanges of a live dialogue."""
 
     turn: int = 0
-    texts: Sequence[str] = ()  # of the last exchange
+    texts: Sequence[Sequence[str]] = ()  # of each of the last exchanges
     recent: Floats | None = None  # the rows that are still in the widest window
     total: Floats | None = None
 

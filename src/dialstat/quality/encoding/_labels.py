@@ -14,6 +14,7 @@ from dialstat._core.labels import as_sorted
 from dialstat._core.ratings import COUNTED, MAX_CLASSES, Votes, no_order
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import aligned, by_id
+from dialstat.quality.encoding._sheets import RatedSample, is_sheet
 
 _GRID = 9  # quantiles that stand for a continuous score
 
@@ -131,6 +132,12 @@ class Labels:
             ratings("judge", places, weights),
         )
 
+    def rows_of_dialogues(self, sequences: Sequences) -> Indices:
+        """All rows of the dialogues that have any label."""
+        dialogues, kinds = dialogue_codes(sequences), (self.turns, self.dialogues, self.judge)
+        rated = np.concatenate([kind.rows for kind in kinds if kind is not None])
+        return np.flatnonzero(np.isin(dialogues, dialogues[rated]))
+
 
 def take_labels(
     table: Any,
@@ -150,6 +157,10 @@ def take_labels(
     labels: dict[str, Any] = {}
     for argument, given in by_row.items():
         values = column(frame, given, argument) if isinstance(given, str) else given
+        if is_sheet(values):
+            raise ValueError(
+                f"{argument} is a sheet of whole dialogues: pass it as dialogue_ratings"
+            )
         if values is not None:
             values = aligned(values, frame if isinstance(given, str) else table, argument)
             values = values if hasattr(values, "__len__") else np.asarray(values)
@@ -159,6 +170,8 @@ def take_labels(
     names = dialogue_names(sequences)
     if isinstance(ratings := dialogue_ratings, str):
         ratings = _once_a_dialogue(column(frame, ratings, "dialogue_ratings"), sequences, names)
+    elif is_sheet(ratings):
+        ratings = RatedSample.of(ratings, frame, sequences, names).ratings
     elif ratings is not None:
         ratings = by_id(ratings, names, "dialogue_ratings")
     named = [given for given in [*by_row.values(), dialogue_ratings] if isinstance(given, str)]
@@ -171,6 +184,16 @@ def take_labels(
             lasts = frame[name].groupby(sequences.owners).last()
             named += [name] * _same(values, lasts)
     return frame.drop(columns=named, errors="ignore"), labels | {"dialogue_ratings": ratings}
+
+
+def on_rows(values: Any, index: pd.Index) -> Any:
+    """Labels as a Series or DataFrame, whose rows a fold can take."""
+    if values is None:
+        return None
+    if getattr(values, "ndim", 1) == 2:
+        table = pd.DataFrame(values).set_axis(index)
+        return table if table.shape[1] > 1 else table.iloc[:, 0]
+    return pd.Series(values).infer_objects().set_axis(index)
 
 
 def alphabetical(votes: Votes) -> Votes:

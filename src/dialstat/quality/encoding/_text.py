@@ -23,48 +23,57 @@ _NO_TOKENS = Tokens([])
 class Texts:
     """The words of a table's text columns, whose `cells` come one column after another.
 
-    `before` has each column's text of the row before the first, unless that opens its dialogue.
+    `earlier` has the texts of the last rows before the first, unless that opens its dialogue.
     """
 
     def __init__(
-        self, cells: list[str], n_rows: int, overlaps: bool, before: Sequence[str] = ()
+        self, cells: list[str], n_rows: int, overlaps: bool, earlier: Sequence[Sequence[str]] = ()
     ) -> None:
-        self._texts, self._n_rows, self._n_columns = cells, n_rows, len(cells) // n_rows
+        self._texts, self.n_rows, self.n_columns = cells, n_rows, len(cells) // n_rows
+        self._overlaps, self._earlier = overlaps, earlier
+        self._before = before = earlier[-1] if earlier else ()
         self._tokens = Tokens([*cells, *before] if before else cells) if cells else _NO_TOKENS
-        self._overlaps, self._before = overlaps, before
         self.last = cells[n_rows - 1 :: n_rows]
 
     @property
     def lengths(self) -> Indices:
         """The number of words, by column and row."""
-        return self._tokens.lengths[: len(self._texts)].reshape(self._n_columns, self._n_rows)
+        return self._tokens.lengths[: len(self._texts)].reshape(self.n_columns, self.n_rows)
 
     def measures(self, turns: Indices) -> Floats:
         """The values of `measure_names`."""
-        if not self._n_columns:
-            return np.empty((self._n_rows, 0))
+        if not self.n_columns:
+            return np.empty((self.n_rows, 0))
         if self._overlaps:
-            return self._tokens.measures(turns, self._n_columns)
-        size, found = self._n_rows, []
-        for i in range(self._n_columns):
+            return self._tokens.measures(turns, self.n_columns)
+        size, found = self.n_rows, []
+        for i in range(self.n_columns):
             tokens = Tokens([*self._texts[i * size : (i + 1) * size], *self._before[i : i + 1]])
             found.append(tokens.measures(turns, 1))
         return np.hstack(found)
 
     def terms(self, vocabulary: Vocabulary) -> list[SparseRows]:
         """Of each column: the known terms, in rows of unit length."""
-        starts = range(0, len(self._texts), self._n_rows)
-        found = [vocabulary.find(self._tokens, start, start + self._n_rows) for start in starts]
+        starts = range(0, len(self._texts), self.n_rows)
+        found = [vocabulary.find(self._tokens, start, start + self.n_rows) for start in starts]
         return [SparseRows(*rows, len(vocabulary), unit=True) for rows in found]
 
+    def with_earlier(self, column: int, turns: Indices) -> tuple[Tokens, int, Indices]:
+        """Tokens that hold a column after its earlier texts; where those start; and their turns."""
+        start = column * self.n_rows
+        if not self._earlier:
+            return self._tokens, start, turns
+        texts = [row[column] for row in self._earlier] + self._texts[start : start + self.n_rows]
+        return Tokens(texts), 0, np.concatenate([np.arange(len(self._earlier)), turns])
+
     def text(self, column: int, row: int) -> str:
-        return self._texts[column * self._n_rows + row]
+        return self._texts[column * self.n_rows + row]
 
     def common_terms(self, people: Codes, least: int) -> list[str]:
         """The terms that `least` people hold and that are worth a weight."""
-        groups = np.tile(people, self._n_columns)
+        groups = np.tile(people, self.n_columns)
         uses = count_terms(self._tokens, groups, min_uses=_MIN_USES, min_groups=least)
-        most = min(_MAX_TERMS, _MAX_WEIGHTS // max(self._n_columns, 1))
+        most = min(_MAX_TERMS, _MAX_WEIGHTS // max(self.n_columns, 1))
         return sorted(nlargest(most, uses, key=uses.__getitem__))
 
 

@@ -8,25 +8,36 @@ import numpy as np
 import pandas as pd
 from joblib.parallel import get_active_backend
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 from tqdm import tqdm
 
 from dialstat._core.arrays import Indices, Seed
 from dialstat._core.checks import count, generator, real, sequence_lengths
+from dialstat._core.columns import column
 from dialstat._core.kinds import column_kinds
 from dialstat._core.people import find_people
 from dialstat._core.ratings import Votes
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import as_frame, is_table
 from dialstat.quality.encoding._canonical_order import canonical_order
-from dialstat.quality.encoding._columns import named
-from dialstat.quality.encoding._labels import Scale, dialogue_names, rated_rows, take_labels
+from dialstat.quality.encoding._columns import named, text_columns
+from dialstat.quality.encoding._embedding import Remembered
+from dialstat.quality.encoding._labels import (
+    Scale,
+    dialogue_names,
+    on_rows,
+    rated_rows,
+    take_labels,
+)
 from dialstat.quality.encoding._leaks import leaks
+from dialstat.quality.encoding._text import as_texts
 from dialstat.quality.evaluation._folds import Split, fit_predict, fixed_split, split
 from dialstat.quality.evaluation._metrics import ORDER, HeldOut
 from dialstat.quality.evaluation._results import Evaluation
 from dialstat.quality.models._steps import parameters
+from dialstat.quality.models.estimator._estimator import QualityEstimator
 
 
 def evaluate(
@@ -114,7 +125,7 @@ def evaluate(
     dialogues, names = sequences.owners, dialogue_names(sequences)
     by_row = {"y": y, "judge": judge, "sample_weight": sample_weight, "test": test}
     frame, labels = take_labels(table, frame, sequences, by_row, dialogue_ratings)
-    labels |= {name: _on_rows(labels[name], frame.index) for name in by_row}
+    labels |= {name: on_rows(labels[name], frame.index) for name in by_row}
     kept = [sequence, *named(order)]
     kept += [x for text in _settings(models, "text") for x in np.atleast_1d(text).tolist()]
     left = leaks(frame, rated_rows(labels, sequences), dialogues, kept + named(cluster))
@@ -137,6 +148,7 @@ def evaluate(
     else:
         splits = [fixed_split(tested.to_numpy(bool), dialogues)]
 
+    models = {name: _encoding_once(model, frame) for name, model in models.items()}
     jobs = [
         delayed(fit_predict)(model, frame, labels, sequence, people.column, rows)
         for model in models.values()
@@ -153,6 +165,16 @@ def evaluate(
     return replace(result, cluster=people.column if people.shared else None, left_out=left)
 
 
+def _encoding_once(model: Any, frame: pd.DataFrame) -> Any:
+    """A copy whose folds share their texts' vectors, in other processes too."""
+    if not isinstance(model, QualityEstimator) or model.embedding is None:
+        return model
+    shared = Remembered(model.embedding)
+    for name in text_columns(model):
+        shared.learn(text for text in as_texts(column(frame, name, "text")) if text.strip())
+    return clone(model).set_params(embedding=shared)
+
+
 def _settings(models: Mapping[Any, Any], name: str) -> list[Any]:
     """The values that the models, or estimators inside them, have been given for an option."""
     found = [x for model in models.values() for x in parameters(model, name).values()]
@@ -167,16 +189,6 @@ def _check_models(models: Any, *, by_dialogue: bool) -> None:
             raise ValueError(f"models[{name!r}] must be a scikit-learn classifier, got {model!r}")
         if by_dialogue and not has_fit_parameter(model, "dialogue_ratings"):
             raise ValueError(f"models[{name!r}] cannot learn from dialogue_ratings alone; give y")
-
-
-def _on_rows(values: Any, index: pd.Index) -> Any:
-    """Labels as a Series or DataFrame, whose rows a fold can take."""
-    if values is None:
-        return None
-    if getattr(values, "ndim", 1) == 2:
-        table = pd.DataFrame(values).set_axis(index)
-        return table if table.shape[1] > 1 else table.iloc[:, 0]
-    return pd.Series(values).infer_objects().set_axis(index)
 
 
 def _baseline(seen: pd.Series, size: int, *, continuous: bool) -> tuple[Any, Any]:

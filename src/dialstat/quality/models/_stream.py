@@ -13,7 +13,7 @@ from dialstat.quality.encoding._text import distinct_words
 
 
 class ExchangeStream:
-    """The model has `columns_` and `_signature()`, and `_run` gives its results and `History`."""
+    """The model has `columns_`, `_signature()` and `_texts_kept`, and `_run` gives its results."""
 
     def __init__(self, model: Any, state: Mapping[str, Any] | None) -> None:
         self._model = copy(model)  # unaffected by a later fit
@@ -35,21 +35,23 @@ class ExchangeStream:
         past = self._past
         cells = self._model.columns_._read_exchange(exchange, past.texts)
         results, history = self._model._run(cells, np.array([past.turn]), past)
-        self._past = Past(past.turn + 1, cells.texts.last, history.recent, history.totals[0])
+        texts = [*past.texts, cells.texts.last][-self._model._texts_kept :]
+        self._past = Past(past.turn + 1, texts, history.recent, history.totals[0])
         return results[0]
 
     @property
     def state(self) -> dict[str, Any]:
         """Plain data, fit for JSON, from which the model's `stream` carries on.
 
-        It holds the words of the last exchange, and does not grow with the dialogue.
+        It holds the words of up to eight exchanges, and does not grow beyond that.
         """
         past = self._past
         state = {"model": self._model._signature(), "turn": past.turn}
         if past.recent is None or past.total is None:
             return state
         sums = {"recent": past.recent.tolist(), "totals": past.total.tolist()}
-        return state | sums | {"words": list(map(distinct_words, past.texts))}
+        *earlier, last = (list(map(distinct_words, texts)) for texts in past.texts)
+        return state | sums | {"words": last, "earlier_words": earlier}
 
     def _resume(self, state: Mapping[str, Any]) -> Past:
         if not isinstance(state, Mapping) or state.get("model") != self._model._signature():
@@ -63,7 +65,8 @@ class ExchangeStream:
         recent = finite("state['recent']", state["recent"]).reshape(
             len(state["recent"]), len(totals)
         )
-        return Past(turn, [" ".join(words) for words in state["words"]], recent, totals)
+        said = [*state.get("earlier_words", ()), state["words"]]
+        return Past(turn, [list(map(" ".join, texts)) for texts in said], recent, totals)
 
 
 class QualityStream(ExchangeStream):

@@ -1,6 +1,5 @@
-"""One page that says how good the model is, how groups compare and which dialogues went wrong."""
+"""One page that says how the dialogues go, how groups compare and what goes wrong."""
 
-from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
@@ -9,29 +8,32 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from dialstat._core.arrays import Floats, Seed
-from dialstat._core.checks import count, generator
-from dialstat._core.columns import is_missing
+from dialstat._core.arrays import Flags, Indices, Seed
+from dialstat._core.checks import count, generator, real
+from dialstat._core.columns import column
+from dialstat._core.errors import Option, OptionError
 from dialstat._core.pages import Axis, render
+from dialstat._core.sequences import Sequences
+from dialstat._core.tables import FIRST, select
 from dialstat.quality.encoding._columns import named, text_columns
 from dialstat.quality.encoding._dialogues import Dialogues, Rated
-from dialstat.quality.evaluation._evaluate import evaluate
-from dialstat.quality.evaluation._results import Evaluation
-from dialstat.quality.evaluation.groups._compare import (
-    MIN_CLUSTERS,
-    MIN_RATED,
-    NotRandomError,
-    compare_groups,
-    rated_clusters,
-)
+from dialstat.quality.encoding._embedding import Remembered
+from dialstat.quality.encoding._labels import on_rows, take_labels
+from dialstat.quality.encoding._sheets import is_sheet
+from dialstat.quality.evaluation.groups._compare import MIN_RATED
 from dialstat.quality.models.estimator._estimator import QualityEstimator
+from dialstat.quality.report._groups import compared
+from dialstat.quality.report._log import ReportLog
+from dialstat.quality.report._model import Modelled
+from dialstat.quality.report._periods import periods_of
+from dialstat.quality.report._quotes import Quoter
+from dialstat.quality.report._themes import themes
+from dialstat.quality.trouble._features import party_columns
+from dialstat.quality.trouble._signals import SIGNALS
+from dialstat.quality.trouble._table import EVENTS, read_exchanges
 
-_MODEL = "model"
-_FOLDS = 6
-_ALL_PAIRS_UP_TO = 5  # groups; more are each compared with the largest
-_MOST_TURNS = 40  # shown of one dialogue
 _MOST_COLUMNS = 4  # shown of a turn that has no text
-_REASONS = 3  # shown of one turn
+_MOST_SPLIT = 6  # groups that each get a column in the table of signals
 
 
 def html_report(
@@ -40,6 +42,7 @@ def html_report(
     *,
     dialogue_ratings: Any = None,
     by: Any = None,
+    period: str | None = None,
     scores: Any = None,
     cluster: Hashable | None = None,
     bad_below: float | None = None,
@@ -51,28 +54,36 @@ def html_report(
     level: float = 0.95,
     rng: Seed = 0,
 ) -> str:
-    """Evaluate a model, compare groups and show the worst dialogues, as one HTML page.
+    """Say how the dialogues go, compare groups and show what goes wrong, as one HTML page.
 
-    The page needs no other file and runs no script. It quotes the worst dialogues.
+    It goes by people's ratings if there are any; or else by a judge's `scores`; or else by the
+    `signals` of trouble. The page says which. It needs no other file, runs no script, and quotes
+    dialogues.
 
     Parameters
     ----------
     frame : pandas, Polars or PyArrow table
         A row an exchange.
     y, dialogue_ratings : array-like or column name, optional
-        As in `QualityEstimator.fit`. Groups are compared on `dialogue_ratings` if there are any.
-    by, scores : array-like or column name, optional
-        As in `compare_groups`. A column that either names is no feature. Groups with too few
-        ratings are listed, with the number that they lack.
+        As in `QualityEstimator.fit`. Groups are compared on `dialogue_ratings` if there are any,
+        which may be a `rating_sheet`, filled in.
+    by : array-like or column name, optional
+        As in `compare_groups`, with up to 1,000 groups. Those with too few ratings are listed.
+        Three or more periods are shown in order of time, with a mark where the level changed.
+    period : {"day", "week", "month"}, optional
+        `by` holds times, and the groups are the periods in which dialogues began.
+    scores : array-like or column name, optional
+        As in `compare_groups`. With no ratings, the page goes by them, and higher must be better.
     cluster : column name or False, optional
         As in `compare_groups`. The model is tested on other customers or tasks than it trained on.
     bad_below : float, optional
         As in `compare_groups`.
     estimator : QualityEstimator, optional
         The settings of the model, which is copied and fitted. By default it predicts a rater
-        drawn at random, so that its curves can be read beside the raters' mean.
+        drawn at random, so that its curves can be read beside the raters' mean, and of
+        a transcript it reads only the texts, tools, errors and handovers.
     judge, sample_weight : array-like or column name, optional
-        As in `QualityEstimator.fit`.
+        As in `QualityEstimator.fit`. With neither ratings nor `scores`, the page goes by `judge`.
     worst : int
         The number of dialogues to show.
     title : str
@@ -93,153 +104,219 @@ def html_report(
     >>> Path("report.html").write_text(page, encoding="utf-8")  # doctest: +SKIP
     """
     model = clone(QualityEstimator(target="rater") if estimator is None else estimator)
-    worst, rng = count("worst", worst), generator(rng)
+    worst, level, rng = count("worst", worst), real("level", level, most=1), generator(rng)
     if model.sequence is None:
         raise ValueError("estimator: its sequence must name the column of the dialogue")
-    log = Dialogues.of(frame, model.sequence)
-    log = replace(log, sequences=log.sequences.in_time(log.frame, model.order))
-    turns = None if y is None else log.ratings(y, "y")
-    main = (
-        turns
-        if turns and dialogue_ratings is None
-        else log.ratings(dialogue_ratings, "dialogue_ratings")
-    )
-    (groups, names), rated = log.groups(by), ~np.isnan(main.dialogues)
-    if rated.sum() < MIN_RATED:
-        raise ValueError(
-            f"a report needs {MIN_RATED} rated dialogues, but there are {rated.sum()}: rate more"
-        )
-    cluster = model.cluster if cluster is None else cluster
-    people = log.people(cluster, y, dialogue_ratings, by, scores, judge, *text_columns(model))
-    unit = False if people.column is None else people.column
-    model.set_params(cluster=unit)
-    aside = [x for x in (by, scores) if isinstance(x, str) and x not in (model.sequence, unit)]
-    table = log.frame.drop(columns=aside, errors="ignore")
-    labels = {"dialogue_ratings": dialogue_ratings, "judge": judge, "sample_weight": sample_weight}
-    used = model.fit(table, y, **labels).columns_
-    columns = [*used.text, *used.categorical, *used.numeric]
+    if is_sheet(y) and dialogue_ratings is None:
+        y, dialogue_ratings = None, y
+    given = Dialogues.of(frame, model.sequence)
+    given = replace(given, sequences=given.sequences.in_time(given.frame, model.order))
+    labels = {"y": y, "dialogue_ratings": dialogue_ratings, "judge": judge}
+    labels["sample_weight"] = sample_weight
+    log, turns = _read(given, model, labels, by, period, scores, cluster)
 
-    options: dict[str, Any] = {"level": level, "rng": rng, "cluster": unit}
-    folds = max(min(_FOLDS, len(np.unique(people.codes[rated]))), 2)
-    evaluations = [evaluate({_MODEL: model}, table, y, **labels, folds=folds, **options)]
-    if y is not None and dialogue_ratings is not None:
-        without_y = table.drop(columns=y) if isinstance(y, str) else table
-        evaluations.append(evaluate({_MODEL: model}, without_y, **labels, folds=folds, **options))
-
-    lacking = np.maximum(
-        MIN_RATED - np.bincount(groups[rated], minlength=len(names)),
-        MIN_CLUSTERS - rated_clusters(groups, rated, people),
-    )
-    kept, comparison, not_random = (lacking <= 0)[groups], None, False
-    if kept.any() and np.ptp(main.dialogues[kept & rated]):
-        rows = kept[log.codes]
-        given = scores is not None and scores is not False
-        wanted = [model.sequence, *named(unit), *columns]
-        try:
-            comparison = compare_groups(
-                table.loc[rows, table.columns.isin(wanted)],
-                main.rows[rows],
-                names[groups[log.codes[rows]]],
-                text=used.text,
-                scores=log.scores(scores)[log.codes[rows]] if given else scores,
-                bad_below=main.middle if bad_below is None else bad_below,
-                sequence=model.sequence,
-                **options,
-            )
-        except NotRandomError:
-            not_random = True
-
-    dialogues = _worst(model, log, table, worst, main.dialogues, turns, names[groups])
-    scale = Axis.over(model.values_)
+    modelled, outside = None, None
+    if log.basis == "ratings":
+        table, labels = _training(given, log, model, labels, [by, scores], plain=estimator is None)
+        modelled = Modelled.fit(model, log, table, labels, level, rng)
+        outside = scores if scores is None or scores is False else given.scores(scores)
+    bad_below = log.measure.middle if bad_below is None else real("bad_below", bad_below, -np.inf)
+    bad, known, worst_first = _badness(log, modelled, bad_below)
+    texts, shown = _shown(log, model, modelled)
+    quoter = Quoter(log, shown, modelled, given.sequences.gather(turns.rows) if turns else None)
+    found = themes(log, bad, known, worst_first, texts)
+    listed = worst_first[~log.never_answered[worst_first]]
     return render(
         __package__,
         "report.html",
         title=title,
         level=level,
-        counts={"dialogues": len(log.names), "exchanges": len(table), "rated": rated.sum()},
-        accuracy=[_accuracy(evaluation) for evaluation in evaluations],
-        by=None if by is None else names.name,
-        groups=comparison and _groups(comparison),
-        not_random=not_random,
-        cluster=people.column if people.shared else None,
-        lacking={name: more for name, more in zip(names, lacking, strict=True) if more > 0},
-        dialogues=dialogues,
-        words=main.words,
-        columns=columns,
-        text=used.text,
-        by_turn=model.rates_turns_,
-        scale=scale,
-        unit=scale if dialogue_ratings is None else Axis.over(main.dialogues[rated]),
+        basis=log.basis,
+        counts=_counts(log, bad, known),
+        words=log.measure.words,
+        by=None if by is None else log.group_names.name,
+        cluster=log.people.column if log.people.shared else None,
+        weighted=log.measure.weights is not None,
+        bad_below=bad_below,
+        groups=compared(log, modelled, outside, bad_below, level, rng),
+        themes=[x | {"examples": list(map(quoter.example, x["examples"]))} for x in found],
+        signals=_signal_counts(log),
+        accuracy=modelled.accuracy if modelled else [],
+        dialogues=quoter.whole(listed[:worst]),
+        columns=list(model.columns_._kinds) if modelled else shown,
+        text=texts,
+        by_turn=bool(modelled) and model.rates_turns_,
+        scale=Axis.over(model.values_) if modelled else None,
+        unit=Axis.over(
+            model.values_
+            if modelled and dialogue_ratings is None
+            else log.measure.dialogues[log.measured]
+        ),
     )
 
 
-def _accuracy(evaluation: Evaluation) -> dict[str, Any]:
-    table = evaluation.to_frame()
-    return {
-        "rated": evaluation.y.count(),
-        "unit": evaluation.unit,
-        "folds": evaluation.folds.nunique(),
-        "model": table.loc[_MODEL].dropna().to_dict(),
-        "baseline": table.loc[evaluation.baseline].to_dict(),
-        "proven": not evaluation.unproven,
-    }
-
-
-def _groups(comparison: Any) -> dict[str, Any]:
-    table = comparison.to_frame()
-    # The largest is chosen before the ratings are looked at.
-    against = None if len(table) <= _ALL_PAIRS_UP_TO else table["dialogues"].idxmax()
-    table = table.sort_values("mean", ascending=False, kind="stable")
-    each = [comparison.differences(of=of, against=against) for of in ("mean", "bad")]
-    gaps = list(zip(*each, strict=True))
-    return {
-        "rows": table.to_dict("index"),
-        "axis": Axis.over(table[["mean_low", "mean_high"]].to_numpy()),
-        "gaps": gaps,
-        "gap_axis": Axis.over([0, *(end for gap, _ in gaps for end in (gap.low, gap.high))]),
-        "bad_below": comparison.bad_below,
-    }
-
-
-def _worst(
+def _read(
+    given: Dialogues,
     model: QualityEstimator,
-    log: Dialogues,
-    table: pd.DataFrame,
-    worst: int,
-    ratings: Floats,
-    by_people: Rated | None,
-    groups: pd.Index,
-) -> list[dict[str, Any]]:
-    ranked, found = model.rate_dialogues(table).head(worst), []
-    codes = log.names.get_indexer(ranked.index)
-    rows = log.sequences.gather(np.arange(len(table)))
-    rows = rows[np.isin(log.codes[rows], codes)]
-    chosen = table.iloc[rows].reset_index(drop=model.sequence in table)
-    turn_ratings = np.full(len(rows), np.nan) if by_people is None else by_people.rows[rows]
-    expected = model.rate_turns(chosen)["expected"] if model.rates_turns_ else None
-    reasons = model.explain(chosen, top=2 * _REASONS)
-    least = np.ptp(np.asarray(model.values_)) / 200  # a smaller effect would show as 0
-    harms = reasons[reasons["effect"] < -least].groupby(level=0).head(_REASONS)
-    by_row = defaultdict(list)
-    for at, reason in zip(harms.index, harms.to_dict("records"), strict=True):
-        by_row[at].append(reason)
-    used = model.columns_
-    shown: list[Hashable] = [name for name in table if name in used.text]
-    shown = shown or [*used.categorical, *used.numeric][:_MOST_COLUMNS]
-    cells = chosen[shown].to_dict("records")
-    for code, (name, summary) in zip(codes, ranked.to_dict("index").items(), strict=True):
-        turns = [
-            {
-                "number": number,
-                "texts": {k: str(x) for k, x in cells[at].items() if not is_missing(x)},
-                "expected": None if expected is None else expected[at],
-                "rating": None if np.isnan(rating := turn_ratings[at]) else rating,
-                "reasons": by_row[at],
-            }
-            for number, at in enumerate(np.flatnonzero(log.codes[rows] == code), 1)
-        ]
-        start = max(0, min(summary["worst_turn"] - _MOST_TURNS // 2, len(turns) - _MOST_TURNS))
-        about = {"name": name, "group": groups[code], "curve": turns}
-        about |= {"rating": None if np.isnan(ratings[code]) else ratings[code]}
-        found.append(summary | about | {"shown": turns[start : start + _MOST_TURNS]})
-    return found
+    labels: dict[str, Any],
+    by: Any,
+    period: str | None,
+    scores: Any,
+    cluster: Hashable | None,
+) -> tuple[ReportLog, Rated | None]:
+    """The log, and the ratings of its turns in the user's order."""
+    turns = None if labels["y"] is None else given.ratings(labels["y"], "y")
+    basis, measure = _measure(given, labels, turns, scores)
+    cluster = model.cluster if cluster is None else cluster
+    people = given.people(cluster, *labels.values(), by, scores, *text_columns(model))
+    people = people if people.shared else people._replace(column=None)
+    if period is not None:
+        if not isinstance(by, str | pd.Series):
+            raise OptionError(Option("period"), " needs the column of times in ", Option("by"))
+        times = pd.Series(given.values(by, "by")[0]).reset_index(drop=True)
+        by = periods_of(times, given.codes, period).set_axis(given.frame.index)
+    groups = given.groups(by)
+
+    rows = given.sequences.gather(np.arange(len(given.frame)))
+    # Levels of the index that have a role become columns.
+    roles = {
+        x: column(given.frame, x, "frame").array for x in [given.sequence, *named(people.column)]
+    }
+    frame = given.frame.reset_index(drop=True)
+    for name, values in roles.items():
+        frame[name] = values
+    frame, sequences = frame.iloc[rows].reset_index(drop=True), Sequences(given.sequences.lengths)
+    found = party_columns(frame, text_columns(model), [*roles, groups[1].name])
+    exchanges = (
+        read_exchanges(frame, sequences, found["user"], found["system"], None) if found else None
+    )
+    if measure is None and exchanges is None:
+        raise ValueError(
+            "a report with no ratings reads the columns 'user' and 'system', as read_transcripts "
+            "gives them, but the table lacks them. Rename its texts so, or give ratings"
+        )
+    unset = Rated(np.empty(0), np.empty(0), 0.5, {})
+    log = ReportLog(
+        frame,
+        given.sequence,
+        sequences,
+        given.names,
+        people,
+        *groups,
+        basis,
+        replace(measure, rows=measure.rows[rows]) if measure else unset,
+        found,
+        exchanges,
+    )
+    if measure is None:
+        flags = log.trouble.any(axis=1).to_numpy(float)
+        log = replace(log, measure=replace(unset, rows=flags[log.owners], dialogues=flags))
+    return log, turns
+
+
+def _measure(
+    given: Dialogues, labels: dict[str, Any], turns: Rated | None, scores: Any
+) -> tuple[str, Rated | None]:
+    """The best that there is to go by."""
+    if turns or labels["dialogue_ratings"] is not None:
+        whole = labels["dialogue_ratings"]
+        basis, found = (
+            "ratings",
+            given.ratings(turns if whole is None else whole, "dialogue_ratings"),
+        )
+    elif scores is not None and scores is not False:
+        basis, found = "judge", given.ratings(scores, "scores")
+    elif labels["judge"] is not None:
+        basis, found = "judge", given.ratings(labels["judge"], "judge")
+    else:
+        return "signals", None
+    if (n := np.count_nonzero(~np.isnan(found.dialogues))) < MIN_RATED:
+        kind, more = ("rated", "rate more") if basis == "ratings" else ("scored", "score more")
+        raise ValueError(f"a report needs {MIN_RATED} {kind} dialogues, but there are {n}: {more}")
+    return basis, found
+
+
+def _training(
+    given: Dialogues,
+    log: ReportLog,
+    model: QualityEstimator,
+    labels: dict[str, Any],
+    compared: list[Any],
+    *,
+    plain: bool,
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Set the model up for the log's rows. Return its table, and its labels in that order."""
+    by_row = {name: x for name, x in labels.items() if name != "dialogue_ratings"}
+    rest, labels = take_labels(
+        given.table, given.frame, given.sequences, by_row, labels["dialogue_ratings"]
+    )
+    rows = given.sequences.gather(np.arange(len(rest)))
+    for name in by_row:
+        if labels[name] is not None:
+            labels[name] = on_rows(labels[name], rest.index).iloc[rows].reset_index(drop=True)
+    roles = [log.sequence, *named(log.people.column)]
+    unused = [*roles, *named(model.order), *(x for x in compared if isinstance(x, str))]
+    features = [name for name in rest if name not in unused]
+    said = [*log.parties.values()]
+    if plain and said and FIRST in rest.attrs:  # a transcript's other fields may give ratings away
+        said.append("tool_calls")
+        features = [name for name in features if name in (*said, *EVENTS)]
+    model.set_params(
+        text=text_columns(model) or [name for name in said if name in features],
+        cluster=roles[1] if roles[1:] else False,
+        order=False,
+        embedding=None if model.embedding is None else Remembered(model.embedding),
+    )
+    return select(log.frame, [*roles, *features], "frame"), labels
+
+
+def _badness(
+    log: ReportLog, modelled: Modelled | None, bad_below: float
+) -> tuple[Flags, Flags, Indices]:
+    """Which dialogues are bad; of which that is known; and those with a rank, worst first."""
+    if log.basis == "signals":
+        kinds, total = (log.trouble > 0).sum(axis=1), log.trouble.sum(axis=1)
+        bad = log.measure.dialogues > 0
+        return bad, log.measured, np.lexsort([-total, -kinds])[: bad.sum()]
+    values = ranks = log.measure.dialogues
+    if modelled:
+        ranks = modelled.ranked["expected"].to_numpy()
+        values = np.where(log.measured | (not modelled.proven), values, ranks)
+    order = np.argsort(ranks, kind="stable")[: np.count_nonzero(~np.isnan(ranks))]
+    return values < bad_below - 1e-9 * np.nanstd(values), ~np.isnan(values), order
+
+
+def _shown(
+    log: ReportLog, model: QualityEstimator, modelled: Modelled | None
+) -> tuple[list[Hashable], list[Hashable]]:
+    """The columns of text, and those to show of an exchange."""
+    texts = model.columns_.text if modelled else [*log.parties.values(), *text_columns(model)]
+    texts = [name for name in log.frame if name in texts]
+    opener = log.parties[log.exchanges.first] if log.exchanges else None
+    texts.sort(key=lambda name: name != opener)
+    others = [*model.columns_.categorical, *model.columns_.numeric] if modelled else []
+    tools = ["tool_calls"] * ("tool_calls" in log.frame and "tool_calls" not in texts)
+    return texts, texts + tools if texts else others[:_MOST_COLUMNS]
+
+
+def _counts(log: ReportLog, bad: Flags, known: Flags) -> dict[str, Any]:
+    return {
+        "dialogues": len(log.names),
+        "exchanges": len(log.frame),
+        "messages": log.exchanges.user.spoke.sum() if log.exchanges else None,
+        "rated": log.measured.sum(),
+        "known": known.sum(),
+        "bad": bad.sum(),
+        "rated_bad": (bad & log.measured).sum(),
+        "never_answered": log.never_answered.sum(),
+    }
+
+
+def _signal_counts(log: ReportLog) -> dict[str, Any]:
+    """How many dialogues show each signal, and what share of each group's."""
+    shows, split = log.trouble > 0, 1 < len(log.group_names) <= _MOST_SPLIT
+    shares = shows.groupby(log.groups).mean() if split else shows[:0]
+    rows = [
+        (SIGNALS[name].theme, name, x.sum(), shares[name].tolist()) for name, x in shows.items()
+    ]
+    return {"rows": rows, "groups": log.group_names.tolist() if split else []}

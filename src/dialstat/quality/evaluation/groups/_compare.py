@@ -16,6 +16,7 @@ from dialstat.quality.encoding._canonical_order import canonical_order, reordere
 from dialstat.quality.encoding._columns import Columns, text_columns
 from dialstat.quality.encoding._design import Encoding
 from dialstat.quality.encoding._dialogues import Dialogues
+from dialstat.quality.encoding._embedding import Embedding
 from dialstat.quality.encoding._labels import Labels, dialogue_codes
 from dialstat.quality.encoding._leaks import leaks
 from dialstat.quality.encoding._privacy import holders
@@ -23,6 +24,7 @@ from dialstat.quality.evaluation.groups._prediction_powered import Mean
 from dialstat.quality.evaluation.groups._results import GroupComparison
 from dialstat.quality.models.estimator._estimator import QualityEstimator
 from dialstat.quality.models.estimator._training import FOLDS, fit_scorer
+from dialstat.quality.trouble._features import SignalFeatures
 
 MIN_RATED = 10  # dialogues in a group
 _MOST_UNSCORED = 0.05
@@ -43,6 +45,7 @@ def compare_groups(
     *,
     cluster: Hashable | None = None,
     text: Sequence[Hashable] = (),
+    embedding: Any = None,
     scores: Any = None,
     bad_below: float | None = None,
     sequence: Hashable | None = "dialogue",
@@ -61,7 +64,8 @@ def compare_groups(
         A row an exchange, of rated and unrated dialogues alike.
     y : array-like, column name, or Series by dialogue
         Ratings, missing where there are none; for several raters, a column each. A dialogue's
-        rating is the mean over its rated rows, and every dialogue counts once.
+        rating is the mean over its rated rows, and every dialogue counts once. Or a whole
+        `rating_sheet`, filled in, whose ratings are then weighted by how they were drawn.
     by : column name, array-like, Series by dialogue, or None
         Each dialogue's group, such as its bot or month. With None, all are one group.
     cluster : column name or False, optional
@@ -70,6 +74,8 @@ def compare_groups(
         `task_id` is found. False says that dialogues are independent.
     text : sequence of column names
         Free text, as for `QualityEstimator`.
+    embedding : str, path or callable, optional
+        A sentence encoder for the default scores, as for `QualityEstimator`.
     scores : array-like, column name, or Series by dialogue, optional
         A judge's score of each row or dialogue, on any scale. It must not have seen these
         ratings. By default, ridge regressions on the table's columns are cross-fitted to them.
@@ -115,7 +121,7 @@ def compare_groups(
     ratings = given.dialogues
     rated = ~np.isnan(ratings)
     _require_ratings(np.bincount(groups[rated], minlength=len(names)), names)
-    model = QualityEstimator(sequence, text=text)
+    model = QualityEstimator(sequence, text=text, embedding=embedding)
     people = log.people(cluster, y, by, scores, *text_columns(model))
     _require_clusters(rated_clusters(groups, rated, people), names, people)
     if not (span := float(np.ptp(ratings[rated]))):
@@ -134,18 +140,25 @@ def compare_groups(
         used = [name for name in (y, by) if isinstance(name, str)]
         predicted = _cross_fitted(log, labels, used, model, people, groups, rated, rng)
 
-    distinct = np.unique(ratings[rated]).tolist()
-    ends = (distinct[0], distinct[1]) if len(distinct) == 2 else None
-    bad = np.where(rated, ratings < bad_below - 1e-9 * span, np.nan)
+    ends, bad = two_values(ratings), np.where(rated, ratings < bad_below - 1e-9 * span, np.nan)
+    weights = given.weights
+    uneven = weights is not None and (pd.Series(weights).groupby(groups).nunique() > 1).any()
     means: dict[str, list[Mean]] = {"mean": [], "bad": []}
     for code, name in enumerate(names):
         own = groups == code
-        usable = _usable(predicted[own], rated[own], people.codes[own], name, len(names))
-        clusters = people.codes[own] if people.shared else None
-        means["mean"].append(Mean.of(ratings[own], usable, span, ends, clusters))
-        means["bad"].append(Mean.of(bad[own], usable, 1, (0, 1), clusters))
+        drawn = weights[own] if weights is not None and uneven else None
+        usable = _usable(predicted[own], rated[own], drawn, people.codes[own], name, len(names))
+        clusters = people.codes[own] if people.shared or uneven else None
+        means["mean"].append(Mean.of(ratings[own], usable, span, ends, clusters, drawn))
+        means["bad"].append(Mean.of(bad[own], usable, 1, (0, 1), clusters, drawn))
     unit = people.column if people.shared else None
     return GroupComparison(names, float(bad_below), level, means, unit)
+
+
+def two_values(ratings: Floats) -> tuple[float, float] | None:
+    """The two, if the ratings take no others."""
+    distinct = np.unique(ratings[~np.isnan(ratings)]).tolist()
+    return (distinct[0], distinct[1]) if len(distinct) == 2 else None
 
 
 def rated_clusters(groups: Indices, rated: Flags, people: People) -> Indices:
@@ -201,7 +214,11 @@ def _cross_fitted(
     by_group = frame.assign(**{_GROUP: groups[log.codes]})
     order = canonical_order(by_group, sequences, people, columns._kinds | {_GROUP: "number"}, given)
     sequences, owners, given = reordered(order, sequences, people, given)
-    _, design = Encoding.fit(columns._read(frame, sequences), sequences, owners, least)
+    cells, signals = columns._read(frame, sequences), SignalFeatures.of(columns.text)
+    _, design = Encoding.fit(cells, sequences, owners, least, signals)
+    if model.embedding is not None:
+        vectors = Embedding.fit(model.embedding, cells.texts, np.arange(len(frame)))[1]
+        design = design._replace(vectors=vectors)
 
     groups, rated, dialogues = groups[order], rated[order], dialogue_codes(sequences)
     units = owners if len(np.unique(owners[rated])) >= FOLDS else np.arange(len(owners))
@@ -215,7 +232,14 @@ def _cross_fitted(
     return scores.round(6).to_numpy()[order.argsort()]
 
 
-def _usable(scores: Floats, rated: Flags, people: Codes, group: Hashable, n_groups: int) -> Floats:
+def _usable(
+    scores: Floats,
+    rated: Flags,
+    weights: Floats | None,
+    people: Codes,
+    group: Hashable,
+    n_groups: int,
+) -> Floats:
     """One group's scores with no gaps, or a constant where they cannot be trusted."""
     if (unscored := np.isnan(scores)).mean() > _MOST_UNSCORED:
         raise ValueError(
@@ -223,7 +247,7 @@ def _usable(scores: Floats, rated: Flags, people: Codes, group: Hashable, n_grou
             "none. Score rated and unrated dialogues alike"
         )
     scores = np.where(unscored, np.nanmean(scores), scores)
-    if rated.all():
+    if rated.all() or weights is not None:  # an uneven draw is meant to be unlike the rest
         return scores
     # The sample may have been drawn by dialogue, or by person.
     by_person = (_one_each(scores[x], people[x]) for x in (rated, ~rated))

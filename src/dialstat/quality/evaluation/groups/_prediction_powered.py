@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from dataclasses import dataclass, replace
 from math import hypot, sqrt
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -46,15 +46,29 @@ class Mean:
         span: float,
         ends: tuple[float, float] | None,
         clusters: Codes | None = None,
+        weights: Floats | None = None,
     ) -> Self:
-        """`ratings` is NaN where unrated. If all agree, one more might differ by `span`."""
+        """`ratings` is NaN where unrated. If all agree, one more might differ by `span`.
+
+        `weights`, which need `clusters`, are the inverse chances of dialogues drawn unevenly.
+        """
         mean = cls._independent(ratings, scores, span, ends)
         if clusters is None:
             return mean
+        rated = ~np.isnan(ratings)
+        weights = 1.0 * rated if weights is None else np.where(rated, weights, 0)
+        weights = weights / weights[rated].mean()
         scores = scores if mean.scored else np.zeros(len(scores))
         unseen = _UNSEEN_MISSES * mean.spread / (mean.rated - 1) * (1 / mean.rated - 1 / mean.size)
-        found = Jackknife.of(ratings, scores, clusters, span, unseen * mean.scored)
-        return replace(mean, jackknife=found)
+        found, estimate = Jackknife.of(
+            ratings, scores, weights, clusters, span, unseen * mean.scored
+        )
+        if not np.ptp(weights[rated]):
+            return replace(mean, jackknife=found)
+        loss = float(np.mean(weights[rated] ** 2))  # Kish's, which few ratings may not show
+        estimate = float(np.clip(estimate, *(ends or (-np.inf, np.inf))))
+        uneven: Any = {"variance": loss * mean.variance, "residual": loss * mean.residual}
+        return replace(mean, estimate=estimate, jackknife=found, **uneven)
 
     @classmethod
     def _independent(

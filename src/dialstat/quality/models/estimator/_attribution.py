@@ -65,10 +65,16 @@ def largest_effects(
         slope[direct] += slopes[row[direct], n_scores + place[direct]]
         earlier = total - (slopes * stacked[rows]).sum(axis=1)
         earlier *= (attribution.history.turns[rows] > 0) & attribution.by_turn
-        sizes = np.r_[inputs.data * slope * reasons.novelty[place], earlier]
-        reason = np.r_[reasons.of(rows[row], place), np.full(len(rows), reasons.earlier)]
+        whole_rows = {reasons.earlier: earlier}  # the reasons that every row has
+        if design.vectors is not None:
+            vectors, weights = design.vectors[rows], scorer.weights(member)[0][whole.shape[1] :]
+            for number, own in reasons.meanings:
+                whole_rows[number] = (vectors[:, own] @ weights[own] * slopes[:, :n_scores]).sum(1)
+        sizes = np.concatenate([inputs.data * slope * reasons.novelty[place], *whole_rows.values()])
+        reason = np.r_[reasons.of(rows[row], place), np.repeat(list(whole_rows), len(rows))]
+        row = np.r_[row, np.tile(np.arange(len(rows)), len(whole_rows))]
         # By way of columns, the entries are sorted and summed with no comparisons.
-        effects = sparse.coo_array((sizes, (np.r_[row, : len(rows)], reason))).tocsc().tocsr()
+        effects = sparse.coo_array((sizes, (row, reason))).tocsc().tocsr()
         row, kept = _largest(effects, top)
         found.append((rows[row], effects.indices[kept], effects.data[kept]))
     rows, reason, sizes = map(np.concatenate, zip(*found, strict=True))

@@ -21,6 +21,7 @@ from dialstat.quality.encoding._columns import (
     text_columns,
 )
 from dialstat.quality.encoding._design import Encoding
+from dialstat.quality.encoding._embedding import Embedding
 from dialstat.quality.encoding._labels import Labels, rated_rows, take_labels
 from dialstat.quality.encoding._leaks import leaks
 from dialstat.quality.encoding._privacy import MIN_DIALOGUES
@@ -33,6 +34,7 @@ from dialstat.quality.models.estimator._training import (
     held_out_table,
     inner_folds,
 )
+from dialstat.quality.trouble._features import SignalFeatures
 
 _WINDOWS = (1, 2, 4, 8)
 
@@ -60,6 +62,10 @@ class QualityEstimator(RatingMixin, BaseEstimator):
     text : sequence of column names
         Free text, in any language. Every other column is taken for what its values show, and
         is used unless it is an id or a time, or only rated rows have it.
+    embedding : str, path or callable, optional
+        A pretrained sentence encoder, with which few ratings go further: the name of an ONNX model
+        on the Hugging Face Hub, such as "Xenova/all-MiniLM-L6-v2"; its folder; or a function from
+        a list of texts to an array with a row for each. The first two need the `embeddings` extra.
     decision : {"balanced", "likeliest"}
         "balanced" predicts the ratings that maximise the expected kappa + rho + UAR / 2.
         The likeliest rating gives the best accuracy, but is nearly always the commonest one.
@@ -95,6 +101,7 @@ class QualityEstimator(RatingMixin, BaseEstimator):
         order: Hashable | None = None,
         cluster: Hashable | None = None,
         text: Sequence[Hashable] = (),
+        embedding: Any = None,
         decision: str = "balanced",
         target: str = "median",
         min_dialogues: int = MIN_DIALOGUES,
@@ -104,6 +111,7 @@ class QualityEstimator(RatingMixin, BaseEstimator):
         self.order = order
         self.cluster = cluster
         self.text = text
+        self.embedding = embedding
         self.decision = decision
         self.target = target
         self.min_dialogues = min_dialogues
@@ -132,7 +140,7 @@ class QualityEstimator(RatingMixin, BaseEstimator):
             row. Rows where it is missing serve as history. A Series is matched by its index.
         dialogue_ratings : Series, DataFrame or dict by dialogue, optional
             One rating or thumb for each rated dialogue, or a column for each rater. A table
-            may name the dialogues in its column `sequence`.
+            may name the dialogues in its column `sequence`, or be a `rating_sheet`, filled in.
         sample_weight : array-like, optional
             The relative weight of each row's labels. A dialogue's is the mean over its rows.
         judge : array-like, optional
@@ -165,7 +173,12 @@ class QualityEstimator(RatingMixin, BaseEstimator):
         order = canonical_order(frame, sequences, people, columns._kinds, given)
         sequences, owners, given = reordered(order, sequences, people, given)
         labels = Labels.of(given, sequences)
-        encoding, design = Encoding.fit(columns._read(frame, sequences), sequences, owners, least)
+        cells, signals = columns._read(frame, sequences), SignalFeatures.of(columns.text)
+        encoding, design = Encoding.fit(cells, sequences, owners, least, signals)
+        labelled, embedding = labels.rows_of_dialogues(sequences), None
+        if self.embedding is not None:
+            embedding, vectors = Embedding.fit(self.embedding, cells.texts, labelled)
+            design = design._replace(vectors=vectors)
         folds = inner_folds(labels, sequences, owners, rng)
         scorer = fit_scorer(design, labels, sequences, folds)
         # The networks must see scores no better than those of new dialogues.
@@ -176,11 +189,16 @@ class QualityEstimator(RatingMixin, BaseEstimator):
             for ratings in (labels.turns, labels.dialogues)
         )
         self.columns_, self.encoding_, self.scorer_ = columns, encoding, scorer
-        self.windows_ = list(_WINDOWS)
+        self.embedding_, self.windows_ = embedding, list(_WINDOWS)
         self.private_ = least == 1 < self.min_dialogues and bool(
             encoding.terms or columns.categories
         )
-        self.held_out_ = held_out_table(checksums(design, sequences), folds, labels, sequences)
+        if embedding:  # its weights are made of the rated texts' vectors
+            raters = np.unique(owners.repeat(sequences.lengths)[labelled])
+            self.private_ |= len(raters) < self.min_dialogues
+        self.held_out_ = held_out_table(
+            checksums(design, cells.texts, sequences), folds, labels, sequences
+        )
         return self
 
     def to_dict(self) -> dict[str, Any]:
@@ -191,7 +209,10 @@ class QualityEstimator(RatingMixin, BaseEstimator):
         dict
             Plain values and arrays.
         """
-        return shared_fields(self) | {
+        fields, embedding = shared_fields(self), self._embedding
+        fields["options"]["embedding"] = embedding and embedding.encoder.name
+        return fields | {
+            "embedding": embedding and embedding.to_dict(),
             "columns": self.columns_._to_dict(),
             "encoding": self.encoding_.to_dict(),
             "coef": self.scorer_.coef,
@@ -218,7 +239,8 @@ class QualityEstimator(RatingMixin, BaseEstimator):
         """
         model = from_shared_fields(cls, fields)
         model.columns_ = Columns(**fields["columns"])
-        model.encoding_ = Encoding(**fields["encoding"])
+        model.encoding_ = Encoding.from_dict(fields["encoding"])
+        model.embedding_ = fields["embedding"] and Embedding.from_dict(fields["embedding"])
         model.scorer_ = Scorer(fields["coef"], fields["intercept"])
         model.windows_, model.held_out_ = fields["windows"], fields["held_out"]
         model.turn_head_, model.dialogue_head_ = (

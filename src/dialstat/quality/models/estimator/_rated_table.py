@@ -22,8 +22,8 @@ class RatedTable:
         self._sequences, self._names = sequences, dialogue_names(sequences)
         self._cells = model.columns_._read(frame, sequences)
         turns, self._dialogues = sequences.turns, dialogue_codes(sequences)
-        self._design = model.encoding_.encode(self._cells, turns)
-        members = members_of(checksums(self._design, sequences), model.held_out_)
+        self._design = model._design(self._cells, turns)
+        members = members_of(checksums(self._design, self._cells.texts, sequences), model.held_out_)
         self._members, self._rows = members[self._dialogues], np.arange(len(frame))
         self._stacked = model.scorer_.stacked(self._design, self._members)
         self._history = History(self._stacked, turns, model.windows_)
@@ -60,7 +60,9 @@ class RatedTable:
 
     def reasons(self, top: int) -> pd.DataFrame:
         model = self._model
-        reasons = Reasons(model.columns_, model.encoding_, self._cells, self._design)
+        reasons = Reasons(
+            model.columns_, model.encoding_, model.embedding_, self._cells, self._design
+        )
         rows, reason, effect = largest_effects(
             self._attribution(), model.scorer_, self._design, self._stacked, reasons, top
         )

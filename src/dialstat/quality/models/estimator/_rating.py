@@ -22,7 +22,8 @@ from dialstat.quality.encoding._columns import (
     Columns,
     exchanges,
 )
-from dialstat.quality.encoding._design import Encoding
+from dialstat.quality.encoding._design import Design, Encoding
+from dialstat.quality.encoding._embedding import Embedding
 from dialstat.quality.encoding._history import Past
 from dialstat.quality.models._stream import QualityStream
 from dialstat.quality.models.estimator._dask import or_by_partition, ranked
@@ -34,6 +35,8 @@ class RatingMixin(SequenceClassifierMixin):
     """The methods that only read what `QualityEstimator.fit` has learned."""
 
     decision: str
+    embedding: Any
+    embedding_: Embedding | None
     columns_: Columns
     encoding_: Encoding
     scorer_: Scorer
@@ -260,8 +263,24 @@ class RatingMixin(SequenceClassifierMixin):
     def _balanced(self) -> bool:
         return choice("decision", self.decision, "balanced", "likeliest") == "balanced"
 
+    @property
+    def _embedding(self) -> Embedding | None:
+        """An `embedding` that is set after the fit says where the same encoder is now."""
+        given, fitted = self.embedding, self.embedding_
+        if fitted and given is not None and given != fitted.encoder.source:
+            self.embedding_ = fitted.with_source(given)
+        return self.embedding_
+
+    @property
+    def _texts_kept(self) -> int:
+        return signals.rules.window if (signals := self.encoding_.signals) else 1
+
+    def _design(self, cells: Cells, turns: Indices) -> Design:
+        design, embedding = self.encoding_.encode(cells, turns), self._embedding
+        return design._replace(vectors=embedding.encode(cells.texts)) if embedding else design
+
     def _run(self, cells: Cells, turns: Indices, past: Past) -> tuple[Floats, History]:
-        stacked = self.scorer_.stacked(self.encoding_.encode(cells, turns))
+        stacked = self.scorer_.stacked(self._design(cells, turns))
         history = History(stacked, turns, self.windows_, past.recent, past.total)
         return self._turn_head.network(POOLED).of_history(history, np.arange(len(turns))), history
 

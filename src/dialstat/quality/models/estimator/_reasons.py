@@ -10,6 +10,7 @@ import pandas as pd
 from dialstat._core.arrays import Indices
 from dialstat.quality.encoding._columns import Cells, Columns
 from dialstat.quality.encoding._design import Design, Encoding
+from dialstat.quality.encoding._embedding import Embedding
 from dialstat.quality.encoding._text import measure_names
 
 _APOSTROPHES = "'\u2019"
@@ -24,7 +25,14 @@ class Reasons:
     "no ," and ", no" do, and the pieces into which an apostrophe splits a word.
     """
 
-    def __init__(self, columns: Columns, encoding: Encoding, cells: Cells, design: Design) -> None:
+    def __init__(
+        self,
+        columns: Columns,
+        encoding: Encoding,
+        embedding: Embedding | None,
+        cells: Cells,
+        design: Design,
+    ) -> None:
         self._columns, self._cells = columns, cells
         numeric = [(name, str(name)) for name in columns.numeric]
         owners = [(columns.categorical[i], None) for i in cells.owners]
@@ -36,10 +44,17 @@ class Reasons:
                 for name in [*measure_names(columns.text, columns.overlaps), "turn", "turn"]
             ),
             *(owners[i] for i in encoding.tracked_categories),
+            *((None, name) for name in (encoding.signals.names if encoding.signals else ())),
             *owners,
         ]
         names = dict.fromkeys([*inputs, (None, "earlier exchanges")])
         self.earlier = len(names) - 1
+        self.meanings: list[tuple[int, Indices]] = []  # each reason, with its columns of vectors
+        if embedding:
+            texts = embedding.owners(len(columns.text))
+            meanings = [*((name, "(meaning)") for name in columns.text), (None, "relevance")]
+            self.meanings = [(len(names) + i, np.flatnonzero(texts == i)) for i in np.unique(texts)]
+            names |= dict.fromkeys(meanings)
         places, pieces = list(range(len(inputs))), []
         first_term, self._n_rows = len(inputs), len(design.measures)
         for i, (name, terms) in enumerate(zip(columns.text, design.terms, strict=True)):

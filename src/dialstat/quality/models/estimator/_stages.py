@@ -20,6 +20,7 @@ from dialstat._core.sequences import Sequences
 from dialstat.kernels.text import History
 from dialstat.quality.encoding._design import Design
 from dialstat.quality.encoding._labels import Scale
+from dialstat.quality.encoding._text import Texts
 from dialstat.quality.models.estimator._network import Network, mean_network
 
 POOLED = -1  # the member number of the members' mean
@@ -102,12 +103,16 @@ def by_member(members: Indices) -> list[tuple[int, Indices]]:
     return [(member, np.flatnonzero(members == member)) for member in np.unique(members).tolist()]
 
 
-def checksums(design: Design, sequences: Sequences) -> NDArray[np.uint32]:
+def checksums(design: Design, texts: Texts, sequences: Sequences) -> NDArray[np.uint32]:
     """A CRC-32 of what a model reads of each dialogue, by which it knows those it was fitted on."""
     bounds = np.append(0, np.cumsum(sequences.lengths))
     parts: list[tuple[Any, Any]] = [(design.measures.astype("<f4", order="C"), bounds)]
     for block in design.sparse:
         parts.append((block.columns.astype("<i4", copy=False), block.bounds[bounds]))
+    if design.vectors is not None:  # their last bits differ between machines, but the texts do not
+        for column in range(texts.n_columns):
+            said = (texts.text(column, row).encode(errors="replace") for row in range(texts.n_rows))
+            parts.append((np.fromiter(map(zlib.crc32, said), "<u4"), bounds))
     sums = [0] * len(sequences.lengths)
     for values, ends in parts:
         pieces = (values[start:end] for start, end in pairwise(ends.tolist()))

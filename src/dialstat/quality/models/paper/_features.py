@@ -70,6 +70,8 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
     [1.0, 1.0, 2.0, 1.0]
     """
 
+    _texts_kept = 1  # exchanges whose texts a stream needs
+
     def __init__(
         self,
         sequence: Hashable | None = "dialogue",

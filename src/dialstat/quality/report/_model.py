@@ -1,0 +1,125 @@
+"""The report's model: its fit, and how much of the ratings it explains."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from dialstat._core.arrays import Flags, Floats, Indices
+from dialstat._core.ratings import Votes
+from dialstat._core.tables import select
+from dialstat.quality.encoding._columns import named
+from dialstat.quality.evaluation._evaluate import evaluate
+from dialstat.quality.evaluation._results import Evaluation
+from dialstat.quality.models.estimator._estimator import QualityEstimator
+from dialstat.quality.report._log import ReportLog
+
+_MODEL = "model"
+_FOLDS = 6
+_PLENTY = 3000  # rated dialogues, from which one fold is test enough
+_DRAWS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Modelled:
+    model: QualityEstimator  # fitted
+    table: pd.DataFrame  # the log's columns that it reads
+    ranked: pd.DataFrame  # `rate_dialogues`, in the log's order
+    accuracy: list[dict[str, Any]]  # for each kind of rating
+
+    @classmethod
+    def fit(
+        cls,
+        model: QualityEstimator,
+        log: ReportLog,
+        table: pd.DataFrame,
+        labels: dict[str, Any],
+        level: float,
+        rng: np.random.Generator,
+    ) -> Self:
+        """`table` has the log's rows, and `labels` are the arguments of `fit` in their order."""
+        used = model.fit(table, **labels).columns_
+        table = select(table, [log.sequence, *named(model.cluster), *used._kinds], "frame")
+        ranked = model.rate_dialogues(table)
+        ranked = ranked.iloc[log.names.get_indexer(ranked.index).argsort()]
+        kinds = [labels] + [labels | {"y": None}] * all(
+            labels[name] is not None for name in ("y", "dialogue_ratings")
+        )
+        accuracy = [_accuracy(model, log, table, each, level, rng) for each in kinds]
+        return cls(model, table, ranked, accuracy)
+
+    @property
+    def proven(self) -> bool:
+        """Of the kind of rating that dialogues are ranked by."""
+        return bool(self.accuracy[-1]["proven"])
+
+
+def _accuracy(
+    model: QualityEstimator,
+    log: ReportLog,
+    table: pd.DataFrame,
+    labels: dict[str, Any],
+    level: float,
+    rng: np.random.Generator,
+) -> dict[str, Any]:
+    """By cross-validation on the labelled dialogues, as the others would only cost time."""
+    by_turn = labels["y"] is not None
+    truth = Votes.of(labels["y" if by_turn else "dialogue_ratings"]).mean().to_numpy()
+    rated = log.totals(~np.isnan(truth)) > 0 if by_turn else ~np.isnan(truth)
+    kept: Flags = rated | log.measured
+    if labels["judge"] is not None:
+        kept |= log.totals(Votes.of(labels["judge"]).counts) > 0
+    rows, people = kept[log.owners], log.people.codes
+    given: dict[str, Any] = {
+        k: x if x is None else x[kept if k == "dialogue_ratings" else rows]
+        for k, x in labels.items()
+    }
+    n_people = len(np.unique(people[rated]))
+    split: dict[str, Any] = {"folds": max(min(_FOLDS, n_people), 2)}
+    if n_people > _PLENTY:
+        split = {
+            "test": (rng.integers(_FOLDS, size=log.people.size) == 0)[people[log.owners[rows]]]
+        }
+    untrained = {_MODEL: clone(model).set_params(text=model.columns_.text)}
+    found = evaluate(untrained, table[rows], **given, **split, level=level, rng=rng)
+    places = found.y.index.to_numpy() if by_turn else log.names.get_indexer(found.y.index)
+    units = people[log.owners[places] if by_turn else places]
+    scores = found.to_frame()
+    return {
+        "rated": found.y.count(),
+        "unit": found.unit,
+        "folds": found.folds.nunique(),
+        "model": scores.loc[_MODEL].dropna().to_dict(),
+        "baseline": scores.loc[found.baseline].to_dict(),
+        "proven": not found.unproven,
+        **_explained(truth[places], _expected(model, found), units, level, rng),
+    }
+
+
+def _expected(model: QualityEstimator, found: Evaluation) -> Floats:
+    if _MODEL not in found.probabilities:  # a continuous score
+        return found.predictions[_MODEL].to_numpy(float)
+    head: Any = model.turn_head_ if found.unit == "exchanges" else model.dialogue_head_
+    chances = found.probabilities[_MODEL]
+    values = pd.Series(head.scale.line, head.scale.classes)
+    return chances.to_numpy() @ values.reindex(chances.columns, fill_value=0).to_numpy()
+
+
+def _explained(
+    truth: Floats, expected: Floats, people: Indices, level: float, rng: np.random.Generator
+) -> dict[str, Any]:
+    """R², with an interval from resampling people, and the errors with and without the model."""
+    rated = ~np.isnan(truth)
+    y, error = truth[rated] - truth[rated].mean(), (truth - expected)[rated]
+    codes = pd.factorize(people[rated])[0]
+    sums = np.array([np.bincount(codes, x) for x in (None, y, y * y, error * error)], float)
+    draws = (
+        np.bincount(rng.integers(k := sums.shape[1], size=k), minlength=k) for _ in range(_DRAWS)
+    )
+    n, total, squares, errors = np.transpose([sums.sum(axis=1), *(sums @ times for times in draws)])
+    shares = np.clip(1 - errors / np.maximum(squares - total**2 / n, 1e-300), 0, 1)
+    low, high = np.quantile(shares[1:], [(1 - level) / 2, (1 + level) / 2])
+    typical = {"error": np.sqrt(errors[0] / n[0]), "spread": np.sqrt(squares[0] / n[0])}
+    return {"explained": (shares[0], low, high), **typical}

@@ -1,0 +1,1 @@
+"""Signs of trouble that show in a dialogue with no ratings."""

@@ -19,7 +19,7 @@ from sklearn.svm import LinearSVC
 from tables import cell, show
 from twins import Twin
 
-from dialstat import hmm, io, mdp, quality
+from dialstat import datasets, hmm, io, mdp, quality
 from timings.measure import Command, scratch, seconds_and_bytes
 from timings.workloads import TEXT, SequenceLoad, exchanges, logged
 
@@ -52,6 +52,17 @@ def interval(n):
         lambda: fitted(frame, propensity="propensity").interval(rng=0),
         lambda: Twin(frame, FEATURES, DISCOUNT).robust(1000, rng),
     ]
+
+
+@job("`mdp.policy_tree` on 4 columns, and its `rollout`", 5000, 1_000_000)
+def tree(n):
+    return [lambda: mdp.policy_tree(mdp.Log(logged(n)), discount=DISCOUNT).rollout()]
+
+
+@job("`mdp.PolicyModel.serve`, of a tree that remembers", 1, unit="turn")
+def serve(_):
+    model = mdp.policy_tree(mdp.Log(datasets.world("novelty").simulate(2000, rng=0)), discount=1)
+    return [lambda: model.serve({"stuck": 1}, history=["ask", "tip"] * 3, old="ask", share=0.2)]
 
 
 @job("`mdp.fit` and `diagnose`", 5000, 200_000)

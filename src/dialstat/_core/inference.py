@@ -134,8 +134,10 @@ def sequential_level(level: float, n_users: int, planned: int) -> float:
 
 def satterthwaite(errors: Floats, freedoms: Floats | float) -> float:
     """The degrees of freedom of a sum of squared errors, from those of each."""
-    shares = (errors / (norm(errors) or 1)) ** 2
-    return 1 / total if (total := float((shares**2 / freedoms).sum())) else inf
+    shares = errors / (norm(errors) or 1)
+    shares *= shares
+    total = dot(shares, shares / freedoms)
+    return 1 / total if total else inf
 
 
 def variance_slope(weights: Floats, residuals: Floats) -> float:
@@ -145,26 +147,33 @@ def variance_slope(weights: Floats, residuals: Floats) -> float:
     a large one. Where two arms are of one size, their skews cancel and this is 0.
     """
     size = norm(weights) or 1
-    sides = [np.maximum(sign * weights / size, 0) for sign in (1, -1)]
+    scaled = weights / size
+    sides = np.maximum(scaled, 0), np.minimum(scaled, 0)
     # Each side's mean moves in proportion to its share of the variance.
-    up, down = (np.square(side).sum() ** 2 / (side.sum() or 1) for side in sides)
+    up, down = (dot(side, side) ** 2 / (abs(side.sum()) or 1) for side in sides)
     return size * float(up - down) * _skew(residuals)
 
 
 def correlation(first: Floats, second: Floats) -> float:
     """Of two estimates, from each user's part in their errors."""
-    return float((first / (norm(first) or 1) * (second / (norm(second) or 1))).sum())
+    return dot(first / (norm(first) or 1), second) / (norm(second) or 1)
+
+
+def dot(first: Floats, second: Floats) -> float:
+    """BLAS would leave its threads spinning, and its sum would depend on their number."""
+    return float(np.einsum("i,i", first, second))
 
 
 def norm(parts: Floats) -> float:
     """The root of the sum of squares, at any scale."""
+    if 1e-200 < (squares := dot(parts, parts)) < 1e200:
+        return sqrt(squares)
     scale = float(abs(parts).max(initial=0)) or 1
     return scale * sqrt(np.square(parts / scale).sum())
 
 
 def _skew(parts: Floats) -> float:
     """The third moment over the second."""
-    scale = float(abs(parts).max(initial=0)) or 1
+    scale = norm(parts) or 1
     scaled = parts / scale
-    squares = scaled * scaled
-    return scale * float((squares * scaled).sum() / (squares.sum() or 1))
+    return scale * dot(scaled * scaled, scaled)

@@ -142,7 +142,7 @@ def _returns_and_spread(evaluator: Evaluator) -> tuple[Floats, float]:
     residuals, action = outcomes.residuals[first], data.steps.action[first]
     residuals = residuals - pd.Series(residuals).groupby(action).transform("mean").to_numpy()
     n_users = data.n_users or 0
-    error = norm(sums(data.users[first], residuals, 0)) / len(residuals)
+    error = norm(sums(data.users[first], residuals)) / len(residuals)
     return returns[first], error * n_users / sqrt(n_users - 1)
 
 

@@ -133,7 +133,7 @@ def learned_support(
         gaps = action_gaps(data, policy)
     else:
         advantages = advantages_of(experience, policy.discount)
-        follows = advantages.follows_held_out(policy.eligible, folds, N_FOLDS)
+        follows = advantages.follows_held_out(policy.eligible, folds)
         gaps = advantages.choose(policy.eligible)[1]
     if data.turn is not None:
         gaps = gaps * np.sqrt(data.decisions.independence)

@@ -15,7 +15,7 @@ from dialstat.mdp._experience import Experience
 from dialstat.mdp.learning._advantages import Advantages, advantages_of
 from dialstat.mdp.log._chains import logged_values
 from dialstat.mdp.log._transitions import Transitions
-from dialstat.mdp.nuisances._covariates import history, ranks
+from dialstat.mdp.nuisances._covariates import history_levels, ranks
 
 LATER_EFFECTS = "earlier actions"
 
@@ -28,7 +28,7 @@ def markov_tests(experience: Experience, discount: float) -> pd.DataFrame:
     also did, or did not. Where the ending matters, it shows in the actions' later effects.
     """
     data, steps = experience.data, experience.data.steps
-    parts = {part.name: part.levels for part in history(data, experience.actions)}
+    parts = {part.name: part.levels for part in history_levels(data, experience.actions)}
     table = pd.DataFrame(0.0, pd.Index(parts, name="part"), ["p_value", "explained"])
     if not parts:
         return table

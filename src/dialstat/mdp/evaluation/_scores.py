@@ -5,12 +5,13 @@ the *influence function*. docs/methods.md has the equations.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from dialstat import kernels
 from dialstat._core.arrays import Floats
-from dialstat._core.inference import Estimate, norm, satterthwaite, variance_slope
+from dialstat._core.inference import Estimate, dot, norm, satterthwaite, variance_slope
 from dialstat.mdp.evaluation._weights import (
     by_dialogue,
     decay,
@@ -18,7 +19,7 @@ from dialstat.mdp.evaluation._weights import (
     shares_of_the_value,
     survival,
 )
-from dialstat.mdp.log._chains import sums
+from dialstat.mdp.log._chains import moments, sums
 from dialstat.mdp.log._transitions import Transitions
 
 FEW_FOLLOWERS = 5
@@ -67,7 +68,7 @@ class Scores:
         leverage = self.leverage
         if data.assigned == "user":
             sizes = np.maximum(np.bincount(data.users), 1)
-            leverage, residuals = (sums(data.users, x, 0) for x in (leverage, residuals))
+            leverage, residuals = (sums(data.users, x) for x in (leverage, residuals))
             leverage /= sizes
         slope = variance_slope(leverage, residuals)
         freedom = min(self.freedom, len(self.influence) - 1)
@@ -88,10 +89,15 @@ def doubly_robust_terms(
     action and V of the policy's. Both are first moved by a constant for each turn, so that its
     weighted errors sum to about 0, which normalises the weights.
     """
+    if data.longest == 1 and not data.cut_off.any():
+        errors = data.steps.reward - q
+        shift = dot(weights, errors) / max(weights.sum(), 1e-300)
+        return v + shift, weights * (errors - shift)
     turn, goes_on, kept = data.turns, ~data.last | data.cut_off, survival(data)
 
     def mean_by_turn(values: Floats, among: Floats = weights) -> Floats:
-        return np.bincount(turn, among * values) / np.maximum(np.bincount(turn, among), 1e-300)
+        counts, _, totals, _ = moments(turn, data.longest, among, values)[:, 0]
+        return totals / np.maximum(counts, 1e-300)
 
     following = np.roll(v, -1)
     if data.cut_off.any():
@@ -99,7 +105,7 @@ def doubly_robust_terms(
         following = goes_on * usual + kept * (following - usual)
     errors = data.steps.reward + discount * goes_on * following - q
     # Where few followers are left, a full shift would hide their errors from the spread.
-    total = np.bincount(turn, weights)
+    total = sums(turn, weights, data.longest)
     followers = total / np.maximum(mean_by_turn(weights), 1e-300)
     trust = np.append(1, followers[1:] / (followers[1:] + FEW_FOLLOWERS))
     onward = trust * discount * mean_by_turn(goes_on.astype(np.float64))
@@ -116,11 +122,13 @@ def doubly_robust(
     """The scores, and each step's part in their error."""
     first = data.turns == 0
     n = np.count_nonzero(first)
-    weights = importance_weights(data, ratio) / max(ratio[first].mean(), 1e-300)
+    weights = importance_weights(data, ratio) / max(
+        (ratio if data.longest == 1 else ratio[first]).mean(), 1e-300
+    )
     forecasts, errors = doubly_robust_terms(data, discount, weights, q, v)
     leverage = shares_of_the_value(data, weights, discount) / n
     share = by_user(data, at_starts=leverage)
-    share /= max(share.sum(), 1e-300)
+    share = share / max(share.sum(), 1e-300)
     # A user's errors are from a mean that they moved themselves (Bell and McCaffrey, 2002).
     corrections = by_user(data, errors) / np.sqrt(np.maximum(1 - share, 1e-6))
     value = forecasts.mean() + errors.sum() / n
@@ -146,6 +154,8 @@ def by_user(
 ) -> Floats:
     """Each user's sum of a value for each step, and of one for each dialogue."""
     assert data.start_user is not None
+    if data.one_row_each and (given := [x for x in (at_steps, at_starts) if x is not None]):
+        return reduce(np.add, given)
     n = int(data.start_user.max()) + 1
     total = np.zeros(n) if at_steps is None else sums(data.users, at_steps, n)
     if at_starts is not None:  # a dialogue of one row may have had no step

@@ -10,6 +10,7 @@ from dialstat._core.inference import norm
 from dialstat.mdp.evaluation._folds import N_FOLDS
 from dialstat.mdp.evaluation._scores import by_user
 from dialstat.mdp.evaluation._targets import Target
+from dialstat.mdp.log._chains import at_states
 from dialstat.mdp.log._transitions import Transitions
 
 
@@ -35,5 +36,5 @@ def selection_error(data: Transitions, target: Target, errors: Floats) -> float:
     """
     chosen = 0.0
     if target.doubt is not None:
-        chosen = norm(by_user(data, errors * np.sqrt(target.doubt).take(data.steps.state)))
+        chosen = norm(by_user(data, errors * at_states(data.steps, np.sqrt(target.doubt))))
     return target.share * float(np.hypot(chosen, target.optimism / 2))

@@ -5,6 +5,7 @@ import numpy as np
 from dialstat import kernels
 from dialstat._core.arrays import Floats
 from dialstat._core.inference import norm
+from dialstat.kernels.mdp.trajectories import groups
 from dialstat.mdp.log._transitions import Transitions
 
 # The dialogues that followed a policy to their end must count for the first number. The second will
@@ -41,6 +42,8 @@ def shares_of_the_value(data: Transitions, weights: Floats, discount: float) -> 
 
     It is less where no logged dialogue followed the policy to its end.
     """
+    if data.longest == 1 and not data.cut_off.any():
+        return weights
     stops = 1 - discount * (~data.last | data.cut_off)
     return by_dialogue(data, decay(data, discount) * weights * stops)
 
@@ -56,12 +59,16 @@ def unseen_ends(data: Transitions, discount: float) -> float:
 
 def has_followers(data: Transitions, ratio: Floats, discount: float) -> bool:
     """Whether enough dialogues followed a policy for its full weights to be relied on."""
-    full, first_order = _variance_factors(data, ratio, discount)
-    n = np.count_nonzero(data.turns == 0)
+    first = data.turns == 0
+    n = np.count_nonzero(first)
+    full = float(np.mean(ratio[first] ** 2)) * variance_growth(data, ratio, discount)
     followers = n / max(full, 1)
-    no_costlier = full < MOST_COST * first_order and followers >= min(LEAST_FOLLOWERS, n / 2)
-    if not (followers >= AMPLE_FOLLOWERS or no_costlier) or unseen_ends(data, discount) > 1 / 4:
+    if followers < min(LEAST_FOLLOWERS, n / 2) or unseen_ends(data, discount) > 1 / 4:
         return False
+    if followers < AMPLE_FOLLOWERS:
+        first_order = 1 + kernels.returns_to_go(ratio[::-1] - 1, ~data.last[::-1], discount=1)[::-1]
+        if full >= MOST_COST * _mean_square(data, first_order, discount):
+            return False
     # The weights must bear that out: one may dwarf the rest, or the policy outlast every dialogue.
     weights = importance_weights(data, ratio)
     shares = shares_of_the_value(data, weights, discount)
@@ -76,27 +83,13 @@ def variance_growth(data: Transitions, ratio: Floats, discount: float) -> float:
 
     The largest weights are too rare to be seen, so it is foretold from their growth in one turn.
     """
-    followed = (data.turns > 0) & (np.roll(ratio, 1) > 0)
-    growth = (
-        np.average(ratio[followed] ** 2, weights=np.roll(ratio, 1)[followed])
-        if followed.any()
-        else 0
-    )
+    before = ratio[:-1] * ~data.last[:-1]
+    growth = np.einsum("i,i,i", before, ratio[1:], ratio[1:]) / (before.sum() or 1)
     reached = np.bincount(data.turns)
     turns = np.flatnonzero(reached >= RARELY_REACHED * reached[0])
     logged = reached[turns] * discount ** (2.0 * turns)
     with np.errstate(over="ignore", invalid="ignore"):
         return float(np.nansum(logged * float(growth) ** turns) / logged.sum())
-
-
-def _variance_factors(data: Transitions, ratio: Floats, discount: float) -> tuple[float, float]:
-    """A policy's variance as a multiple of the logged one's, for errors of one size.
-
-    The first is with full weights, and the second with their first order.
-    """
-    full = float(np.mean(ratio[data.turns == 0] ** 2)) * variance_growth(data, ratio, discount)
-    first_order = 1 + kernels.returns_to_go(ratio[::-1] - 1, ~data.last[::-1], discount=1)[::-1]
-    return full, _mean_square(data, first_order, discount)
 
 
 def _mean_square(data: Transitions, weights: Floats, discount: float) -> float:
@@ -110,4 +103,4 @@ def by_dialogue(data: Transitions, values: Floats) -> Floats:
 
 
 def decay(data: Transitions, discount: float) -> Floats:
-    return (discount ** np.arange(data.longest, dtype=np.float64)).take(data.turns)
+    return groups.look_up(discount ** np.arange(data.longest, dtype=np.float64), data.turns)

@@ -10,10 +10,11 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtrc
 
 from dialstat import kernels
-from dialstat._core.arrays import Codes, Flags, Floats, Indices
+from dialstat._core.arrays import Codes, Flags, Floats
 from dialstat._core.memo import memoised
+from dialstat.kernels.mdp.trajectories import groups
 from dialstat.mdp._experience import Experience
-from dialstat.mdp.log._chains import at_steps, logged_values, row_sums, sums, turn_means
+from dialstat.mdp.log._chains import at_steps, logged_values, moments, row_sums, turn_means
 from dialstat.mdp.log._transitions import Transitions
 from dialstat.mdp.nuisances._propensity import Propensities
 
@@ -27,16 +28,10 @@ class Moments(NamedTuple):
     squares: Floats
 
     @classmethod
-    def of(cls, group: Codes | Indices, n_groups: int, weight: Floats, values: Floats) -> "Moments":
-        weighted = weight * values
-        parts = weight, weight * weight, weighted, weighted * values
-        return cls(*(sums(group, part, n_groups) for part in parts))
-
-    @classmethod
     def by_row(cls, data: Transitions, weight: Floats, values: Floats) -> "Moments":
         """(S, A) each."""
-        flat = cls.of(data.steps.row, data.counts.size, weight, values)
-        return cls(*np.reshape(flat, (4, *data.counts.shape)))
+        flat = moments(data.steps.row, data.counts.size, weight, values)
+        return cls(*flat.reshape(4, *data.counts.shape))
 
     @property
     def mean(self) -> Floats:
@@ -71,7 +66,7 @@ class Advantages:
         self.n_choices = np.count_nonzero(data.visits)
         self._weight = data.steps.weight if weight is None else weight
         decay = discount ** np.arange(data.longest, dtype=np.float64)
-        self._early = self._weight * decay.take(data.turns)
+        self._early = self._weight * groups.look_up(decay, data.turns)
         # Just under 1, a loop that seems to pay for ever has a value.
         self._discount = min(discount, 1 - 0.1 / data.longest) if data.longest > 1 else discount
         values = logged_values(data, discount)
@@ -84,17 +79,19 @@ class Advantages:
         """Each state's action, and its gap in standard errors."""
         return self._choose(eligible, *self._whole)
 
-    def follows_held_out(self, eligible: Flags, folds: Codes, n_folds: int) -> Floats:
+    def follows_held_out(self, eligible: Flags, folds: Codes) -> Floats:
         """How often each step's action is the one chosen without its user's fold."""
-        steps, follows = self._data.steps, np.zeros(len(self._data.steps.state))
+        steps, follows = self._data.steps, np.zeros(len(self._data.steps.state), np.uint8)
         for by_user in folds:
-            fold = by_user.take(steps.user)
-            others = [x.sum(axis=1, keepdims=True) - x for x in self._by_fold(fold, n_folds)]
+            fold = by_user[steps.user]
+            others = [x.sum(axis=1, keepdims=True) - x for x in self._by_fold(fold)]
             chosen = [
                 self._choose(eligible, *(Moments(*x[:, k]) for x in others))[0]
-                for k in range(n_folds)
+                for k in range(others[0].shape[1])
             ]
-            follows += np.ravel(chosen).take(fold * steps.n_states + steps.state) == steps.action
+            follows += (
+                groups.look_up_pairs(np.array(chosen, float), fold, steps.state) == steps.action
+            )
         return follows / len(folds)
 
     def observed(self) -> tuple[Floats, Floats]:
@@ -117,16 +114,14 @@ class Advantages:
 
     @cached_property
     def _whole(self) -> list[Moments]:
-        return [Moments(*x[:, 0]) for x in self._by_fold(0, 1)]
+        return [Moments(*x[:, 0]) for x in self._by_fold(None)]
 
-    def _by_fold(self, fold: Codes | int, n_folds: int) -> tuple[Floats, Floats]:
+    def _by_fold(self, fold: Codes | None) -> tuple[Floats, Floats]:
         """(4, folds, ...) moments of the TD errors by move, and of the returns by row."""
-        (moves, move), shape = self._data.moves, self._data.counts.shape
-        n_moves, n_rows, fold = len(moves.state), self._data.counts.size, np.asarray(fold, np.intp)
-        row = self._data.steps.row
-        errors = Moments.of(fold * n_moves + move, n_folds * n_moves, self._weight, self._errors)
-        returns = Moments.of(fold * n_rows + row, n_folds * n_rows, self._early, self._returns)
-        return np.reshape(errors, (4, n_folds, -1)), np.reshape(returns, (4, n_folds, *shape))
+        (moves, move), counts = self._data.moves, self._data.counts
+        errors = moments(move, len(moves.state), self._weight, self._errors, fold)
+        returns = moments(self._data.steps.row, counts.size, self._early, self._returns, fold)
+        return errors, returns.reshape(4, -1, *counts.shape)
 
     def _by_row(self, by_move: Moments) -> Moments:
         return Moments(*(row_sums(self._data.moves[0], x) for x in by_move))
@@ -200,8 +195,8 @@ class ArmAdvantages:
         chosen, gaps = self._grouped.choose(self._everywhere(eligible))
         return chosen[self._group], gaps[self._group]
 
-    def follows_held_out(self, eligible: Flags, folds: Codes, n_folds: int) -> Floats:
-        follows = self._grouped.follows_held_out(self._everywhere(eligible), folds, n_folds)
+    def follows_held_out(self, eligible: Flags, folds: Codes) -> Floats:
+        follows = self._grouped.follows_held_out(self._everywhere(eligible), folds)
         return follows[self._dialogue]
 
     def observed(self) -> tuple[Floats, Floats]:

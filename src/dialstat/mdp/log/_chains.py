@@ -10,14 +10,24 @@ from dialstat import kernels
 from dialstat._core.arrays import Codes, Floats, Indices
 from dialstat._core.memo import memoised
 from dialstat.kernels import TabularMDP
+from dialstat.kernels.mdp.trajectories import groups
 from dialstat.mdp.log._transitions import Transitions
 
 PSEUDO_COUNT = 0.8
 LONG_RUN = 12  # times the usual number of turns, which shows where a loop with few ways out leads
 
 
-def sums(group: Codes | Indices, values: Floats, n_groups: int) -> Floats:
-    return np.bincount(group, values, n_groups).astype(np.float64, copy=False)
+def sums(group: Codes | Indices, values: NDArray[Any], n_groups: int | None = None) -> Floats:
+    n_groups = int(group.max()) + 1 if n_groups is None else n_groups
+    return groups.sums(group, values.astype(np.float64, copy=False), n_groups)
+
+
+def moments(
+    group: Codes, n_groups: int, weight: Floats, values: Floats, fold: Codes | None = None
+) -> Floats:
+    """(4, folds, groups) sums of the weight, of its square, and of weighted values and squares."""
+    weight, n_folds = np.broadcast_to(weight, group.shape), 1 if fold is None else fold.max() + 1
+    return groups.moments(group, weight, values, n_groups, group if fold is None else fold, n_folds)
 
 
 def row_sums(steps: TabularMDP, values: Floats) -> Floats:
@@ -29,14 +39,19 @@ def state_sums(steps: TabularMDP, values: Floats) -> Floats:
     return row_sums(steps, values).sum(axis=1)
 
 
-def at_steps(steps: TabularMDP, table: NDArray[Any]) -> NDArray[Any]:
+def at_steps(steps: TabularMDP, table: NDArray[Any]) -> Floats:
     """Each step's entry in an (S, A) table."""
-    return table.ravel().take(steps.row)
+    return groups.look_up_pairs(table.astype(np.float64, copy=False), steps.state, steps.action)
+
+
+def at_states(steps: TabularMDP, values: Floats) -> Floats:
+    return groups.look_up(values, steps.state)
 
 
 def turn_means(values: Floats, turn: Codes) -> Floats:
     """The mean at each step's turn, drawn toward 0 where few dialogues get that far."""
-    return (np.bincount(turn, values) / (np.bincount(turn) + 20)).take(turn)
+    counts, _, totals, _ = moments(turn, int(turn.max()) + 1, np.ones(1), values)[:, 0]
+    return groups.look_up(totals / (counts + 20), turn)
 
 
 def as_chain(steps: TabularMDP, weight: Floats) -> TabularMDP:
@@ -47,7 +62,9 @@ def as_chain(steps: TabularMDP, weight: Floats) -> TabularMDP:
 def pooled_weights(data: Transitions, step_weight: Floats) -> Floats:
     """The steps' weights, and in each state a pseudo-count spread over those of all actions."""
     prior = PSEUDO_COUNT / np.maximum(data.visits, 1e-300)
-    return (step_weight + prior.take(data.steps.state)) * data.steps.weight
+    weights = at_states(data.steps, prior)
+    weights += step_weight
+    return np.multiply(weights, data.steps.weight, out=weights)
 
 
 def pooled_values(data: Transitions, step_weight: Floats, discount: float) -> Floats:
@@ -61,7 +78,8 @@ def chain_values(chain: TabularMDP, discount: float) -> Floats:
 
 @memoised
 def logged_values(data: Transitions, discount: float) -> Floats:
-    return chain_values(as_chain(data.outcomes, data.outcomes.weight), discount)
+    steps = data.outcomes if data.turn is None else data.paid_moves(data.steps.weight)
+    return chain_values(as_chain(steps, steps.weight), discount)
 
 
 def occupancy(

@@ -12,8 +12,10 @@ from scipy.special import chdtrc
 
 from dialstat._core.arrays import Codes, Flags, Floats
 from dialstat._core.columns import column, order_keys
+from dialstat._core.inference import dot
 from dialstat._core.kinds import kind_of
 from dialstat._core.names import CALENDAR, is_named
+from dialstat.kernels.mdp.trajectories import groups
 
 UNITS = ("turn", "dialogue", "user")
 DRIFT_SIGNIFICANCE = 0.01
@@ -87,20 +89,24 @@ def drifts(action: Codes, unit: Codes, times: Floats) -> bool:
     Each step has its `unit`, numbered from 0, and each unit its time. Units are independent.
     """
     n_units, counts = len(times), np.bincount(action)
-    times = np.nan_to_num(times, nan=-np.inf)
+    times = np.fmax(times, -np.inf)  # what has no time comes first
     sample = np.sort(times[:: 1 + n_units // 10_000])
     n_periods = MANY_PERIODS if n_units >= 20 * MANY_PERIODS else FEW_PERIODS
     edges = sample[np.arange(1, n_periods) * len(sample) // n_periods]
-    period, sizes = edges.searchsorted(times), np.bincount(unit, minlength=n_units)
-    exposure = np.bincount(period, sizes**2.0, n_periods)
+    period, sizes = (
+        edges.searchsorted(times),
+        groups.sums(unit, np.broadcast_to(1.0, len(unit)), n_units),
+    )
+    exposure = groups.sums(period, sizes * sizes, n_periods)
     if np.count_nonzero(exposure) < 2:
         return False
-    rising = np.arange(n_periods) - np.average(period, weights=sizes)
+    steps = groups.sums(period, sizes, n_periods)
+    rising = np.arange(n_periods) - np.average(range(n_periods), weights=steps)
     p_values = []
     for code in np.argsort(-counts, kind="stable")[: min(len(counts) - 1, MOST_TESTED)]:
-        excess = np.bincount(unit, action == code, n_units) - sizes * counts[code] / len(action)
-        variance = exposure * (excess**2).sum() / exposure.sum()
-        totals = np.bincount(period, excess, n_periods)
+        excess = groups.sums(unit, (action == code) - counts[code] / len(action), n_units)
+        variance = exposure * dot(excess, excess) / exposure.sum()
+        totals = groups.sums(period, excess, n_periods)
         p_values.append(chdtrc(1, (totals @ rising) ** 2 / (variance @ rising**2 + 1e-300)))
         for n in {FEW_PERIODS, n_periods}:
             total, spread = (x.reshape(n, -1).sum(axis=1) for x in (totals, variance))

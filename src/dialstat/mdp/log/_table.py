@@ -291,8 +291,13 @@ class Log:
     def _drift(self) -> _design.Clock | None:
         """The first clock along which the shares drift."""
         units = self._user if self.assigned == "user" else self._dialogue
-        units = pd.factorize(units)[0].astype(np.int32)
-        firsts = np.flatnonzero(np.diff(np.maximum.accumulate(units), prepend=-1))
+        if (units[1:] >= units[:-1]).all():
+            begins = beginnings(units)
+            units = np.cumsum(begins, dtype=np.int32) - 1
+        else:
+            units = pd.factorize(units)[0].astype(np.int32)
+            begins = beginnings(np.maximum.accumulate(units))
+        firsts = np.flatnonzero(begins)
         rows, decisions = self._row[firsts], self._decisions
         times = [self._order] * (self._order is not None) + self._time_columns
         for clock in _design.clocks(self.frame, times, self._others, rows):

@@ -10,6 +10,7 @@ from dialstat import kernels
 from dialstat._core.arrays import Codes, Flags, Floats, Indices
 from dialstat._core.categories import factorize_integers
 from dialstat.kernels import TabularMDP
+from dialstat.kernels.mdp.trajectories import groups
 from dialstat.mdp.log._states import Coding
 from dialstat.mdp.log._table import END, Log
 
@@ -111,6 +112,13 @@ class Transitions:
         return self.steps.user
 
     @cached_property
+    def one_row_each(self) -> bool:
+        """Whether each step is a whole dialogue, and the only one of its user, in their order."""
+        users = self.users
+        same = self.start_user is not None and len(self.start_user) == len(users) == users[-1] + 1
+        return bool(same and self.longest == 1 and (users[1:] > users[:-1]).all())
+
+    @cached_property
     def independence(self) -> float:
         """How many independent assignments a decision is worth, by Kish's formula."""
         sizes = np.bincount(self.users) if self.assigned == "user" else np.ones(1)
@@ -156,24 +164,23 @@ class Transitions:
         return self.turn is not None and len(self.outcomes.state) > max(64 * self.counts.size, 1000)
 
     @cached_property
-    def moves(self) -> tuple[TabularMDP, Indices]:
+    def moves(self) -> tuple[TabularMDP, Codes]:
         """The distinct steps, were there no rewards, and which of them each step is."""
         steps, width = self.steps, self.steps.n_states + 1
         keys = np.multiply(steps.row, width, dtype=np.int64)
-        codes, keys = factorize_integers(np.add(keys, steps.next_state + 1, out=keys))
-        move = codes.astype(np.intp)  # which NumPy would convert at each use
+        move, keys = factorize_integers(np.add(keys, steps.next_state + 1, out=keys))
         state, action = np.divmod(keys // width, steps.n_actions)
         moves = TabularMDP.from_steps(
             state, action, keys % width - 1, np.zeros(len(keys)), n_states=steps.n_states,
-            n_actions=steps.n_actions, weight=np.bincount(move, steps.weight),
+            n_actions=steps.n_actions, weight=groups.sums(move, steps.weight, len(keys)),
         )  # fmt: skip
         return moves, move
 
     def paid_moves(self, weight: Floats) -> TabularMDP:
         """The moves, with these weights of the steps summed and their rewards averaged."""
         moves, move = self.moves
-        totals = np.bincount(move, weight).astype(np.float64, copy=False)
-        paid = np.bincount(move, weight * self.steps.reward)
+        sums = groups.moments(move, weight, self.steps.reward, len(moves.state), move, 1)
+        totals, _, paid, _ = sums[:, 0]
         return replace(moves, reward=paid / np.maximum(totals, 1e-300), weight=totals)
 
     @property
@@ -208,7 +215,7 @@ class Transitions:
 
     def goes_on(self, next_state: Codes) -> Flags:
         """Whether each of these next states is one that was acted in, and so is no end."""
-        return np.append(self.visits > 0, False).take(next_state)
+        return np.append(self.visits > 0, False)[next_state]
 
     def as_logged_if_untried(self, policy: Floats) -> Floats:
         """An (S, A) policy that acts as the log did, in place of any action never logged."""
@@ -227,8 +234,11 @@ class Transitions:
     @cached_property
     def _extreme_rewards(self) -> list[list[float]]:
         """The least and the most of the steps that go on, and of those that do not; if any."""
-        goes_on = self.goes_on(self.outcomes.next_state)
-        rewards = (self.outcomes.reward[own] for own in (goes_on, ~goes_on))
+        steps = self.outcomes if self.turn is None else self.steps
+        if self.turn is not None and steps.next_state.max() < 0:
+            return [[], [steps.reward.min(), steps.reward.max()]]
+        goes_on = self.goes_on(steps.next_state)
+        rewards = (steps.reward[own] for own in (goes_on, ~goes_on))
         return [[own.min(), own.max()] if len(own) else [] for own in rewards]
 
     def possible_returns(self, discount: float, horizon: float = np.inf) -> tuple[float, float]:

@@ -1,8 +1,8 @@
 """What was known at each step besides its state: the log's other columns, and the history."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from dialstat._core.arrays import Codes, Flags, Floats, Indices
 from dialstat._core.errors import Option, OptionError
+from dialstat._core.memo import memoised
+from dialstat.kernels.mdp.trajectories import groups
 from dialstat.mdp.log._columns import turns
 from dialstat.mdp.log._design import as_times, is_time
 from dialstat.mdp.log._states import States
@@ -121,7 +123,7 @@ def _crossed(covariates: list[Covariate]) -> list[Covariate]:
 
 def commonest(codes: NDArray[np.integer]) -> NDArray[np.uint8]:
     """Codes for the commonest values, and one for all the others."""
-    return ranks(np.bincount(codes)).take(codes)
+    return ranks(np.bincount(codes))[codes]
 
 
 def ranks(counts: NDArray[Any]) -> NDArray[np.uint8]:
@@ -132,25 +134,42 @@ def ranks(counts: NDArray[Any]) -> NDArray[np.uint8]:
 
 def history(data: Transitions, actions: pd.Index) -> Iterator[Covariate]:
     """Summaries of the dialogue before each step."""
+    for name, summary in _summaries(data, actions).items():
+        yield replace(summary(), name=name)
+
+
+def history_levels(data: Transitions, actions: pd.Index) -> list[Covariate]:
+    """The same with their `levels` for values, which take an eighth of the memory."""
+    levels = zip(_summaries(data, actions), _history_levels(data), strict=True)
+    return [Covariate(name, own, True) for name, own in levels]
+
+
+@memoised
+def _history_levels(data: Transitions) -> list[NDArray[np.uint8]]:
+    return [x.levels for x in history(data, pd.RangeIndex(data.steps.n_actions))]
+
+
+def _summaries(data: Transitions, actions: pd.Index) -> dict[str, Callable[[], Covariate]]:
     if data.longest == 1:
-        return
+        return {}
     steps, turn = data.steps, data.turns
-    places = np.arange(len(turn), dtype=np.int32)
 
-    def total(values: NDArray[Any]) -> Floats:
-        running = np.cumsum(values) - values
-        return (running - running.take(places - turn)).astype(np.float64, copy=False)
+    def total(values: NDArray[Any]) -> Covariate:
+        return Covariate("", groups.totals_before(values.astype(np.float64, copy=False), turn))
 
-    def since(flags: NDArray[np.bool_]) -> Floats:
-        return turns(np.roll(flags, 1) | (turn == 0)).astype(np.float64)
+    def since(flags: Flags) -> Covariate:
+        return Covariate("", turns(np.roll(flags, 1) | (turn == 0)).astype(np.float64))
 
-    action, reward = Covariate("action", commonest(steps.action), True), steps.reward
-    yield Covariate("turn", 1.0 * turn)
-    yield action.before(turn)
-    yield Covariate("state", commonest(steps.state), True).before(turn)
-    yield Covariate("reward", reward).before(turn)
-    yield Covariate("reward so far", total(reward))
-    yield Covariate("turns since a reward", since(reward != 0))
-    yield Covariate("turns in this state", since(steps.next_state != steps.state))
-    for code in np.argsort(-data.counts.sum(axis=0), kind="stable")[:4]:
-        yield Covariate(f"earlier uses of {str(actions[code])!r}", total(steps.action == code))
+    def uses(code: int) -> Covariate:
+        return total(steps.action == code)
+
+    common = np.argsort(-data.counts.sum(axis=0), kind="stable")[:4]
+    return {
+        "turn": lambda: Covariate("", 1.0 * turn),
+        "last turn's action": lambda: Covariate("", commonest(steps.action), True).before(turn),
+        "last turn's state": lambda: Covariate("", commonest(steps.state), True).before(turn),
+        "last turn's reward": lambda: Covariate("", steps.reward).before(turn),
+        "reward so far": lambda: total(steps.reward),
+        "turns since a reward": lambda: since(steps.reward != 0),
+        "turns in this state": lambda: since(steps.next_state != steps.state),
+    } | {f"earlier uses of {str(actions[code])!r}": partial(uses, code) for code in common}

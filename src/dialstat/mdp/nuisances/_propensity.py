@@ -89,7 +89,7 @@ def logging_of(
         context, unnamed = (
             f(log, states, rows) for f in (_covariates.known_before, _covariates.unnamed)
         )
-    past = list(_covariates.history(data, actions))
+    past = _covariates.history_levels(data, actions)
     if past:
         past += [c.before(data.turns) for c in context + unnamed if c.changes(data.turns)]
 
@@ -97,7 +97,9 @@ def logging_of(
         causes = _causes(data, context, CONTEXT_SIGNIFICANCE)
         if log is not None and log._drift:
             causes += [c for c in context if c.name == log._drift.name and c not in causes]
-        causes += associated(data, past, SIGNIFICANCE)[:MOST_PAST]
+        if telling := associated(data, past, SIGNIFICANCE)[:MOST_PAST]:
+            exact = dict(zip(past, _covariates.history(data, actions), strict=False))
+            causes += [exact.get(covariate, covariate) for covariate in telling]
         ambiguous = _causes(data, unnamed, SIGNIFICANCE, context)
         if len(ambiguous) > MOST_AMBIGUOUS:
             ambiguous = _causes(data, ambiguous, SIGNIFICANCE**2, context)

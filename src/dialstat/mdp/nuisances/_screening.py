@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc
 
+from dialstat.kernels.mdp.trajectories import groups
 from dialstat.mdp.log._transitions import Transitions
 from dialstat.mdp.nuisances._covariates import Covariate
 from dialstat.mdp.nuisances._learners import MOST_ACTIONS, Inputs, interactions, training_rows
@@ -45,8 +46,8 @@ def independence(data: Transitions, covariate: Covariate) -> float:
     used = np.sort(np.argsort(-data.visits, kind="stable")[:n_states])
     place = np.full(steps.n_states, n_states)
     place[used] = np.arange(n_states)
-    cells = (place.take(steps.state) * n_actions + steps.action) * n_levels + levels
-    seen = np.bincount(cells, minlength=(n_states + 1) * n_actions * n_levels)
+    rows = (place[:, None] * n_actions + np.arange(n_actions)).astype(np.int32).ravel()
+    seen = groups.level_counts(rows, steps.row, levels, ((n_states + 1) * n_actions, n_levels))
     seen = seen.reshape(-1, n_actions, n_levels)[:-1]
     by_level, shares, n = seen.sum(axis=1, keepdims=True), data.logged[used, :, None], seen.sum(2)
     expected, visits = shares * by_level, np.maximum(n.sum(axis=1), 1)

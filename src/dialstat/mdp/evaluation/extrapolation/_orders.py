@@ -9,14 +9,16 @@ import numpy as np
 
 from dialstat import kernels
 from dialstat._core.arrays import Floats
-from dialstat._core.inference import norm, satterthwaite
+from dialstat._core.inference import dot, norm, satterthwaite
 from dialstat.mdp.evaluation._scores import Scores, by_user, mean_by_state
 from dialstat.mdp.evaluation._selection import optimism, selection_error
 from dialstat.mdp.evaluation._targets import Target
 from dialstat.mdp.log._chains import (
     LONG_RUN,
+    at_states,
     at_steps,
     logged_values,
+    moments,
     occupancy,
     pooled_values,
     pooled_weights,
@@ -42,8 +44,12 @@ class Expansion:
     def ratio(self) -> Floats:
         """Each step's importance ratio, scaled to a mean of 1 in its state."""
         data, ratio = self.data, self.target.ratios(self.data, self.propensities, self.held_out)
-        mean = (state_sums(data.steps, ratio) / np.maximum(data.visits, 1)).take(data.steps.state)
-        return np.where(mean > 0, ratio / np.maximum(mean, 1e-300), 1)
+        if self.target.matrix is None:
+            return ratio
+        mean = state_sums(data.steps, ratio) / np.maximum(data.visits, 1)
+        scaled = at_states(data.steps, np.divide(1, mean, np.zeros(len(mean)), where=mean > 0))
+        scaled *= ratio
+        return scaled if mean.all() else scaled + at_states(data.steps, 1.0 * (mean == 0))
 
     @cached_property
     def _row_ratio(self) -> Floats:
@@ -60,8 +66,11 @@ class Expansion:
     def _chain(self) -> Floats:
         """The ratios, scaled to each state's effective size for the pseudo-count's sake."""
         data = self.data
-        scale = data.visits / np.maximum(state_sums(data.steps, self.ratio**2), 1e-300)
-        return self.ratio * scale.take(data.steps.state)
+        if self.target.matrix is None:
+            return self.ratio
+        squares = moments(data.steps.state, data.steps.n_states, self.ratio, self.ratio)[1, 0]
+        scaled = at_states(data.steps, data.visits / np.maximum(squares, 1e-300))
+        return np.multiply(scaled, self.ratio, out=scaled)
 
     @cached_property
     def values(self) -> Floats:
@@ -97,21 +106,26 @@ class Expansion:
         visits = occupancy(
             data, by_row / totals[:, None], self.discount, LONG_RUN, data.paid_moves(weights)
         )
-        share = weights / totals.take(steps.state)
-        leverage = share * visits.take(steps.state)
+        share = at_states(steps, 1 / totals)
+        share *= weights
+        leverage = at_states(steps, visits)
+        leverage *= share
         # Each error is as it would be, had the step not moved its own state's value.
-        errors = kernels.td_errors(steps, values, discount=self.discount) / np.maximum(
-            1 - share, 0.1
-        )
+        errors = kernels.td_errors(steps, values, discount=self.discount)
+        errors /= np.maximum(np.subtract(1, share, out=share), 0.1, out=share)
+        parts = np.multiply(leverage, errors, out=share)
         starts = (values.take(data.start_state) - data.expected(values)) / len(data.start_state)
-        influence = by_user(data, leverage * errors, starts) + self.orders()[1][:, 0]
+        influence = by_user(data, parts, starts) + self.orders()[1][:, 0]
         # Where the policy's action had no chance, it may change the return by a TD error or so.
         unsupported = self.target.share * self.target.unsupported_turns
         unsupported *= norm(errors) / np.sqrt(len(errors))
-        allowance = np.hypot(unsupported, selection_error(data, self.target, leverage * errors))
+        allowance = np.hypot(unsupported, selection_error(data, self.target, parts))
         # The pseudo-count pulls every state toward the logged policy. It is one more user.
-        influence = np.append(influence, (leverage * errors * (1 - own._chain / weights)).sum())
+        influence = np.append(
+            influence, parts.sum() - dot(parts, np.divide(own._chain, weights, out=weights))
+        )
         freedom = satterthwaite(influence, 2)  # few, if a few users make the variance
+        del weights, errors, share, parts  # before the folds' policies need as much again
         value = self._debiased(data.expected, lambda own: own._terms[:, 0].sum())
         return Scores(float(value), influence, leverage, freedom, allowance)
 

@@ -5,7 +5,7 @@ is expanded in the importance ratios. The first order is taken whole, as in the 
 Farias and others (2022), and the rest is partly assumed. docs/methods.md has the equations.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import sub
@@ -37,10 +37,10 @@ def extrapolated(
     nuisances, discount, found = evaluator.nuisances, evaluator.discount, []
     models, builds_up = refinements(nuisances.judged, discount)
     for propensities, targets in supported:
-        expansions = [
+        expansions = (  # one model's at a time, to spare memory
             [Expansion(m.data, discount, propensities, target.on(m.coarse)) for target in targets]
             for m in models
-        ]
+        )
         if by_state:
             whole = averaged([
                 _by_state(evaluator, candidates[0], model, expansion, builds_up, draws)
@@ -57,7 +57,7 @@ def extrapolated(
     )
 
 
-def _from_the_start(expansions: list[list[Expansion]], builds_up: bool, draws: int) -> Draws:
+def _from_the_start(expansions: Iterable[list[Expansion]], builds_up: bool, draws: int) -> Draws:
     """Each model has an expansion for one policy, or for two whose difference is wanted."""
     estimates, wholes = [], []
     for policies in expansions:

@@ -172,7 +172,7 @@ def _pooled_model(
     sizes = np.minimum.reduce([state_sums(steps, weight) for weight in weights])
     if len(weights) == 2:
         common = np.minimum(*weights)
-        weights = [common, weights[0] - common, weights[1] - common]
+        weights = [common, *(np.subtract(own, common, out=own) for own in weights)]
     users = NOBODY if bare or steps.user is None else _clusters(steps.user)
     parts = [_part(data.outcomes, COMMON, _prior(data, sizes, discount, rng), PRIOR)]
     parts += [_part(steps, part, weight, users) for part, weight in enumerate(weights)]
@@ -182,8 +182,11 @@ def _pooled_model(
     if discount == 1:
         acting = np.flatnonzero(data.visits).astype(np.int32)
         parts.append(_part(_unpaid(acting, np.full_like(acting, END)), REST, extra[acting], NOBODY))
+    del weights
     state, part, onward, reward, weight, user = map(np.concatenate, zip(*parts, strict=True))
-    return TabularMDP(n + 1, N_PARTS, state, part, onward, reward, weight / extra.take(state), user)
+    del parts  # which on a large log take as much memory as the model
+    weight /= extra[state]
+    return TabularMDP(n + 1, N_PARTS, state, part, onward, reward, weight, user)
 
 
 def _part(steps: TabularMDP, part: int, weight: Floats, user: Codes | int) -> Part:

@@ -102,7 +102,7 @@ def scores(nuisances: Nuisances, propensities: Propensities, target: Target) -> 
         )
 
     ratio = replace(target, share=1).ratios(data, propensities)
-    if np.count_nonzero(np.bincount(data.users, ratio * (data.turns == 0))) < 2:
+    if np.count_nonzero(_scores.by_user(data, ratio * (data.turns == 0))) < 2:
         raise NoOverlap(
             "the log cannot judge the policy: fewer than two users were given its action"
         )

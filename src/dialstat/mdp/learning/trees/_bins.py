@@ -99,7 +99,7 @@ def binned_column(column: pd.Series, allowed: Allowed) -> list[Binned]:
     edges = quantile_edges(numbers)
     for barred, limit in allowed.limits(name, numbers):
         between = (min(barred, limit) <= edges) & (edges <= max(barred, limit))
-        edges = np.sort(np.append(edges[~between], limit))  # no other edge may cut into the bar
+        edges = np.array(sorted([*edges[~between], limit]))  # no other edge may cut into the bar
     found = Binned.of_numbers(name, numbers, edges)
     if 3 < found.size - 1 <= FEW_VALUES and not np.nansum(numbers % 1):
         return [found, Binned.of_categories(name, pd.Series(numbers).astype("Int64"))]

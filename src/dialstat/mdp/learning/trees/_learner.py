@@ -159,7 +159,7 @@ def _looking_ahead(
 def _trust(search: Search, data: Transitions, fold: Codes) -> float:
     """James and Stein's factor, by how clearly trees on these scores gain on held-out users."""
     scores, held_out = search.scores, search.held_out(fold, 2)[2]
-    gains = sums(data.users, scores[search.rows, held_out] - scores.mean(axis=1), 0)
+    gains = sums(data.users, scores[search.rows, held_out] - scores.mean(axis=1))
     return 1 - (CLEAR / max(gains.sum() / (norm(gains) or 1), CLEAR)) ** 2
 
 

@@ -1,11 +1,6 @@
 import io
 import json
-
-
 import re
-import shutil
-import subprocess
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np

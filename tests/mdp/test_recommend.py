@@ -74,16 +74,21 @@ def test_an_undecided_switch_becomes_the_step_that_the_log_certifies():
     assert "Do not switch. Keep" in text(harmful)
 
 
-def test_a_tree_grown_on_noise_does_not_flatter_its_segments_and_guardrails():
-    """Every true difference is 0. A correct method fails this for under one seed in 1,000."""
-    rng, misses, runs = np.random.default_rng(0), 0, 40
+def test_a_tree_that_fits_noise_does_not_flatter_its_segments_and_guardrails():
+    """Intervals that hold fail this for under one seed in 1,000. Uncorrected ones mostly miss."""
+    rng, misses, runs = np.random.default_rng(0), 0, 30
     for _ in range(runs):
-        frame = pd.DataFrame(rng.normal(size=(400, 7)), columns=[*"abcdef", "reward"])
-        frame["action"], frame["group"] = rng.integers(2, size=(2, 400))
+        frame = pd.DataFrame(rng.integers([60, 2, 2], size=(1200, 3)), columns=["k", "action", "g"])
+        effects = np.linspace(-0.5, 0.5, 60)
+        frame["reward"] = effects[frame["k"]] * frame["action"] + rng.normal(size=1200)
+        frame["kind"] = pd.Categorical(rng.permutation(60)[frame["k"]])
         log = mdp.Log(frame.assign(cost=-frame["reward"]), dialogue=None, context=[])
-        model = mdp.policy_tree(log, list("abcdef"), discount=1, max_depth=2, n_threads=1)
-        found = mdp.recommend(model, metrics="cost", by="group").to_frame()
-        misses += (found["verdict"] != "undecided").any()
+        model = mdp.policy_tree(log, ["kind"], discount=1, max_depth=1, n_threads=1)
+        kinds = frame.drop_duplicates("k")
+        gain = np.mean(effects[kinds["k"]] * (model.predict(kinds) - 0.5))
+        found = mdp.recommend(model, metrics="cost", by="g").to_frame()
+        truth = np.where(found["metric"] == "cost", -gain, gain)
+        misses += ((truth < found["low"]) | (found["high"] < truth)).any()
     assert misses <= stats.binom.isf(0.001, runs, 0.05)
 
 
@@ -129,6 +134,15 @@ def test_a_log_that_cannot_judge_says_what_to_do():
     assert "pick its action at random" in text(found)
     assert "--no-context" in text(mdp.recommend(blind(frame), policy="new"))
     assert "cannot show whether" in text(blind(choices()[:3]))
+
+
+def test_a_policy_that_changes_nothing_is_neither_better_nor_worse():
+    for seed in range(5):
+        model = blind(choices(seed=seed).assign(action="old"))
+        found = mdp.recommend(model, metrics="cost")
+        assert (found.decision, found.gain.low, found.gain.high) == ("keep", 0, 0)
+        assert "just what the old system does" in found.verdict
+        assert found.to_frame()["verdict"].tolist() == ["unknown"]
 
 
 def test_the_page_shows_the_policy_that_was_judged():

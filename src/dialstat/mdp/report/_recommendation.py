@@ -80,7 +80,7 @@ class Recommendation:
             return "cannot judge"
         if self.gain.low > 0:
             return "switch" if self.share == 1 else "roll out"
-        return "keep" if self.gain.high < 0 else "test"
+        return "keep" if self.gain.high < 0 or self._changes_nothing else "test"
 
     @property
     def verdict(self) -> str:
@@ -88,6 +88,8 @@ class Recommendation:
         where = f" at {self._part}" * (self.share < 1)
         if self.gain is None:
             return f"This log cannot show whether the policy is better{where}."
+        if self._changes_nothing:
+            return "The policy does just what the old system does, wherever the log went."
         word = {"keep": "worse", "test": "not shown to be better or worse"}.get(self.decision)
         return f"The policy is {word or 'better'}{where}: {change(self._judged.result, self.gain)}."
 
@@ -146,6 +148,14 @@ class Recommendation:
     def _repr_html_(self) -> str:
         lines = "".join(f"<p>{escape(line)}</p>" for line in repr(self).splitlines())
         return lines + self.to_frame().to_html(index=False) * bool(self._judged.checks)
+
+    @property
+    def _changes_nothing(self) -> bool:
+        data = self._judged.evaluator.data
+        new, old = (data.logged if x.matrix is None else x.matrix for x in self._judged.pair)
+        return (
+            self.gain is not None and not self.gain.width and not (new - old)[data.visits > 0].any()
+        )
 
     @property
     def _part(self) -> str:

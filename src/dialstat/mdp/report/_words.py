@@ -39,10 +39,12 @@ def percent(share: float) -> str:
 
 def number(value: float, found: Interval, sign: str = "") -> str:
     """To the precision that an interval warrants, but never so that a bound looks like 0."""
+    if not value:
+        return "0"
     if not (isfinite(found.width) and 1e-6 < found.width < 1e12):
         return f"{value:{sign}z.3g}"
     text = Axis(0, 10 * found.width).text(value, sign).replace("−", "-")
-    return text if text.strip("+-0.") or not value else f"{value:{sign}.1g}"
+    return text if text.strip("+-0.") else f"{value:{sign}.1g}"
 
 
 def mean(value: float) -> str:

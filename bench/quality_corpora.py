@@ -1,12 +1,36 @@
 """The public corpora of bench/quality_tables.py, in the forms that published results use."""
 
+import shelve
+from functools import cache
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from scipy.special import rel_entr
 
 from dialstat import quality
+from dialstat.quality.encoding._embedding import Encoder
 
 TURNS = ["system", "user"]
+ENCODER = "Xenova/all-MiniLM-L6-v2"
+_CACHE = Path.home() / ".cache/dialstat-bench/all-MiniLM-L6-v2"
+
+
+def encoder(texts):
+    """ENCODER's vectors, kept on disk so that each text is encoded once in all runs."""
+    known = _known()
+    if new := [text for text in texts if text not in known]:
+        known.update(zip(new, Encoder(ENCODER)(new), strict=True))
+        with shelve.open(_CACHE) as stored:
+            stored["vectors"] = known
+    return np.array([known[text] for text in texts])
+
+
+@cache
+def _known():
+    _CACHE.parent.mkdir(parents=True, exist_ok=True)
+    with shelve.open(_CACHE) as stored:
+        return stored.get("vectors", {})
 
 
 def uss_with_overall(folder, corpus):

@@ -3,10 +3,12 @@
     python bench/quality_tables.py FOLDER [TABLE ...]
 
 FOLDER holds uss/, dbdc3/, gesture_phase/ and occupancy/. Name tables to print only those.
+Those with a sentence encoder need the `embeddings` extra, and keep its vectors under ~/.cache.
 """
 
 import argparse
 from functools import partial
+from itertools import product
 from pathlib import Path
 from timeit import timeit
 from unittest.mock import patch
@@ -16,6 +18,7 @@ import pandas as pd
 from quality_corpora import (
     TURNS,
     dbdc3,
+    encoder,
     jensen_shannon,
     overall_ratings,
     three_classes,
@@ -148,16 +151,15 @@ def all_votes(folder):
     return "\n".join(lines)
 
 
-def published_split(folder):
+def published_split(folder, embedding=None):
     """Ye et al.'s task, on text alone. The mean of five seeds, trained on all but the test set."""
     rows = {}
     for corpus in ("MWOZ", "SGD"):
         frame, votes, split = uss_with_overall(folder, corpus)
         (y, scored), test = three_classes(frame, votes), split == "test"
         for seed in range(5):
-            model = quality.QualityEstimator(text=TURNS, random_state=seed).fit(
-                frame[~test], y[~test]
-            )
+            model = quality.QualityEstimator(text=TURNS, embedding=embedding, random_state=seed)
+            model.fit(frame[~test], y[~test])
             truth, found = y[test & scored], model.predict(frame[test])[scored[test]]
             rows[corpus, seed] = {
                 "accuracy": accuracy_score(truth, found),
@@ -181,16 +183,41 @@ def overall(folder):
     return "\n".join(lines)
 
 
-def breakdowns(folder):
+def breakdowns(folder, embedding=None):
     """The Jensen-Shannon divergence from the votes on DBDC3's official split, by seed."""
     frame, votes, split = dbdc3(folder)
     train, found = split == "dev", []
     for seed in range(5):
         model = quality.QualityEstimator(text=TURNS, target="rater", random_state=seed)
-        model.fit(frame[train], votes[train])
+        model.set_params(embedding=embedding).fit(frame[train], votes[train])
         found.append(jensen_shannon(votes[~train], model.predict_proba(frame[~train])))
     result = quality.evaluate({"last seed": model}, frame, votes, test=~train)
     return f"{np.mean(found):.4f} of {np.round(found, 4)}\n{result}"
+
+
+def few_ratings(folder, embeddings=(None, encoder), draws=12):
+    """Spearman's rho on the other dialogues' turns, from the raters' mean in a random few."""
+    frame, votes, split = dbdc3(folder)
+    y = votes.mean(axis=1)  # the share of "fine" less that of "breakdown", plus 2
+    corpora = {
+        f"DBDC3 {x}": (frame[own := (split == x) & y.notna()], y[own]) for x in ("dev", "eval")
+    }
+    for corpus in ("MWOZ", "SGD"):
+        frame, votes = datasets.read_uss(folder / "uss" / f"{corpus}.txt", raters=True)
+        corpora[corpus] = frame[["dialogue", *TURNS]], votes.mean(axis=1)
+    rows = []
+    for (name, (frame, y)), n, seed in product(corpora.items(), (20, 80), range(draws)):
+        ids = np.random.default_rng(seed).permutation(frame["dialogue"].unique())
+        train, test = frame["dialogue"].isin(ids[:n]), frame["dialogue"].isin(ids[n:500])
+        for embedding in embeddings:
+            model = quality.QualityEstimator(text=TURNS)
+            model = model.set_params(embedding=embedding) if embedding else model
+            found = model.fit(frame[train], y[train]).expected_rating(frame[test])
+            rows.append((name, n, bool(embedding), spearmanr(found, y[test]).statistic))
+    table = pd.DataFrame(rows, columns=["corpus", "rated", "encoder", "rho"])
+    return (
+        table.groupby(["corpus", "rated", "encoder"])["rho"].agg(["mean", "sem"]).unstack().round(3)
+    )
 
 
 def judge(folder):
@@ -264,8 +291,11 @@ TABLES = {
     "occupancy": lambda folder: sensors(*datasets.read_occupancy(folder / "occupancy"), 3),
     "votes": all_votes,
     "published": published_split,
+    "published-encoder": partial(published_split, embedding=encoder),
+    "few": few_ratings,
     "overall": overall,
     "dbdc3": breakdowns,
+    "dbdc3-encoder": partial(breakdowns, embedding=encoder),
     "judge": judge,
     "calibration": calibration,
     "speed": speed,

@@ -19,13 +19,19 @@ include "terms.pxi"
 
 
 cdef enum:
-    LAGS = 16
+    LAGS = 8
+    MOST_WORDS = 0xFFFF  # of one text, that `repeats` reads
     MARK = -2
 
 
 cdef struct Use:
     Py_ssize_t row  # the last that held a word; MARK for a mark of punctuation
     uint32_t held  # bit k says whether the row k before that one held it too
+
+
+cdef inline uint64_t spread(uint32_t bits) noexcept nogil:
+    """The lowest four bits, 16 apart, so that one sum counts each of them."""
+    return (bits & 15) * 0x0000200040008001ULL & 0x0001000100010001ULL
 
 
 @cython.final
@@ -141,7 +147,7 @@ cdef class Tokens:
         turns : (N,) int
             Each text's place in its dialogue, from 0.
         window : int
-            The number of earlier turns to compare it with, up to 16.
+            The number of earlier turns to compare it with, up to 8.
 
         Returns
         -------
@@ -159,30 +165,26 @@ cdef class Tokens:
         cdef Buffers memory = Buffers()
         cdef Use* uses = <Use*>memory.reserve(len(self.spellings) * sizeof(Use))
         cdef Use* use
-        cdef int32_t[LAGS + 1] shared  # with the text so many rows before
-        cdef uint32_t held
+        cdef uint64_t[2] shared  # with each of the texts before, in 16 bits each
+        cdef Py_ssize_t at, end, own, common
         cdef double best
-        cdef bint empty
         for k, word in enumerate(self.spellings):
             uses[k] = Use(-1 if len(word) > 1 or word.isalnum() else MARK, 0)
         with nogil:
             for row in range(n):
-                memset(shared, 0, sizeof(shared))
-                for k in range(self.bounds[first + row], self.bounds[first + row + 1]):
+                at, end = self.bounds[first + row], self.bounds[first + row + 1]
+                own = shared[0] = shared[1] = 0
+                for k in range(at, min(end, at + MOST_WORDS)):
                     use = &uses[self.codes[k]]
                     if use.row != row and use.row != MARK:
-                        held = (use.held << (row - use.row) if row - use.row <= n_lags else 0) | 1
-                        use.row, use.held = row, held
-                        held &= (2U << n_lags) - 1
-                        lag = 0
-                        while held:
-                            shared[lag] += held & 1
-                            held, lag = held >> 1, lag + 1
-                empty = self.bounds[first + row] == self.bounds[first + row + 1]
-                size[row], best = shared[0] - empty, 0
-                for lag in range(1, min(n_lags, turn[row], row) + 1):
-                    if shared[lag]:
-                        best = max(best, <double>shared[lag] * shared[lag] / size[row - lag])
+                        use.held = use.held << min(row - use.row, LAGS + 1) | 1
+                        use.row, own = row, own + 1
+                        shared[0] += spread(use.held >> 1)
+                        shared[1] += spread(use.held >> 5)
+                size[row], best = own - (at == end), 0
+                for lag in range(min(n_lags, turn[row], row)):
+                    common = shared[lag // 4] >> 16 * (lag % 4) & MOST_WORDS
+                    best = max(best, <double>common * common / max(size[row - lag - 1], 1))
                 out[row] = sqrt(best / max(size[row], 1))
         return n_words, overlap
 

@@ -16,17 +16,20 @@ class SparseRows(NamedTuple):
     n_columns: int
     unit: bool = False  # whether rows have a length of 1; if not, their entries are 1
 
+    @property
+    def _starts(self) -> Any:
+        """Of the type of `columns` if they fit, or SciPy would copy those."""
+        return self.bounds.astype(np.int32) if len(self.columns) < 2**31 else self.bounds
+
     def matrix(self) -> csr_array:
         sizes = np.diff(self.bounds)
         values = np.repeat(np.maximum(sizes, 1) ** (-0.5 * self.unit), sizes)
-        bounds = self.bounds.astype(np.int32) if len(values) < 2**31 else self.bounds
-        return csr_array((values, self.columns, bounds), shape=(len(sizes), self.n_columns))
+        return csr_array((values, self.columns, self._starts), shape=(len(sizes), self.n_columns))
 
     def take(self, rows: Indices) -> "SparseRows":
-        sizes = self.bounds[rows + 1] - self.bounds[rows]
-        bounds = np.append(0, sizes.cumsum())
-        entries = np.arange(bounds[-1]) + (self.bounds[rows] - bounds[:-1]).repeat(sizes)
-        return self._replace(columns=self.columns[entries], bounds=bounds)
+        parts = np.ones(len(self.columns), bool), self.columns, self._starts
+        chosen = csr_array(parts, shape=(len(self.bounds) - 1, self.n_columns))[rows]
+        return self._replace(columns=chosen.indices, bounds=chosen.indptr)
 
     def times(self, coef: Any) -> Floats:
         if len(self.bounds) > 2:

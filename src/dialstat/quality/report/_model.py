@@ -19,6 +19,7 @@ from dialstat.quality.report._log import ReportLog
 _MODEL = "model"
 _FOLDS = 6
 _PLENTY = 3000  # rated dialogues, from which one fold is test enough
+_UNLABELLED = 2000  # dialogues that are enough to show the usual words, and which columns leak
 _DRAWS = 1000
 
 
@@ -40,14 +41,18 @@ class Modelled:
         rng: np.random.Generator,
     ) -> Self:
         """`table` has the log's rows, and `labels` are the arguments of `fit` in their order."""
-        used = model.fit(table, **labels).columns_
+        labelled = _labelled(log, labels)
+        others = np.flatnonzero(~labelled)
+        kept = labelled.copy()
+        kept[others[:: len(others) // _UNLABELLED + 1]] = True
+        used = model.fit(table[kept[log.owners]], **_of(kept, log, labels)).columns_
         table = select(table, [log.sequence, *named(model.cluster), *used._kinds], "frame")
         ranked = model.rate_dialogues(table)
         ranked = ranked.iloc[log.names.get_indexer(ranked.index).argsort()]
         kinds = [labels] + [labels | {"y": None}] * all(
             labels[name] is not None for name in ("y", "dialogue_ratings")
         )
-        accuracy = [_accuracy(model, log, table, each, level, rng) for each in kinds]
+        accuracy = [_accuracy(model, log, table, labelled, each, level, rng) for each in kinds]
         return cls(model, table, ranked, accuracy)
 
     @property
@@ -56,10 +61,24 @@ class Modelled:
         return bool(self.accuracy[-1]["proven"])
 
 
+def _labelled(log: ReportLog, labels: dict[str, Any]) -> Flags:
+    by_row = [Votes.of(labels[name]).counts for name in ("y", "judge") if labels[name] is not None]
+    return np.any([log.measured, *(log.totals(counts) > 0 for counts in by_row)], axis=0)
+
+
+def _of(dialogues: Flags, log: ReportLog, labels: dict[str, Any]) -> dict[str, Any]:
+    """The labels of some dialogues."""
+    chosen = {
+        name: dialogues if name == "dialogue_ratings" else dialogues[log.owners] for name in labels
+    }
+    return {name: x if x is None else x[chosen[name]] for name, x in labels.items()}
+
+
 def _accuracy(
     model: QualityEstimator,
     log: ReportLog,
     table: pd.DataFrame,
+    labelled: Flags,
     labels: dict[str, Any],
     level: float,
     rng: np.random.Generator,
@@ -68,14 +87,7 @@ def _accuracy(
     by_turn = labels["y"] is not None
     truth = Votes.of(labels["y" if by_turn else "dialogue_ratings"]).mean().to_numpy()
     rated = log.totals(~np.isnan(truth)) > 0 if by_turn else ~np.isnan(truth)
-    kept: Flags = rated | log.measured
-    if labels["judge"] is not None:
-        kept |= log.totals(Votes.of(labels["judge"]).counts) > 0
-    rows, people = kept[log.owners], log.people.codes
-    given: dict[str, Any] = {
-        k: x if x is None else x[kept if k == "dialogue_ratings" else rows]
-        for k, x in labels.items()
-    }
+    rows, people = labelled[log.owners], log.people.codes
     n_people = len(np.unique(people[rated]))
     split: dict[str, Any] = {"folds": max(min(_FOLDS, n_people), 2)}
     if n_people > _PLENTY:
@@ -83,7 +95,9 @@ def _accuracy(
             "test": (rng.integers(_FOLDS, size=log.people.size) == 0)[people[log.owners[rows]]]
         }
     untrained = {_MODEL: clone(model).set_params(text=model.columns_.text)}
-    found = evaluate(untrained, table[rows], **given, **split, level=level, rng=rng)
+    found = evaluate(
+        untrained, table[rows], **_of(labelled, log, labels), **split, level=level, rng=rng
+    )
     places = found.y.index.to_numpy() if by_turn else log.names.get_indexer(found.y.index)
     units = people[log.owners[places] if by_turn else places]
     scores = found.to_frame()

@@ -38,13 +38,14 @@ class Scorer:
 
     def stacked(self, design: Design, members: Indices | None = None) -> Floats:
         """Each row's scores by its member, then its measures."""
-        if members is None:
+        each = [] if members is None else by_member(members)
+        if members is None or each[0][0] == POOLED:  # most rows, as a rule, so all are taken
             scores = design.times(self._pooled[0]) + self._pooled[1]
         else:
             scores = np.empty((len(members), self.intercept.shape[1]))
-            for member, rows in by_member(members):
-                coef, intercept = self.weights(member)
-                scores[rows] = design.take(rows).times(coef) + intercept
+        for member, rows in each:
+            if member != POOLED:
+                scores[rows] = design.take(rows).times(self.coef[member]) + self.intercept[member]
         return np.concatenate([scores, design.measures], axis=1)
 
     @cached_property

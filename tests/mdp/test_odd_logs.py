@@ -59,6 +59,21 @@ def test_odd_logs(seed):
         assert "nan" not in repr(diagnosis)
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_a_tree_of_an_odd_log(seed):
+    rng = np.random.default_rng(seed)
+    frame, options = odd_log(rng)
+    frame["topic"] = rng.zipf(1.5, len(frame)).clip(max=30).astype(str).astype(object) + "t"
+    options["prior_action"] = "prior_action" in options and frame.dialogue.duplicated().any()
+    with suppress(mdp.TooLittleData, dialstat.OptionError):
+        log = mdp.Log(frame, outcome=False, **options)
+        model = mdp.policy_tree(log, ["s", "x", "topic"], discount=rng.choice([0, 0.9, 1]))
+        assert model.predict(frame).isin(log.actions).all()
+        with suppress(mdp.UnboundedError):
+            for found in model.rollout().gain, model.gain(draws=50):
+                assert -np.inf < found.low <= found.estimate <= found.high < np.inf
+
+
 def test_a_rare_loop_that_pays_does_not_swamp_an_undiscounted_interval():
     """In a state that one dialogue in 2,000 reaches, the action was seen once, and stayed put."""
     stay = [[4000, 1, 2000], [0, 1, 0], [0, 0, 0]]
@@ -66,3 +81,15 @@ def test_a_rare_loop_that_pays_does_not_swamp_an_undiscounted_interval():
     model = mdp.from_counts([stay, leave], start=0, rewards=[[1, 0], [-1, 0], [0, 0]], discount=1)
     interval = model.interval(policy=0, rng=0)
     assert 1 < interval.low < 3 < interval.high < 6
+
+
+def test_a_last_turn_at_which_all_were_cut_off_is_no_endless_loop():
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(1, 6, 2000)
+    frame = pd.DataFrame({"dialogue": np.repeat(range(2000), lengths)})
+    turn = frame.groupby("dialogue").cumcount()
+    frame["action"], frame["ended"] = rng.choice(["a", "b"], len(frame)), turn < 4
+    frame["reward"] = turn + (frame.action == "b") + rng.normal(size=len(frame))
+    model = mdp.policy_tree(mdp.Log(frame, ended="ended"), [], discount=1)
+    assert model.rule == "'b'"
+    assert np.isfinite(model.gain().width)

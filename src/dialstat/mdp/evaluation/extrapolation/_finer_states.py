@@ -160,7 +160,9 @@ def _banded(data: Transitions, part: Part, least: float) -> tuple[Indices, Indic
         return levels.astype(np.intp), action + 1
     if part.place != RUN:
         # A count never falls, so its last band needs logged ends, or it would be an endless loop.
-        finals = np.sort(levels[data.last])[-ENDS * np.count_nonzero(data.counts.any(axis=0)) :]
+        ended = data.last & ~data.cut_off
+        finals = np.sort(levels[ended if ended.any() else data.last])
+        finals = finals[-ENDS * np.count_nonzero(data.counts.any(axis=0)) :]
         levels = np.minimum(levels, finals[0])
     band = _bands(np.bincount(levels), least).take(levels)
     if not band.any():

@@ -26,6 +26,7 @@ from dialstat.mdp.policy._tree import Test
 FEWEST_BINS, MOST_BINS = 16, 64
 LEAST_ROWS = 5  # of a category that a test may name
 SAMPLE = 20_000
+MOST_NAMED = 8  # categories on one side of a test, so that it stays readable
 MOST_COUNTED = 8  # actions
 OTHER = 0  # the bin of missing numbers, and of categories too rare to name
 
@@ -67,7 +68,8 @@ class Binned:
         """The first bin and the end of each split. Categories are taken to be in some order."""
         if self.edges is None:
             singles = [(k, k + 1) for k in range(self.size)]
-            return singles + [(0, end) for end in range(2, self.size - 1)]
+            ends = range(2, self.size - 1)
+            return singles + [(0, x) for x in ends if min(x, self.size - x) <= MOST_NAMED]
         found = [(1, end) for end in range(2, self.size)]
         return found + [(OTHER, end) for end in range(1, self.size) if not self.bins.all()]
 
@@ -77,11 +79,10 @@ class Binned:
             threshold = np.append(-np.inf, self.edges)[np.count_nonzero(inside[1:])]
             return Test(self.source, float(threshold), [None] * bool(inside[OTHER])), True
         assert self.values is not None
-        # It names the fewer values, unless it would then have to name those that are too rare.
-        lumped = not self.bins.all()
-        passes = not inside[OTHER] if lumped else bool(2 * inside[1:].sum() <= len(self.values))
+        # It names the fewer values. If those are with the rare ones, it must name the others.
+        passes = not inside[OTHER] if not self.bins.all() else 2 * inside[1:].sum() < self.size
         named = [x for x, own in zip(self.values, inside[1:], strict=True) if own == passes]
-        return Test(self.source, None, named), passes
+        return Test(self.source, None, named), bool(passes)
 
 
 def binned_column(column: pd.Series, allowed: Allowed) -> list[Binned]:
@@ -101,7 +102,8 @@ def binned_column(column: pd.Series, allowed: Allowed) -> list[Binned]:
         between = (min(barred, limit) <= edges) & (edges <= max(barred, limit))
         edges = np.array(sorted([*edges[~between], limit]))  # no other edge may cut into the bar
     found = Binned.of_numbers(name, numbers, edges)
-    if 3 < found.size - 1 <= FEW_VALUES and not np.nansum(numbers % 1):
+    few = found.size - 1 <= FEW_VALUES and 3 <= pd.Series(numbers).nunique() <= FEW_VALUES
+    if few and not np.nansum(numbers % 1):
         return [found, Binned.of_categories(name, pd.Series(numbers).astype("Int64"))]
     return [found]
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from dialstat import kernels
 from dialstat._core.arrays import Codes, Flags, Floats, Indices
 from dialstat._core.inference import norm
-from dialstat.mdp.learning.trees._bins import Binned, quantile_edges
+from dialstat.mdp.learning.trees._bins import MOST_NAMED, OTHER, Binned, quantile_edges
 
 CLEAR = 2.0  # standard errors
 
@@ -163,6 +163,7 @@ def _order(binned: Binned, bins: NDArray[np.uint8], scores: Floats) -> NDArray[n
     """Each bin's rank. Categories are ranked along the line on which their scores differ most.
 
     With two actions, the best group of categories is then a range (Breiman and others, 1984).
+    Among many, the rare ones go in the middle, where no test has to name them.
     """
     if binned.edges is not None:
         return np.arange(binned.size, dtype=np.uint8)
@@ -171,6 +172,7 @@ def _order(binned: Binned, bins: NDArray[np.uint8], scores: Floats) -> NDArray[n
     means = (totals - totals.mean(axis=1, keepdims=True)) / np.maximum(counts, 1)
     line = np.linalg.svd(means * np.sqrt(counts), full_matrices=False)[2][0]
     along = means @ line * np.sign(line[abs(line).round(9).argmax()])
+    along[OTHER] = np.median(along) if binned.size > 2 * MOST_NAMED else along[OTHER]
     return along.argsort(kind="stable").argsort().astype(np.uint8)
 
 

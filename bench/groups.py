@@ -3,6 +3,8 @@
     python bench/groups.py simulated
     python bench/groups.py clusters
     python bench/groups.py weeks
+    python bench/groups.py changes
+    python bench/groups.py sheets
     DIALSTAT_DATA=... python bench/groups.py dbdc3
 
 DBDC3 was rated by the annotators of the third Dialogue Breakdown Detection Challenge.
@@ -20,6 +22,7 @@ from scipy import stats
 
 from dialstat import io, quality
 from dialstat.quality.evaluation.groups import _prediction_powered
+from dialstat.quality.report._periods import Timeline
 
 VOTES, VALUES = ["breakdown", "possible", "fine"], np.array([1, 2, 3])
 
@@ -177,9 +180,52 @@ def weeks(draws, rng):
         )
 
 
+def changes(draws, rng):
+    """How often the report marks a change in twelve weeks of 30 ratings each, and the right one."""
+    week = np.arange(360) % 12
+    worlds = {
+        "none": (0 * week, []),
+        "half a standard deviation, from week 7": (0.5 * (week >= 6), [6]),
+        "one standard deviation, in week 5 alone": (1.0 * (week == 4), [4, 5]),
+    }
+    for name, (means, starts) in worlds.items():
+        runs = [Timeline(week, rng.normal(means), None, None) for _ in range(5 * draws)]
+        marks = [[start for start, *_ in run.stretches(0.95)[1:]] for run in runs]
+        right = np.mean([found == starts for found in marks])
+        yield {"change": name, "marked": np.mean(list(map(bool, marks))), "exactly": right}
+
+
+def sheets(draws, rng):
+    """The mean of all chats, from 50 of a large bot's and 50 of a small, better one's."""
+    for small, gap in (0.1, 0.3), (0.1, 1), (0.3, 1):
+        new = np.arange(2000) < 2000 * small
+        frame = pd.DataFrame({"dialogue": range(2000), "new": new, "user": "a", "system": "b"})
+        found = []
+        for _ in range(5 * draws):
+            sheet = quality.rating_sheet(frame, 100, by="new", scale=(-9, 9), rng=rng)
+            sheet["rating"] = rng.normal(gap * new)[sheet["dialogue"]]
+            given = sheet.drop(columns="conversation"), sheet.set_index("dialogue")["rating"]
+            tables = [
+                quality.compare_groups(frame, y, None, scores=False).to_frame() for y in given
+            ]
+            found.append([x[["mean_low", "mean", "mean_high"]].iloc[0] for x in tables])
+        low, mean, high = np.transpose(found)
+        covered = ((low < small * gap) & (small * gap < high)).mean(axis=1)
+        width = (high - low)[0].mean() / (2 * 1.96 * mean[0].std())
+        yield {
+            "small": small,
+            "gap": gap,
+            "covered": covered[0],
+            "width": width,
+            "unweighted": covered[1],
+        }
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    studies = {study.__name__: study for study in (dbdc3, simulated, clusters, weeks)}
+    studies = {
+        study.__name__: study for study in (dbdc3, simulated, clusters, weeks, changes, sheets)
+    }
     parser.add_argument("study", choices=studies)
     parser.add_argument("--draws", type=int, default=200)
     args = parser.parse_args()

@@ -26,7 +26,7 @@ CLAIMS = {
         "step.certified and not model.gain().exact and 'uses of' in model.rule",
         "result.difference('rule').low > 0 and not second.rollout().certified",
     ],
-    "tutorial-quality.md": ["not result.unproven"],
+    "tutorial-quality.md": ["not result.unproven", "comparison.difference('new', 'old').low > 0"],
     "tutorial-hmm.md": ["(found == trouble).mean() > 0.9"],
     "real-log.md": ["set(model.policy.action) == {'small'} and model.gain(rng=0).low > 0"],
     "tutorial-ab.md": [

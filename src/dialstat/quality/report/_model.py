@@ -14,6 +14,7 @@ from dialstat.quality.encoding._columns import named
 from dialstat.quality.evaluation._evaluate import evaluate
 from dialstat.quality.evaluation._results import Evaluation
 from dialstat.quality.models.estimator._estimator import QualityEstimator
+from dialstat.quality.models.estimator._rated_table import probability_names
 from dialstat.quality.report._log import ReportLog
 
 _MODEL = "model"
@@ -54,6 +55,14 @@ class Modelled:
         )
         accuracy = [_accuracy(model, log, table, labelled, each, level, rng) for each in kinds]
         return cls(model, table, ranked, accuracy)
+
+    def takes_for_bad(self, bad_below: float) -> Flags:
+        """A mean of 2.9 is under 3, but the likely rating is then 3 itself, which is not."""
+        head = self.model.dialogue_head_
+        if head is None or head.scale.continuous:
+            return self.ranked["expected"].to_numpy() < bad_below
+        chances = self.ranked[probability_names(head.scale.classes)].to_numpy()
+        return chances[:, head.scale.line < bad_below].sum(axis=1) > 0.5
 
     @property
     def proven(self) -> bool:

@@ -278,12 +278,13 @@ def _badness(
         kinds, total = (log.trouble > 0).sum(axis=1), log.trouble.sum(axis=1)
         bad = log.measure.dialogues > 0
         return bad, log.measured, np.lexsort([-total, -kinds])[: bad.sum()]
-    values = ranks = log.measure.dialogues
+    ranks, known = log.measure.dialogues, log.measured
+    bad = ranks < bad_below - 1e-9 * np.nanstd(ranks)
     if modelled:
         ranks = modelled.ranked["expected"].to_numpy()
-        values = np.where(log.measured | (not modelled.proven), values, ranks)
-    order = np.argsort(ranks, kind="stable")[: np.count_nonzero(~np.isnan(ranks))]
-    return values < bad_below - 1e-9 * np.nanstd(values), ~np.isnan(values), order
+    if modelled and modelled.proven:
+        bad, known = np.where(known, bad, modelled.takes_for_bad(bad_below)), np.ones_like(known)
+    return bad, known, np.argsort(ranks, kind="stable")[: np.count_nonzero(~np.isnan(ranks))]
 
 
 def _shown(

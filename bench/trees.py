@@ -1,10 +1,11 @@
 """Trees and rollouts on simulated logs: what they earn, and how often their intervals hold.
 
-python bench/trees.py [worlds] [aside] [--logs 20] [--sizes 300 2000] [--jobs -1]
+python bench/trees.py [worlds] [aside] [ablation] [--logs 20] [--sizes 300 2000] [--jobs -1]
 """
 
 import argparse
 import zlib
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,17 @@ from tables import show
 from worlds import SET_ASIDE, percent, world_named
 
 from dialstat import datasets, mdp
+from dialstat.mdp.learning.trees import _learner, _scores, _search
 
 LEARNERS = {"tree": mdp.policy_tree, "improve": mdp.improve}
+ABLATIONS = {
+    "(the whole method)": (_learner, {"ROUNDS": _learner.ROUNDS}),
+    "Looking ahead": (_learner, {"ROUNDS": 0}),
+    "Its second round": (_learner, {"ROUNDS": 1}),
+    "Shrinking the later errors": (_learner, {"_trust": lambda *_: 1}),
+    "The later errors' means by state": (_scores.ActionScores, {"later_by_state": 0}),
+    "Removing forks that gain little": (_search, {"CLEAR": 0}),
+}
 
 
 def outcomes(prefix, gain, truth):
@@ -51,6 +61,18 @@ def study(name, n_dialogues, n_logs):
     rngs = (np.random.default_rng([key, n_dialogues, seed, 1]) for seed in range(n_logs))
     table = pd.DataFrame([row for rng in rngs for row in judged(world, n_dialogues, rng)])
     return table.assign(world=name, dialogues=n_dialogues, best=world.best_value - world.value())
+
+
+def ablated(name, n_logs):
+    world, rows = world_named(name), []
+    for seed in range(n_logs):
+        log = mdp.Log(world.simulate(2000, rng=seed), context=list(world.context))
+        for without, (owner, changes) in ABLATIONS.items():
+            with patch.multiple(owner, **changes):
+                tree = mdp.policy_tree(log, world.features, discount=world.discount)
+            share = (world.value(tree) - world.value()) / (world.best_value - world.value())
+            rows.append({"Without": without, "Share of best": share, "Leaves": len(tree.policy)})
+    return rows if world.best_value > world.value() else []
 
 
 def earnings(table):
@@ -92,7 +114,13 @@ def main():
     parser.add_argument("--jobs", type=int, default=-1)
     args = parser.parse_args()
     parts = {"worlds": [x for x in datasets.WORLDS if x not in SET_ASIDE], "aside": SET_ASIDE}
-    for part in args.parts:
+    if "ablation" in args.parts:
+        found = Parallel(args.jobs)(delayed(ablated)(x, args.logs) for x in parts["worlds"])
+        table = pd.DataFrame([row for rows in found for row in rows])
+        show(
+            "ablation", table.groupby("Without", sort=False).mean().reset_index().to_dict("records")
+        )
+    for part in filter(parts.get, args.parts):
         table = pd.concat(
             Parallel(args.jobs)(
                 delayed(study)(name, n, max(min(args.logs, args.logs * 2000 // n), 1))

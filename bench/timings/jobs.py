@@ -56,12 +56,15 @@ def interval(n):
 
 @job("`mdp.policy_tree` on 4 columns, and its `rollout`", 5000, 1_000_000)
 def tree(n):
-    return [lambda: mdp.policy_tree(mdp.Log(logged(n)), discount=DISCOUNT).rollout()]
+    columns = [*FEATURES, "late", "topic"]
+    return [lambda: mdp.policy_tree(mdp.Log(logged(n)), columns, discount=DISCOUNT).rollout()]
 
 
 @job("`mdp.PolicyModel.serve`, of a tree that remembers", 1, unit="turn")
 def serve(_):
-    model = mdp.policy_tree(mdp.Log(datasets.world("novelty").simulate(2000, rng=0)), discount=1)
+    model = mdp.policy_tree(
+        mdp.Log(datasets.world("novelty").simulate(2000, rng=0)), ["stuck"], discount=1
+    )
     return [lambda: model.serve({"stuck": 1}, history=["ask", "tip"] * 3, old="ask", share=0.2)]
 
 

@@ -20,7 +20,10 @@ def one_step(effect, n=4000, seed=0, noise=0.5):
 
 
 def tree_of(frame, features=None, **options):
-    return mdp.policy_tree(mdp.Log(frame, dialogue=None), features, discount=1, **options)
+    log = mdp.Log(frame, dialogue=None)
+    return mdp.policy_tree(
+        log, log.features if features is None else features, discount=1, **options
+    )
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +64,8 @@ def test_the_printed_rule_is_the_rule():
     exec("def rule(x, channel):\n" + "".join(f"    {line}\n" for line in lines), scope)
     for x, channel in [(0.5, "app"), (0.6, "app"), (0.6, "web"), (0.6, "new"), (np.nan, "app")]:
         assert scope["rule"](x, channel) == model.act({"x": x, "channel": channel})
-    assert set(model.features) == {"x", "channel"}
+    assert model.features == ["x", "channel"]
+    assert [model.act((0.6, channel)) for channel in ("app", "web")] == ["b", "a"]
 
 
 def test_neither_seed_nor_threads_nor_units_change_it():
@@ -89,7 +93,7 @@ def test_a_late_result_that_depends_on_a_number():
     frame["action"] = rng.choice(["a", "b"], 12_000)
     worth = (frame.action == "b") * np.sign(abs(frame.x - 0.5) - 0.25)
     frame["score"] = worth.groupby(frame.dialogue).transform("sum")
-    model = mdp.policy_tree(mdp.Log(frame, outcome="score"), discount=1)
+    model = mdp.policy_tree(mdp.Log(frame, outcome="score"), ["x"], discount=1)
     assert ((model.predict(frame) == "b") == (abs(frame.x - 0.5) > 0.25)).mean() > 0.93
     assert model.gain().low > 0.5
 
@@ -98,7 +102,10 @@ def test_memory_beats_every_policy_without_it(novelty):
     world, (frame, model) = datasets.world("novelty"), novelty
     assert "uses of 'tip'" in model.rule
     assert world.value(model) > world.best_value + 0.3
-    assert mdp.policy_tree(mdp.Log(frame), discount=1, memory=False).remembers(["tip"]) == ()
+    assert (
+        mdp.policy_tree(mdp.Log(frame), ["stuck"], discount=1, memory=False).remembers(["tip"])
+        == ()
+    )
     with pytest.raises(ValueError, match="history="):
         model.act({"stuck": 1})
     with pytest.raises(ValueError, match="'Tip', which is not a logged action"):
@@ -149,7 +156,7 @@ def test_it_is_judged_on_another_log_and_beside_other_models(novelty):
     step = later.gain(policy=model, share=0.2, level=0.998)
     assert 0 < step.low < world.value(model, share=0.2) - world.value() < step.high
     log = mdp.Log(frame)
-    full, plain = (mdp.policy_tree(log, discount=1, memory=x) for x in (True, False))
+    full, plain = (mdp.policy_tree(log, ["stuck"], discount=1, memory=x) for x in (True, False))
     lead = full.gain(over=plain, level=0.998)
     assert lead.low < world.value(full) - world.value(plain) < lead.high
     never = full.gain(policy=lambda s: "ask" if s["stuck"] else "listen", share=0.2)

@@ -68,7 +68,7 @@ class Selection:
 
 def select_features(
     log: Log,
-    candidates: Features | None = None,
+    candidates: Features,
     *,
     discount: float,
     max_features: int = 8,
@@ -89,8 +89,8 @@ def select_features(
     ----------
     log : Log
         The dialogues.
-    candidates : column names, optional
-        The features to choose among; by default the log's `features`.
+    candidates : column names
+        The features to choose among.
     discount : float
         From 0 to 1. A reward t turns ahead counts ``discount ** t``.
     max_features : int, default 8

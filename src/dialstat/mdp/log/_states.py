@@ -102,16 +102,7 @@ class States:
         return np.array([self._state_of.get(key, UNSEEN) for key in keys], np.int32)[case]
 
     def values_of(self, state: Any) -> tuple[Any, ...]:
-        """From a record by feature, a tuple, or a lone feature's value."""
-        if (record := as_record(state, "state")) is not None:
-            keys = [name if name in record else str(name) for name in self.names]
-            if absent := [name for name in keys if name not in record]:
-                raise ValueError(f"state has no value for the features {absent}")
-            return tuple(record[name] for name in keys)
-        values = state if isinstance(state, tuple) else (state,)
-        if len(values) != len(self.features):
-            raise ValueError(f"state must give the features {self.names}, got {state!r}")
-        return values
+        return named_values(state, self.names)
 
     def describe(self, state: int) -> dict[Hashable, Any]:
         return {
@@ -147,11 +138,11 @@ class Coding:
 
     @classmethod
     def of(cls, log: Log, features: Features, bins: Bins, argument: str = "features") -> "Coding":
-        _require_log(log)
+        names = log_features(log, features, argument)
         for name in bins if isinstance(bins, Mapping) else ():
             log._feature(name, "bins")
         coding: Coding = cls.single(len(log.frame))
-        for name in column_names(features, argument):
+        for name in names:
             feature, codes = _feature(log._feature(name, argument), name, bins, argument)
             levels = np.arange(len(feature.values), dtype=np.int32)[:, None]
             coding = coding.joined(cls(States((feature,), levels), codes))
@@ -181,14 +172,23 @@ class Coding:
         return Coding(States(features, table), of_row)
 
 
-def log_features(log: Log, features: Features | None, argument: str) -> list[Hashable]:
-    _require_log(log)
-    return log.features if features is None else column_names(features, argument)
+def named_values(state: Any, names: list[Hashable]) -> tuple[Any, ...]:
+    """From a record by feature, a tuple, or a lone feature's value."""
+    if (record := as_record(state, "state")) is not None:
+        keys = [name if name in record else str(name) for name in names]
+        if absent := [name for name in keys if name not in record]:
+            raise ValueError(f"state has no value for the features {absent}")
+        return tuple(record[name] for name in keys)
+    values = state if isinstance(state, tuple) else (state,)
+    if len(values) != len(names):
+        raise ValueError(f"state must give the features {names}, got {state!r}")
+    return values
 
 
-def _require_log(log: Log) -> None:
+def log_features(log: Log, features: Features, argument: str) -> list[Hashable]:
     if not isinstance(log, Log):
         raise TypeError(f"log must be an mdp.Log, got {type(log).__name__}")
+    return column_names(features, argument)
 
 
 def _feature(values: pd.Series, name: Hashable, bins: Bins, argument: str) -> tuple[Feature, Codes]:

@@ -232,7 +232,7 @@ class Log:
 
     @property
     def features(self) -> list[Hashable]:
-        """The columns of numbers or categories that have no other role. Ids and times are not."""
+        """The columns of numbers or categories with no other role, whenever they were known."""
         dialogues = np.empty(len(self.frame), np.int32)
         dialogues[self._rows] = self._owners
         kinds = {x: feature_kind(self._feature(x, "features"), dialogues) for x in self._others}

@@ -100,7 +100,7 @@ class Acting:
         ----------
         state : dict, tuple or value
             Each feature's value, by name or in order. With one feature, the value alone will do.
-            A tree takes them by name only.
+            A tree's `features` are only those that it tests.
         history : list, optional
             The dialogue's actions so far, whoever chose them. A tree that remembers needs it.
         fallback : object, optional

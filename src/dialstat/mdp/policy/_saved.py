@@ -54,7 +54,8 @@ def _tree_fields(tree: Tree) -> dict[str, Any]:
         sides = {"passed": node(own.passed), "failed": node(own.failed)}
         return named | {"threshold": test.threshold, "values": test.values} | sides
 
-    return {"root": node(tree.root), "keeps_action": tree.keeps_action} | tree.roles._asdict()
+    own = {"root": node(tree.root), "columns": tree.columns, "keeps_action": tree.keeps_action}
+    return own | tree.roles._asdict()
 
 
 def _tree(fields: dict[str, Any], actions: pd.Index) -> Tree:
@@ -66,7 +67,7 @@ def _tree(fields: dict[str, Any], actions: pd.Index) -> Tree:
         return Branch(test, node(own["passed"]), node(own["failed"]))
 
     roles = Roles(*(fields[name] for name in Roles._fields))
-    return Tree(node(fields["root"]), actions, roles, fields["keeps_action"])
+    return Tree(node(fields["root"]), fields["columns"], actions, roles, fields["keeps_action"])
 
 
 def _logging_fields(logging: Logging) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from dialstat._core.categories import Categories
 from dialstat._core.columns import as_number, as_numbers, column
 from dialstat._core.formatting import printable
 from dialstat._core.order import time_order
-from dialstat._core.tables import as_record
 from dialstat.mdp.log._columns import Roles, beginnings, filled_codes, turns
+from dialstat.mdp.log._states import named_values
 from dialstat.mdp.log._table import Log
 from dialstat.mdp.policy._memory import LAST_ACTION, NO_ACTION, RUN, Memory
 from dialstat.mdp.policy._supplied import action_code
@@ -80,26 +80,30 @@ class Leaf:
 Node: TypeAlias = Branch | Leaf
 
 
+def tested_columns(root: Node, features: list[Hashable]) -> list[Hashable]:
+    tested = _sources(root)
+    return [name for name in features if name in tested]
+
+
+def _sources(node: Node) -> dict[Hashable, None]:
+    if isinstance(node, Leaf):
+        return {}
+    return {node.test.source: None} | _sources(node.passed) | _sources(node.failed)
+
+
 @dataclass(frozen=True, eq=False)
 class Tree:
     """`roles` are its log's. With `keeps_action`, it chooses once for a whole dialogue."""
 
     root: Node
+    columns: list[Hashable]
     actions: pd.Index
     roles: Roles
     keeps_action: bool
 
     @cached_property
-    def sources(self) -> list[Hashable]:
-        return list(dict.fromkeys(test.source for _, path in self.paths() for test, _ in path))
-
-    @cached_property
-    def columns(self) -> list[Hashable]:
-        return [source for source in self.sources if not isinstance(source, Memory)]
-
-    @cached_property
     def memories(self) -> list[Memory]:
-        return [source for source in self.sources if isinstance(source, Memory)]
+        return [source for source in _sources(self.root) if isinstance(source, Memory)]
 
     @cached_property
     def leaf_actions(self) -> Codes:
@@ -119,10 +123,11 @@ class Tree:
         return tuple(found.items())
 
     def leaf(self, state: Any, history: list[int]) -> Leaf:
-        if (record := as_record(state, "state")) is None:
-            raise ValueError(f"state must give {self.columns} by name, in a dict, got {state!r}")
-        if absent := [name for name in self.columns if name not in record]:
-            raise ValueError(f"state has no value for the features {absent}")
+        record = dict(
+            zip(
+                self.columns, named_values(state, self.columns) if self.columns else (), strict=True
+            )
+        )
         node = self.root
         while isinstance(node, Branch):
             source = node.test.source

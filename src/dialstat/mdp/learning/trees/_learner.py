@@ -24,7 +24,7 @@ from dialstat.mdp.log._table import Log
 from dialstat.mdp.log._transitions import Transitions
 from dialstat.mdp.policy._model import PolicyModel
 from dialstat.mdp.policy._tabular import HeldOut, Policy
-from dialstat.mdp.policy._tree import Branch, Leaf, Node, Tree
+from dialstat.mdp.policy._tree import Branch, Leaf, Node, Tree, tested_columns
 
 MAX_DEPTH, MAX_FEATURES, MAX_ACTIONS = 6, 1000, 256
 LEAST_USERS = 2 * N_FOLDS
@@ -33,7 +33,7 @@ ROUNDS, STEP = 2, 0.4  # of conservative policy iteration
 
 def policy_tree(
     log: Log,
-    features: Features | None = None,
+    features: Features,
     *,
     discount: float,
     max_depth: int = 3,
@@ -51,9 +51,9 @@ def policy_tree(
     ----------
     log : Log
         The dialogues.
-    features : column names, optional
+    features : column names
         Up to 1,000 columns of numbers or categories, with or without missing values. All must have
-        been known before the action. By default, the log's `features`.
+        been known before the action.
     discount : float
         From 0 to 1. A reward t turns ahead counts ``discount ** t``.
     max_depth : int, default 3
@@ -120,7 +120,8 @@ def policy_tree(
 
     unbiased = scores.immediate + scores.later
     optimism = (unbiased[search.rows, chosen] - unbiased[search.rows, held_out]).sum()
-    tree = Tree(_node(grown, numbering()), log.actions, log._roles, experience.data.has_arms)
+    root, keeps_action = _node(grown, numbering()), experience.data.has_arms
+    tree = Tree(root, tested_columns(root, names), log.actions, log._roles, keeps_action)
     optimism = float(optimism / log.n_dialogues)
     return _model(tree, log, discount, allowed.at_steps, search, held_out, optimism)
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from dialstat import datasets, hmm, io, kernels, mdp, metrics, quality, reference
     from dialstat.io import load, save
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "OptionError",
     "datasets",

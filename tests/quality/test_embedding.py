@@ -158,9 +158,14 @@ def test_a_saved_model_downloads_nothing(chats, model, monkeypatch):
         "huggingface_hub.snapshot_download", lambda *_, **__: pytest.fail("fetched")
     )
     fields = model.to_dict()
-    fields["options"]["embedding"] = fields["embedding"]["name"] = "someone/some-encoder"
+    fields["options"]["embedding"] = fields["embedding"]["name"] = name = "someone/some-encoder"
     with pytest.raises(ValueError, match="'someone/some-encoder', which is not on this machine"):
         QualityEstimator.from_dict(fields).predict(chats[0])
+    asked = []
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda name, **_: asked.append(name))
+    with pytest.raises(ValueError, match="the hub did not give it"):
+        QualityEstimator.from_dict(fields).set_params(embedding=name).predict(chats[0])
+    assert asked == [name]
 
 
 @pytest.mark.parametrize(

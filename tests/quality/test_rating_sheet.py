@@ -62,6 +62,7 @@ def test_a_workbook_goes_to_a_colleague_and_back(filled, tmp_path):
     write_table(read_table(path)[::-1], tmp_path / "sorted.csv")
     expected = compare_groups(frame, sheet, None, scores=False).to_frame()
     returned = [read_table(path), read_table(tmp_path / "sorted.csv"), pl.from_pandas(sheet)]
+    returned.append(sheet.rename(columns=str.title).assign(**{"Rating notes": "fine"}))
     for back in *returned, pd.read_excel(path, dtype={"dialogue": str}, engine="openpyxl"):
         found = compare_groups(frame, back, None, scores=False).to_frame()
         pd.testing.assert_frame_equal(found, expected)

@@ -51,7 +51,7 @@ class RatedExchanges:
         kinds = {"exchanges": "y", "dialogues": "dialogue_ratings"}
         given = {unit: self.labels[name] for unit, name in kinds.items() if name in self.labels}
         if self._has_sheet:
-            given["dialogues"] = given["dialogues"].filter(regex="(?i)^rating")
+            given["dialogues"] = given["dialogues"].filter(regex="^rating")
         return {unit: len(pd.DataFrame(x).dropna(how="all")) for unit, x in given.items()}
 
     @property
@@ -203,7 +203,8 @@ def read_rated(
             for option, name in compared.items()
         }
     groups |= {"period": period} if period else {}
-    given |= {"dialogue_ratings": read_table(rating_sheet)} if rating_sheet else {}
+    if rating_sheet:
+        given["dialogue_ratings"] = read_table(rating_sheet).rename(columns=str.casefold)
     if not set(frame) - {dialogue, order, cluster}:
         raise ValueError(f"{path} has no column left to learn from")
     texts = [name for name in dict.fromkeys(texts) if name in frame]

@@ -101,7 +101,6 @@ def _from_hub(name: str, download: bool) -> Path:
         raise OptionError(Option("embedding"), problem) from None
     raise OptionError(
         f"this model needs the sentence encoder {name!r}, which is not on this machine. A saved "
-        f"model downloads nothing: fetch its {_TOKENISER}, {_POOLING} and ONNX file with "
-        "`hf download`, or give its folder as ",
-        Option("embedding", "FOLDER", python="model.set_params(embedding=folder)"),
+        "model downloads nothing by itself: give that name, or the encoder's folder, as ",
+        Option("embedding", python="model.set_params(embedding=...)"),
     )

@@ -1,6 +1,7 @@
 """A rating sheet that comes back filled in: its checks, its ratings, and how it was drawn."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from dialstat._core.tables import as_frame, by_id, is_table
 from dialstat.quality.encoding._text import as_text, as_texts
 
 DESIGN = ["chance", "drawn_from", "lowest", "highest"]  # the hidden columns
-_RATER = re.compile(r"(?i)rating.*")
+_RATER = re.compile(r"rating[_\d]*|rating_(?!.*(note|comment|reason|why)).*")
 _CHECKED_ROWS, _CHECKED_LETTERS = 3, 40  # of each dialogue, and of each text
 _FILLED = "as rating_sheet wrote it"
 
@@ -29,7 +30,7 @@ class RatedSample:
     @classmethod
     def of(cls, sheet: Any, frame: pd.DataFrame, sequences: Sequences, names: pd.Index) -> Self:
         """`names` are those of the table's dialogues."""
-        sheet = as_frame(sheet, "sheet").replace("", None).dropna(how="all")
+        sheet = as_frame(sheet, "sheet").rename(columns=_plain).replace("", None).dropna(how="all")
         if lost := [name for name in ["dialogue", *DESIGN] if name not in sheet]:
             raise ValueError(f"the rating sheet has lost its column {lost[0]!r}: keep it {_FILLED}")
         if sheet["dialogue"].hasnans:
@@ -68,7 +69,12 @@ class RatedSample:
 
 def is_sheet(given: Any) -> bool:
     columns = list(getattr(given, "column_names", given.columns)) if is_table(given) else []
+    columns = list(map(_plain, columns))
     return "drawn_from" in columns or ("conversation" in columns and "rating" in columns)
+
+
+def _plain(name: Any) -> str:
+    return str(name).strip().casefold().replace(" ", "_")
 
 
 def _numbers(cells: pd.Series) -> pd.Series:
@@ -105,4 +111,6 @@ def _check_texts(shown: pd.Series, rows: Any, frame: pd.DataFrame, sequences: Se
 
 
 def _letters(text: str) -> str:
-    return re.sub(r"[\W_]+", "", re.sub("_x[0-9A-F]{4}_", "", text)).casefold()
+    """What no spreadsheet changes. Excel writes a control character as _x000D_."""
+    text = unicodedata.normalize("NFD", re.sub("_x[0-9A-F]{4}_", "", text))
+    return re.sub(r"[\W_]+", "", text).casefold()

@@ -58,13 +58,13 @@ class Texts:
         found = [vocabulary.find(self._tokens, start, start + self.n_rows) for start in starts]
         return [SparseRows(*rows, len(vocabulary), unit=True) for rows in found]
 
-    def with_earlier(self, column: int, turns: Indices) -> tuple[Tokens, int, Indices]:
-        """Tokens that hold a column after its earlier texts; where those start; and their turns."""
+    def with_earlier(self, column: int, turns: Indices) -> tuple[Tokens, int, Indices, int]:
+        """A column after its earlier texts: the tokens, its start and turns, and their number."""
         start = column * self.n_rows
         if not self._earlier:
-            return self._tokens, start, turns
+            return self._tokens, start, turns, 0
         texts = [row[column] for row in self._earlier] + self._texts[start : start + self.n_rows]
-        return Tokens(texts), 0, np.concatenate([np.arange(len(self._earlier)), turns])
+        return Tokens(texts), 0, np.arange(len(texts)), len(self._earlier)
 
     def text(self, column: int, row: int) -> str:
         return self._texts[column * self.n_rows + row]

@@ -175,7 +175,9 @@ def _read(
             raise OptionError(Option("period"), " needs the column of times in ", Option("by"))
         times = pd.Series(given.values(by, "by")[0]).reset_index(drop=True)
         by = periods_of(times, given.codes, period).set_axis(given.frame.index)
-    groups = given.groups(by)
+    codes, names = given.groups(by)
+    if isinstance(names, pd.DatetimeIndex) and names.is_normalized:  # to be shown as dates
+        names = names.tz_localize(None).to_period("D")
 
     rows = given.sequences.gather(np.arange(len(given.frame)))
     # Levels of the index that have a role become columns.
@@ -186,7 +188,7 @@ def _read(
     for name, values in roles.items():
         frame[name] = values
     frame, sequences = frame.iloc[rows].reset_index(drop=True), Sequences(given.sequences.lengths)
-    found = party_columns(frame, text_columns(model), [*roles, groups[1].name])
+    found = party_columns(frame, text_columns(model), [*roles, names.name])
     exchanges = (
         read_exchanges(frame, sequences, found["user"], found["system"], None) if found else None
     )
@@ -202,7 +204,8 @@ def _read(
         sequences,
         given.names,
         people,
-        *groups,
+        codes,
+        names,
         basis,
         replace(measure, rows=measure.rows[rows]) if measure else unset,
         found,

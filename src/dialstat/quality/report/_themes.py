@@ -111,9 +111,9 @@ def _of_phrases(
         name, pair = terms[best]
         shows = np.diff(Vocabulary([pair]).find(Tokens(said[name]))[1]) > 0
         phrase = _drawn_out(pair, said[name][shows & bad[log.owners]])
-        yield Theme(
-            "the tools include" if name == "tool_calls" else f"the {name} says", shows, name, phrase
-        )
+        titles = {column: f"the {party} says" for party, column in log.parties.items()}
+        title = {"tool_calls": "the tools include", **titles}.get(name, f"“{name}” holds")
+        yield Theme(title, shows, name, phrase)
 
 
 def _said(log: ReportLog, column: Hashable) -> Any:

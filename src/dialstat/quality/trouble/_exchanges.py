@@ -21,12 +21,6 @@ class Turns(NamedTuple):
     repeats: Flags
     says: dict[str, Flags]  # for each kind of phrase
 
-    def last(self, n: int) -> "Turns":
-        if n == len(self.spoke):
-            return self
-        says = {kind: flags[-n:] for kind, flags in self.says.items()}
-        return Turns(self.spoke[-n:], self.overlap[-n:], self.repeats[-n:], says)
-
 
 @dataclass(frozen=True)
 class Rules:
@@ -37,10 +31,14 @@ class Rules:
     least_overlap: float = 0.75  # of a repeat
     least_words: int = 2  # of a repeat, without marks: one may well say "yes" twice
 
-    def read(self, tokens: Tokens, start: int, turns: Indices) -> Turns:
-        """Of the texts from `start` on. `turns` has each one's place in its dialogue."""
+    def read(self, tokens: Tokens, start: int, turns: Indices, n_earlier: int = 0) -> Turns:
+        """Of the texts from `start` on. `turns` has each one's place in its dialogue.
+
+        The first `n_earlier` are only there to be repeated.
+        """
         n_words, overlap = tokens.repeats(start, turns, self.window)
-        found = self._vocabulary.find(tokens, start, start + len(turns))
+        n_words, overlap = n_words[n_earlier:], overlap[n_earlier:]
+        found = self._vocabulary.find(tokens, start + n_earlier, start + len(turns))
         says = SparseRows(*found, len(self._vocabulary)).times(self._kinds).T > 0
         repeats = (overlap >= self.least_overlap) & (n_words >= self.least_words)
         return Turns(n_words >= 0, overlap, repeats, dict(zip(self.phrases, says, strict=True)))

@@ -63,9 +63,7 @@ class SignalFeatures:
 
     def read(self, texts: Texts, turns: Indices) -> Any:
         """A row an exchange, and a column a name."""
-        user, system = (
-            self.rules.read(*texts.with_earlier(at, turns)).last(len(turns)) for at in self.parties
-        )
+        user, system = (self.rules.read(*texts.with_earlier(at, turns)) for at in self.parties)
         log = Exchanges(user, system, turns)
         return np.array([(_GRADES.get(name) or SIGNALS[name].count)(log) for name in self.names]).T
 

@@ -1,4 +1,4 @@
-"""Version 2 counted the overlaps of any number of texts, and had no signals and no sentence encoder."""
+"""Version 2 counted the overlaps of any number of texts, and had no signals or encoder."""
 
 from typing import Any
 
@@ -8,7 +8,10 @@ def _with_overlaps(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def _estimator(old: dict[str, Any]) -> dict[str, Any]:
-    return _with_overlaps(old) | {"encoding": old["encoding"] | {"signals": None}, "embedding": None}
+    return _with_overlaps(old) | {
+        "encoding": old["encoding"] | {"signals": None},
+        "embedding": None,
+    }
 
 
 MIGRATIONS: dict[str, Any] = {

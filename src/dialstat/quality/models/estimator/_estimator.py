@@ -201,6 +201,23 @@ class QualityEstimator(RatingMixin, BaseEstimator):
         )
         return self
 
+    def set_params(self, **params: Any) -> Self:
+        """Set options. On a fitted model, `embedding` says where its encoder is now.
+
+        Parameters
+        ----------
+        **params : dict
+            By name.
+
+        Returns
+        -------
+        QualityEstimator
+            Itself.
+        """
+        if "embedding" in params and (fitted := getattr(self, "embedding_", None)):
+            fitted.encoder.download = True  # the user names it now, and not only a saved file
+        return super().set_params(**params)
+
     def to_dict(self) -> dict[str, Any]:
         """The fields that `dialstat.save` writes.
 

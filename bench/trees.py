@@ -1,10 +1,11 @@
 """Trees and rollouts on simulated logs: what they earn, and how often their intervals hold.
 
-python bench/trees.py [worlds] [aside] [ablation] [--logs 20] [--sizes 300 2000] [--jobs -1]
+python bench/trees.py [worlds] [aside] [memory] [ablation] [--logs 20] [--sizes 300 2000] [--jobs -1]
 """
 
 import argparse
 import zlib
+from itertools import product
 from unittest.mock import patch
 
 import numpy as np
@@ -63,6 +64,31 @@ def study(name, n_dialogues, n_logs):
     return table.assign(world=name, dialogues=n_dialogues, best=world.best_value - world.value())
 
 
+def with_one_memory(name):
+    """The best gain found by exact values for the features and one short memory, as a share."""
+    world = world_named(name)
+    actions, n_seen = world.process.actions, len(world._seen[1])
+    n, counts = len(actions), np.minimum(np.arange(4)[:, None] + 1, 3)
+    uses = [np.where(np.arange(n) == a, counts, np.arange(4)[:, None]) for a in range(n)]
+    plain = max(product(actions, repeat=n_seen), key=world._value)
+    best = -np.inf
+    for memory in [np.tile(counts, n), np.tile(np.arange(n) + 1, (n + 1, 1)), *uses]:
+
+        def value(chosen, memory=memory):
+            matrices = np.array([world._matrix(x) for x in np.reshape(chosen, (-1, n_seen))])
+            return world.process._value_with_memory(matrices, memory, world.discount)
+
+        chosen = list(plain) * len(memory)
+        for k in list(range(len(chosen))) * 2:
+            chosen = max(([*chosen[:k], a, *chosen[k + 1 :]] for a in actions), key=value)
+        best = max(best, value(chosen))
+    gap = world.best_value - world.value()
+    return {
+        "World": name,
+        "With one memory": round((best - world.value()) / (gap if gap > 0 else 1), 2),
+    }
+
+
 def ablated(name, n_logs):
     world, rows = world_named(name), []
     for seed in range(n_logs):
@@ -114,6 +140,8 @@ def main():
     parser.add_argument("--jobs", type=int, default=-1)
     args = parser.parse_args()
     parts = {"worlds": [x for x in datasets.WORLDS if x not in SET_ASIDE], "aside": SET_ASIDE}
+    if "memory" in args.parts:
+        show("memory", Parallel(args.jobs)(delayed(with_one_memory)(x) for x in datasets.WORLDS))
     if "ablation" in args.parts:
         found = Parallel(args.jobs)(delayed(ablated)(x, args.logs) for x in parts["worlds"])
         table = pd.DataFrame([row for rows in found for row in rows])

@@ -25,7 +25,7 @@ def frame(run):
 
 
 def test_a_tree_is_the_librarys(run, frame):
-    command = f"{TREE} --tree --metrics seconds --by line"
+    command = f"{TREE} --tree wait,noise,line --metrics seconds --by line"
     found = run(f"{command} --json --save m.dialstat --output p.csv --plot t.svg --report r.html")
     model = mdp.policy_tree(mdp.Log(frame, dialogue=None), ["wait", "noise", "line"], discount=1)
     expected = mdp.recommend(model, metrics="seconds", by="line", rng=0)
@@ -36,7 +36,7 @@ def test_a_tree_is_the_librarys(run, frame):
     assert "wait &lt;= 2" in Path("t.svg").read_text(encoding="utf-8")
     assert Path("r.html").read_text(encoding="utf-8") == mdp.html_report(expected)
     printed = run(command)
-    assert f"Taken as known before the action: wait, noise, line.\n\n{model.rule}\n" in printed
+    assert f"\n{model.rule}\n" in printed
     assert "But it lowers 'seconds'" in printed
     assert found["notes"] == []  # seconds follows from the action, and is known to
 
@@ -53,8 +53,9 @@ def test_depth_allowed_actions_and_memory(run, frame):
     model = dialstat.load("m.dialstat")
     assert [model.act({"wait": wait}) for wait in (2, 3, 4)] == ["hold", "call", "hold"]
     datasets.world("novelty").simulate(1500, rng=0).to_csv("log.csv", index=False)
-    assert "uses of" in run("policy log.csv --tree --discount 1 --json")["rule"]
-    assert "uses of" not in run("policy log.csv --tree --no-memory --discount 1 --json")["rule"]
+    assert "uses of" in run("policy log.csv --tree stuck --discount 1 --json")["rule"]
+    command = "policy log.csv --tree stuck --no-memory --discount 1 --json"
+    assert "uses of" not in run(command)["rule"]
 
 
 def test_an_undecided_switch_comes_with_its_step(run):
@@ -69,12 +70,13 @@ def test_an_undecided_switch_comes_with_its_step(run):
     assert "at 5% of turns" in run(f"{command} --share 0.05")
 
 
-@pytest.mark.parametrize("command", ["policy --tree --discount 1", "ab --control <b>"])
+@pytest.mark.parametrize("command", ["policy --discount 1", "ab --control <b>"])
 def test_markup_stays_text(run, frame, tmp_path, command):
     frame = frame.replace({"hold": "<b>", "call": MARKUP[:60], "A": "<q>\u202e"})
     frame.columns = [MARKUP, "noise", "action", "<u>", "<s>", "<em>"]
     frame.to_csv("log.csv", index=False)
-    run(f"{command} log.csv --one-step --reward <s> --metrics <em> --by <u> --report r.html")
+    tree = ["--tree", MARKUP] if command.startswith("policy") else []
+    run(f"{command} log.csv --one-step --reward <s> --metrics <em> --by <u> --report r.html", *tree)
     for page in as_written_and_as_shown(tmp_path / "r.html"):
         assert all(x in page.text for x in (MARKUP[:60], "<u>", "<em>", r"<q>\u202e"))
         assert not page.tags & {"script", "img", "u", "s", "q", "em"}
@@ -98,10 +100,11 @@ def test_deep_thoughts_page_claims_nothing(run, data):
         ("--tree --bins 3", "--bins does not go with --tree"),
         ("--tree --policy hold", "--policy does not go with --tree"),
         ("--state wait --max-depth 0", "--max-depth goes only with --tree"),
-        ("--tree --max-depth 9", "max_depth"),
+        ("--tree", "Choose among: wait,noise,line,seconds"),
+        ("--tree wait --max-depth 9", "max_depth"),
         ("--tree wait,seconds --metrics seconds", "is in --tree"),
         ("--tree wiat", "did you mean 'wait'?"),
-        ("--tree --share 20", "share"),
+        ("--tree wait --share 20", "share"),
         ("--state wait --method crossfit --report r.html", "default --method"),
         ("--tree --report r.pdf", "must end in .html"),
         ("--tree --report log.csv", "already an input"),

@@ -74,6 +74,12 @@ def test_a_tree_of_an_odd_log(seed):
                 assert -np.inf < found.low <= found.estimate <= found.high < np.inf
 
 
+def test_rounding_is_no_finding():
+    frame = pd.DataFrame({"action": "a", "reward": np.random.default_rng(0).normal(3, size=500)})
+    gain = mdp.improve(mdp.Log(frame, dialogue=None), [], discount=1).gain()
+    assert gain.low == gain.estimate == gain.high == 0
+
+
 def test_a_rare_loop_that_pays_does_not_swamp_an_undiscounted_interval():
     """In a state that one dialogue in 2,000 reaches, the action was seen once, and stayed put."""
     stay = [[4000, 1, 2000], [0, 1, 0], [0, 0, 0]]

@@ -28,6 +28,11 @@ def policy(args: Namespace) -> None:
     everything = [] in (args.search, args.tree)
     log = read_log(args, named, bins=args.bins, all_features=everything, raw=args.tree is not None)
     features = [x for x in log.features if x not in args.metrics] if everything else list(named)
+    if args.tree == []:
+        raise ValueError(
+            "--tree needs the columns that were known before the action, as one that was filled in "
+            f"afterwards would fake a gain. Choose among: {','.join(map(str, features))}"
+        )
     analysis = Analysis(args, log, sets, features)
     if args.report:
         assert analysis.recommendation is not None

@@ -7,7 +7,7 @@ from dialstat.cli import _options as options
 from dialstat.cli._options import add_command, column_list, columns, none_for, whole
 
 _EXAMPLES = """examples:
-  dialstat policy log.csv --tree --discount 1 --metrics seconds --by channel --report page.html
+  dialstat policy log.csv --tree wait,topic --discount 1 --metrics seconds --report page.html
   dialstat policy log.csv --state correct,certainty --discount 0.95
   dialstat policy log.csv --state correct --compare correct,certainty --discount 0.95 --curve
   dialstat policy log.csv --state correct --policy mine.csv --discount 0.95 --diagnose
@@ -74,7 +74,7 @@ def add_policy(commands: Any) -> None:
     _add_log(command)
     group = command.add_argument_group("analysis")
     add, either = group.add_argument, group.add_mutually_exclusive_group(required=True).add_argument
-    about = "learn a rule of a few tests on these raw columns, or on all the others"
+    about = "learn a rule of a few tests on these raw columns, known before the action"
     either("--tree", metavar="COLS", type=column_list, nargs="?", const=[], help=about)
     either("--state", **columns("the columns that make up the state"))
     either("--no-state", action="store_true", help="take one action everywhere")

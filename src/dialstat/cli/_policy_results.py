@@ -9,7 +9,7 @@ from dialstat import mdp
 from dialstat._core.formatting import bracket
 from dialstat.cli._policy_analysis import Analysis, Judged
 
-_STATES_SHOWN = _FEATURES_SHOWN = 30
+_STATES_SHOWN = 30
 
 Parts = Iterator[str | pd.DataFrame]
 
@@ -48,10 +48,6 @@ def _policy(found: Analysis) -> Parts:
     if found.selection:
         steps = found.selection.to_frame()
         yield from (steps if len(steps) else "The search found no feature that helps.", "")
-    if found.args.tree == [] and (names := found.features):
-        more = f" and {len(names) - _FEATURES_SHOWN:,} more" * (len(names) > _FEATURES_SHOWN)
-        listed = ", ".join(map(str, names[:_FEATURES_SHOWN]))
-        yield from (f"Taken as known before the action: {listed}{more}.", "")
     if found.args.policy is not None:
         yield f"Policy: {found.args.policy}"
     elif (rule := found.model.rule) is not None:

@@ -180,14 +180,19 @@ def diagnose(
 def next_steps(
     evaluator: Evaluator, pair: Sequence[Candidate], gain: Interval | None, level: float, draws: int
 ) -> tuple[Rollout | None, SampleSize | None]:
-    """The test is sized for the estimated gain or, if that is slight, for a third of its bound."""
+    """The test is sized for the estimated gain or, if that is slight, for a third of its bound.
+
+    An extrapolation can be wild, so that is never more than the step alone would lead one to hope.
+    """
     step = experiment = None
     if (gain and not gain.undecided) or pair[0].matrix is None or pair[1].matrix is not None:
         return step, experiment
     with suppress(ValueError):  # the log cannot judge even a share
         step = rollout(evaluator, pair[0], level, draws)
-    if found := gain or (step and step.gain):
-        effect = max(found.estimate, found.high / 3) / (step.share if step and not gain else 1)
+    effects = [max(gain.estimate, gain.high / 3)] if gain else []
+    if step and step.share < 1 and step.gain.high > 0:
+        effects.append(max(step.gain.low, step.gain.high / 3) / step.share)
+    if effect := min(effects, default=0):
         with suppress(ValueError):  # the returns have no spread, or cannot move so far
             experiment = users_to_show(evaluator, float(f"{effect:.2g}"), level)
     return step if step and step.share < 1 else None, experiment

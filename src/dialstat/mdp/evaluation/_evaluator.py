@@ -125,8 +125,12 @@ class Evaluator:
     ) -> Interval:
         """For one policy's value, or for the first's less the second's."""
         method = self.default(method)
-        found = self.sample(method, draws, *candidates)
-        return found.interval(level, method, paired=len(candidates) == 2)
+        paired, reward = len(candidates) == 2, self.data.steps.reward
+        found = self.sample(method, draws, *candidates).interval(level, method, paired=paired)
+        # Two policies that act alike differ by a rounding error, which must not pass for a finding.
+        if paired and max(-found.low, found.high) <= 1e-12 * max(reward.max(), -reward.min()):
+            return replace(found, estimate=0.0, low=0.0, high=0.0)
+        return found
 
     def beside_markov(
         self, method: str | None, level: float, draws: int, *candidates: Candidate

@@ -76,7 +76,7 @@ def _judged(evaluator: Evaluator, pair: Sequence[Candidate], level: float) -> Co
     try:
         for matrix in (x.matrix for x in pair if x.matrix is not None):  # in this segment too
             require_tried(evaluator.data.decisions, evaluator.states, matrix, evaluator.discount)
-        difference = without_rounding(evaluator.interval("robust", level, DRAWS, *pair), evaluator)
+        difference = evaluator.interval("robust", level, DRAWS, *pair)
         if difference.low == difference.high == 0:
             raise TooLittleData("no logged dialogue would have differed")
         return Contrast(None, ALL, None, 0, difference, usual(evaluator, pair[1]))
@@ -84,13 +84,6 @@ def _judged(evaluator: Evaluator, pair: Sequence[Candidate], level: float) -> Co
         anything = Interval(0, -np.inf, np.inf, level, "robust", np.empty(0), paired=True)
         reason = error.args[0] if isinstance(error, OptionError) else str(error)
         return Contrast(None, ALL, None, 0, anything, refusal=reason)
-
-
-def without_rounding(found: Interval, evaluator: Evaluator) -> Interval:
-    """Two policies that act alike differ by a rounding error, which must not pass for a finding."""
-    if max(-found.low, found.high) > 1e-12 * abs(evaluator.data.steps.reward).max():
-        return found
-    return replace(found, estimate=0.0, low=0.0, high=0.0)
 
 
 def usual(evaluator: Evaluator, old: Candidate) -> float:

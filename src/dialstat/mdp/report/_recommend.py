@@ -14,7 +14,7 @@ from dialstat.mdp.evaluation._interval import Interval, check_level
 from dialstat.mdp.log._columns import column_names
 from dialstat.mdp.log._states import Features
 from dialstat.mdp.policy._model import PolicyModel
-from dialstat.mdp.report._guardrails import guardrails, without_rounding
+from dialstat.mdp.report._guardrails import guardrails
 from dialstat.mdp.report._recommendation import Judged, Recommendation
 
 
@@ -125,7 +125,6 @@ def _gain(
     """The interval, or why the log gives none."""
     try:
         new = replace(pair[0], share=share)
-        found = evaluator.beside_markov("robust", level, draws, new, pair[1])
-        return without_rounding(found, evaluator), None
+        return evaluator.beside_markov("robust", level, draws, new, pair[1]), None
     except (TooLittleData, OptionError) as error:
         return None, error.with_traceback(None)

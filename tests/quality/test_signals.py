@@ -60,6 +60,8 @@ def test_tool_errors_and_handovers():
     assert found(frame) == found(pl.from_pandas(frame)) == expected
     with pytest.raises(ValueError, match="'tool_errors' is no count in row 0"):
         signals(frame.assign(tool_errors=-1))
+    with pytest.warns(UserWarning, match="'handover' holds no counts"):
+        assert not signals(frame.assign(handover="billing"))["handovers"].any()
 
 
 def test_either_pairing_and_any_order_give_the_same_counts():

@@ -19,7 +19,7 @@ from dialstat.quality.report._log import ReportLog
 
 _MODEL = "model"
 _FOLDS = 6
-_PLENTY = 3000  # rated dialogues, from which one fold is test enough
+_PLENTY = 3000  # rated people, from which one fold is test enough; twice as many are the most used
 _UNLABELLED = 2000  # dialogues that are enough to show the usual words, and which columns leak
 _DRAWS = 1000
 
@@ -96,13 +96,13 @@ def _accuracy(
     by_turn = labels["y"] is not None
     truth = Votes.of(labels["y" if by_turn else "dialogue_ratings"]).mean().to_numpy()
     rated = log.totals(~np.isnan(truth)) > 0 if by_turn else ~np.isnan(truth)
-    rows, people = labelled[log.owners], log.people.codes
-    n_people = len(np.unique(people[rated]))
+    people = log.people.codes
+    n_people, draws = len(np.unique(people[rated])), rng.random(log.people.size)[people]
     split: dict[str, Any] = {"folds": max(min(_FOLDS, n_people), 2)}
     if n_people > _PLENTY:
-        split = {
-            "test": (rng.integers(_FOLDS, size=log.people.size) == 0)[people[log.owners[rows]]]
-        }
+        labelled = labelled & (draws < (share := min(2 * _PLENTY / n_people, 1)))
+        split = {"test": (draws < share / _FOLDS)[log.owners[labelled[log.owners]]]}
+    rows = labelled[log.owners]
     untrained = {_MODEL: clone(model).set_params(text=model.columns_.text)}
     found = evaluate(
         untrained, table[rows], **_of(labelled, log, labels), **split, level=level, rng=rng

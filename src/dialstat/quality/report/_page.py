@@ -223,10 +223,8 @@ def _measure(
     """The best that there is to go by."""
     if turns or labels["dialogue_ratings"] is not None:
         whole = labels["dialogue_ratings"]
-        basis, found = (
-            "ratings",
-            given.ratings(turns if whole is None else whole, "dialogue_ratings"),
-        )
+        basis = "ratings"
+        found = given.ratings(turns if whole is None else whole, "dialogue_ratings")
     elif scores is not None and scores is not False:
         basis, found = "judge", given.ratings(scores, "scores")
     elif labels["judge"] is not None:

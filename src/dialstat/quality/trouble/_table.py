@@ -1,5 +1,6 @@
 """Count the signals of trouble in a user's table."""
 
+import warnings
 from collections.abc import Hashable
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from dialstat._core.checks import choice
 from dialstat._core.columns import as_numbers, column, refuse
+from dialstat._core.kinds import kind_of
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import FIRST, as_frame
 from dialstat.kernels.text import Tokens
@@ -98,6 +100,10 @@ def read_exchanges(
 
 
 def _counts(values: pd.Series) -> Any:
+    if kind_of(values) != "number":  # a table's own column of that name
+        message = f"column {values.name!r} holds no counts or flags, so it gives no signal"
+        warnings.warn(message, stacklevel=2)
+        return np.zeros(len(values))
     counts = np.nan_to_num(as_numbers(values, "frame"))
     refuse((counts < 0) | (counts % 1 > 0), values, "frame", "is no count")
     return counts

@@ -77,8 +77,9 @@ def rating_sheet(
     Examples
     --------
     >>> frame = pd.DataFrame({"dialogue": range(50), "user": "Hi", "system": "Hello"})
-    >>> rating_sheet(frame, 10, rng=0).loc[0, ["conversation", "chance"]].tolist()
-    ['user: Hi\\nsystem: Hello', 0.2]
+    >>> print(rating_sheet(frame, 10, rng=0)["conversation"][0])
+    user: Hi
+    system: Hello
     """
     n, rng, (low, high) = count("n", n, most=_MOST_ROWS), generator(rng), _scale(scale)
     if path is not None and Path(path).suffix.lower() != ".xlsx":

@@ -12,6 +12,7 @@ import dialstat
 from dialstat import datasets, mdp
 from dialstat.mdp.evaluation import _scores
 from dialstat.mdp.evaluation.extrapolation import _finer_states, _later_orders
+from dialstat.mdp.learning._advantages import advantages_of
 
 
 def fitted(name, n, learn=mdp.fit, seed=0, **options):
@@ -75,6 +76,16 @@ def test_history_seldom_raises_a_false_positive():
     gains = (fitted("markov", 200, seed=seed)[0].gain(draws=50, rng=0) for seed in range(200))
     # A rate of 5% fails this one time in 170.
     assert sum(gain.markov_p_value < 0.05 for gain in gains) <= 18
+
+
+def test_noise_in_many_states_seldom_passes_for_costly_choices():
+    def p_value(seed):
+        rng, sizes = np.random.default_rng(seed), {"state": 200, "action": 4, "reward": 3}
+        frame = pd.DataFrame({name: rng.integers(k, size=10_000) for name, k in sizes.items()})
+        model = mdp.fit(mdp.Log(frame.assign(dialogue=frame.index // 20)), ["state"], discount=0.9)
+        return advantages_of(model._experience, 0.9).hidden_effects_p_value()
+
+    assert sum(p_value(seed) < 0.05 for seed in range(40)) <= 6  # 5% fails this one time in 290
 
 
 def test_it_says_what_it_added_and_how_much_it_assumed():

@@ -104,7 +104,16 @@ class Advantages:
         data, shares = self._data, self._data.logged
         later = self._returns - self._errors + turn_means(self._errors, data.turns)
         rows = Moments.by_row(data, self._early, later)
-        noise = rows.plus(-rows.mean).noise() * (1 - shares)
+        # Early steps both weigh more and vary more, so the spread is weighted as the variance is.
+        usual = (shares * rows.mean).sum(axis=1, keepdims=True)
+        twice = Moments.by_row(data, self._early**2, later).plus(-usual)
+        squares, weight = np.maximum(twice.squares, 0).sum(axis=1), twice.weight.sum(axis=1)
+        squares *= data.visits / np.maximum(data.visits - 1, 1)
+        # Each state gets one more step, as varied as the whole log's.
+        spread = (squares + squares.sum() / len(later)) / (
+            weight + weight.sum() / len(later) + 1e-300
+        )
+        noise = spread[:, None] * (twice.weight + 1e-40) / (rows.weight**2 + 1e-43) * (1 - shares)
         return self._centred(rows.mean) / np.sqrt(noise + 1e-300) * ((shares > 0) & (shares < 1))
 
     def hidden_effects_p_value(self) -> float:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from dialstat import kernels
 from dialstat._core.arrays import Codes, Floats, Indices
+from dialstat._core.columns import FEW_VALUES
 from dialstat._core.memo import memoised
 from dialstat.kernels import TabularMDP
 from dialstat.kernels.mdp.trajectories import groups
@@ -116,6 +117,8 @@ def with_few_rewards(data: Transitions, discount: float) -> Transitions:
 @memoised
 def _with_grouped_rewards(data: Transitions, discount: float) -> Transitions | None:
     """None unless that halves the outcomes."""
+    if len(np.unique(data.outcomes.reward[:10_000])) <= FEW_VALUES:
+        return None
     steps, n_bands = data.steps, 128
     values, counts = logged_values(data, discount), np.maximum(data.counts, 1)
     errors = kernels.td_errors(steps, values, discount=discount)

@@ -42,12 +42,13 @@ class Problem:
 
 
 def suite(number, folder):
-    """Each suite is another draw of 19 real problems and 76 simulated ones."""
+    """Each suite is another draw of 19 real problems and 84 simulated ones."""
     return [
         *real(number, folder),
         *real_discrete(number, folder),
         *simulated(number),
         *simulated_discrete(number),
+        *simulated_panels(number),
     ]
 
 
@@ -130,6 +131,26 @@ def simulated_discrete(suite):
         n_sequences = rng.choice([1, 5, 20])
         lengths = [int(rng.integers(600, 3000) // n_sequences)] * n_sequences
         X = np.vstack([hmm.from_hmmlearn(truth).sample(n, rng)[0] for n in lengths])
+        yield Problem(f"simulated {number}", X, lengths, k, kind)
+
+
+def simulated_panels(suite):
+    """Many short sequences whose states seldom change. A state has one or two usual categories."""
+    for number in range(76, 84):
+        rng = np.random.default_rng([suite, number])
+        k, kind = int(rng.integers(3, 7)), "poisson" if number % 4 == 3 else "categorical"
+        n_true = k + rng.integers(3)  # real data has more states than its model
+        stay, n_symbols = rng.uniform(0.9, 0.995, (n_true, 1)), n_true + rng.integers(4)
+        truth = DISCRETE[kind](n_true)
+        truth.startprob_ = rng.dirichlet(np.ones(n_true))
+        moves = rng.dirichlet(np.ones(n_true) / 2, n_true)
+        truth.transmat_ = stay * np.eye(n_true) + (1 - stay) * moves
+        noise, others = rng.choice([0.02, 0.1, 0.4]), rng.dirichlet(np.full(n_symbols, 0.3), n_true)
+        truth.emissionprob_ = (1 - noise) * np.eye(n_true, n_symbols) + noise * others
+        truth.lambdas_ = rng.lognormal(0.5, 1, (n_true, 2))
+        length, model = rng.choice([8, 20, 60]), hmm.from_hmmlearn(truth)
+        lengths = [int(length)] * int(rng.choice([3000, 10_000, 25_000]) // length)
+        X = np.vstack([model.sample(n, rng)[0] for n in lengths])
         yield Problem(f"simulated {number}", X, lengths, k, kind)
 
 

@@ -3,7 +3,7 @@
     python bench/starts.py FOLDER CACHE [--suite N] [--seeds N] [--time] [--ablate] [--repairs]
 
 FOLDER holds the public data. CACHE is a JSON file for the scores of each problem's restarts, which
-take a few seconds to find. The search was designed on suites 0 and 1.
+take a few seconds to find. The search was designed on suites 0 to 4.
 """
 
 import argparse
@@ -32,6 +32,9 @@ VARIANTS = {
     "runs dropped sooner": ({}, [(_search, "HORIZON", 1)]),
     "no more patience for many sequences": ({}, [(_search, "MANY_SEQUENCES", np.inf)]),
     "no longer wait after a late success": ({}, [(_search, "LONGER_WAIT", 0)]),
+    "no longer wait after near misses": ({}, [(_search, "NEAR_MISS_WAIT", 0)]),
+    "no larger sample of rows that repeat": ({}, [(_search, "LEAST_CHANGES", 0)]),
+    "one finalist": ({}, [(_search, "FINALISTS", 1)]),
     "only splits by place": ({}, [(_search, "MOVES", [_search.Repairs.split_by_place])]),
     "n_init=3": ({"n_init": 3}, []),
 }
@@ -40,10 +43,10 @@ WITHOUT_A_REPAIR = {
         {},
         [
             (_search, name, [other for other in getattr(_search, name) if other is not move])
-            for name in ("MOVES", "MIXTURE_MOVES", "RARE_MOVES")
+            for name in ("MOVES", "MIXTURE_MOVES", "DISCRETE_MOVES", "RARE_MOVES")
         ],
     )
-    for move in _search.MIXTURE_MOVES + _search.RARE_MOVES
+    for move in _search.MIXTURE_MOVES + _search.DISCRETE_MOVES + _search.RARE_MOVES
 }
 
 

@@ -27,7 +27,11 @@ CLAIMS = {
         "result.difference('rule').low > 0 and not second.rollout().certified",
     ],
     "tutorial-quality.md": ["not result.unproven", "comparison.difference('new', 'old').low > 0"],
-    "tutorial-hmm.md": ["(found == trouble).mean() > 0.9"],
+    "tutorial-hmm.md": [
+        "(found == trouble).mean() > 0.9",
+        "0 < effects.low['0 → 1', 'hold'] < 0.3 < effects.high['0 → 1', 'hold']",
+        "effects.low['0 → 1', 'prompt=terse'] < 0 < effects.high['0 → 1', 'prompt=terse']",
+    ],
     "real-log.md": ["set(model.policy.action) == {'small'} and model.gain(rng=0).low > 0"],
     "tutorial-ab.md": [
         "0 < mdp.ab_test(log, 'old').difference('new').low < 0.05 < found.high",

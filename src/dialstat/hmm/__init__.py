@@ -11,6 +11,7 @@ from dialstat.hmm.estimators._hmmlearn import from_hmmlearn
 from dialstat.hmm.estimators._selection import Selection, select_n_components
 from dialstat.hmm.prediction._forecast import Forecast
 from dialstat.hmm.prediction._stream import Stream
+from dialstat.hmm.summary._errors import Summary
 
 __all__ = [
     "GMMHMM",
@@ -19,6 +20,7 @@ __all__ = [
     "Forecast",
     "Selection",
     "Stream",
+    "Summary",
     "from_hmmlearn",
     "select_n_components",
 ]

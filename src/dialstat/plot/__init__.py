@@ -9,7 +9,7 @@ except ModuleNotFoundError as error:
     error.add_note("dialstat.plot needs matplotlib: pip install 'dialstat[plot]'")
     raise
 
-from dialstat.plot._hmm import states
+from dialstat.plot._hmm import states, transition
 from dialstat.plot._intervals import diagnosis, draws, intervals, learning_curve
 from dialstat.plot._quality import confusion, dialogue
 from dialstat.plot._rules import rollout, tree
@@ -23,5 +23,6 @@ __all__ = [
     "learning_curve",
     "rollout",
     "states",
+    "transition",
     "tree",
 ]

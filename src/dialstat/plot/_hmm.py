@@ -2,18 +2,18 @@
 
 from collections.abc import Hashable, Iterable
 from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from dialstat._core.checks import count
 from dialstat._core.columns import as_numbers, column
-from dialstat._core.tables import as_frame, is_table
+from dialstat._core.tables import as_frame, is_table, select
 from dialstat.plot._style import COLOURS, INK, axes, plain
 
-if TYPE_CHECKING:
-    pass
+_MOST_AVERAGED = 2000  # rows
 
 
 def states(
@@ -66,4 +66,56 @@ def states(
         labels.append(plain(name))
     ax.set(xlim=(-0.5, len(path) - 0.5), xlabel="Row")
     ax.legend([*shown, *lines], labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    return ax
+
+
+def transition(
+    model: Any, X: Any, covariate: Hashable, source: int, target: int, *, ax: Axes | None = None
+) -> Axes:
+    """Draw the probability of one transition against a covariate.
+
+    Each value of the covariate is given to all rows of X in turn, and the probabilities are
+    averaged. So the other covariates keep the values that they have there.
+
+    Parameters
+    ----------
+    model : HMM or GMMHMM
+        Fitted with `covariates`.
+    X : DataFrame or array_like
+        Rows such as it was fitted on. A number is drawn from its 1st to its 99th percentile.
+    covariate : column name
+        One of the model's covariates.
+    source, target : int
+        The states that the transition leaves and enters.
+    ax : Axes, optional
+        Where to draw; by default on a new figure.
+
+    Returns
+    -------
+    Axes
+        The axes drawn on.
+    """
+    known = model.covariates_
+    if covariate not in known:
+        raise ValueError(f"covariate must be one of the model's, {[*known]}, got {covariate!r}")
+    last = len(model.transmat_) - 1
+    source, target = count("source", source, 0, last), count("target", target, 0, last)
+    table = as_frame(X, "X") if is_table(X) else pd.DataFrame(X)
+    rows = select(table, known, "X").dropna()
+    if (values := known[covariate]) is None:
+        seen = as_numbers(rows[covariate], "X")
+        values = np.unique(seen)
+        low, high = np.percentile(seen, [1, 99])
+        values = values if len(values) <= 2 else np.linspace(low, high, 50)
+    rows, chances = rows.sample(min(len(rows), _MOST_AVERAGED), random_state=0), []
+    for value in values:
+        rows[covariate] = value
+        chances.append(model.transition_probabilities(rows)[:, source, target].mean())
+    ax = axes(ax, width=6, height=3.5)
+    if known[covariate] is None and len(values) > 2:
+        ax.plot(values, chances, color=COLOURS[0])
+    else:
+        ax.bar(range(len(values)), chances, tick_label=[*map(plain, values)], color=COLOURS[0])
+    ax.set(xlabel=plain(covariate), ylabel=f"Chance of going from state {source} to {target}")
+    ax.set_ylim(bottom=0)
     return ax

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dialstat._core.arrays import Floats
+from dialstat._core.arrays import Floats, Indices
 from dialstat._core.checks import choice
 from dialstat._core.sequences import Sequences
 from dialstat.hmm._kmeans import kmeans, one_hot
@@ -64,6 +64,9 @@ class LabelledChain(Structure):
         start = distributions(visits + 0.1, self.allowed)
         chain = Chain(start, distributions(steps + shared, shared), *self.hidden)
         return Run(chain, emissions, self.prior(shared))
+
+    def may_renumber(self, order: Indices) -> bool:
+        return not self.plain
 
     def prior(self, shared: Floats) -> ChainPrior:
         return ChainPrior(None, self.transition_prior * shared, self.learned)

@@ -59,3 +59,34 @@ class PlainChain(Structure):
         steps += 0.1 + 0.02 * steps.mean(axis=1, keepdims=True)  # EM is slow to leave a zero
         chain = Chain(distributions(1.0 * may_start, may_start), distributions(steps, may_follow))
         return Run(chain, emissions, self.prior)
+
+    def may_renumber(self, order: Indices) -> bool:
+        tables = [*self.allowed, self.prior.start, self.prior.transitions]
+        return all((x[np.ix_(*[order] * x.ndim)] == x).all() for x in tables if x is not None)
+
+    def converted(self, chain: Chain) -> Chain:
+        """The chain of this kind from which a warm start goes on."""
+        return chain
+
+
+class ConstrainedChain(PlainChain):
+    """One whose M-step has no closed form. The search finds the states with the `plain` one."""
+
+    def __init__(self, plain: PlainChain, prior: ChainPrior) -> None:
+        super().__init__(plain.n_states, plain.topology, prior)
+        self.plain = plain
+
+    @property
+    def simplified(self) -> Structure:
+        return self.plain
+
+    def upgraded(self, chain: Chain) -> Chain:
+        """As `converted`, for a chain that the search found."""
+        return self.converted(chain)
+
+    def run(self, data: Observations, beliefs: Floats, emissions: Emissions) -> Run:
+        return self.run_on(self.plain.run(data, beliefs, emissions))
+
+    def run_on(self, run: Run) -> Run:
+        chain = run.chain if run.prior is self.prior else self.upgraded(run.chain)
+        return Run(chain, run.emissions, self.prior)

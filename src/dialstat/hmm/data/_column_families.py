@@ -50,7 +50,7 @@ def _suggested(values: pd.Series, owners: NDArray[Any]) -> str:
     _refuse(values.name, kind, "id", "time", "text", "nested")
     if kind == "number":
         return _of_numbers(values)
-    if _spells_quantities(values, owners):
+    if spells_quantities(values, owners):
         raise OptionError(
             f"X: column {values.name!r} holds numbers as text, which may be amounts or labels. "
             "Convert it with pandas.to_numeric, or give ",
@@ -67,7 +67,7 @@ def _of_numbers(values: pd.Series) -> str:
     return "categorical" if seen.max() <= 1 else "auto"
 
 
-def _spells_quantities(values: pd.Series, owners: NDArray[Any]) -> bool:
+def spells_quantities(values: pd.Series, owners: NDArray[Any]) -> bool:
     """Whether a column that is taken for categories would not be, if it were read as numbers."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         return False

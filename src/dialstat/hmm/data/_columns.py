@@ -1,6 +1,6 @@
 """Which family each of the user's columns has, and their values as the kernels take them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -146,13 +146,17 @@ class Columns:
             found[self.labels[d]] = values
         return pd.DataFrame(found)
 
+    def terms(self, d: int) -> list[str]:
+        """A column's name, or a name for each of its categories."""
+        known, label = self.categories[d], self.labels[d]
+        return [str(label)] if known is None else [f"{label}={value}" for value in known]
+
     def expected(self, means: Floats) -> pd.DataFrame:
         """Name the columns of a family's `means`, and put them in the user's order."""
         places: list[int] = []
         names: list[Hashable] = []
         for d in self.order:
-            known, label = self.categories[d], self.labels[d]
-            names += [label] if known is None else [f"{label}={value}" for value in known]
+            names += [self.labels[d]] if self.categories[d] is None else self.terms(d)
             places += [d] * (len(names) - len(places))
         return pd.DataFrame(means, columns=names).iloc[:, np.argsort(places, kind="stable")]
 
@@ -205,9 +209,21 @@ def sequences_needed(min_sequences: int, n_sequences: int) -> int:
     return min(min_sequences, -(-n_sequences // 4))
 
 
+def covariate_names(model: Any) -> list[Hashable]:
+    names = model.covariates
+    if names is None:
+        return []
+    if isinstance(names, pd.Series | Mapping) or getattr(names, "ndim", 1) > 1:
+        raise ValueError(
+            f"covariates must name columns of X, as a list, but is a {type(names).__name__}"
+        )
+    return list(dict.fromkeys(names)) if pd.api.types.is_list_like(names) else [names]
+
+
 def features_of(frame: pd.DataFrame, model: Any) -> pd.DataFrame:
-    """Without the model's `sequence` and `order`, or an index that a Parquet file left behind."""
+    """Without the model's `sequence`, `order` and covariates, or an index that Parquet left."""
     roles = [name for name in (model.sequence, model.order) if name is not False]
+    roles += covariate_names(model)
     names = frame.columns.tolist()
     others = [name for name in names if name in roles or LEFTOVER_INDEX.fullmatch(str(name))]
     return frame.drop(columns=others) if others else frame

@@ -14,7 +14,13 @@ from dialstat._core.partitions import Partitions, as_delayed, joined, split
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import as_frame
 from dialstat.hmm.data._column_families import families_of
-from dialstat.hmm.data._columns import Columns, Tally, features_of, tallies_of
+from dialstat.hmm.data._columns import Columns, Tally, covariate_names, features_of, tallies_of
+from dialstat.hmm.data._covariates import (
+    Covariates,
+    covariate_columns,
+    covariate_families,
+    first_rows,
+)
 from dialstat.hmm.data._observations import Observations
 from dialstat.kernels import Chain, Emissions, Expectations
 
@@ -29,6 +35,15 @@ def fit_columns(model: Any, table: Partitions, min_sequences: int) -> Columns:
         parts = table.results(partial(_tallies, copy(model), families))
     tallies = {d: _merged([part[d] for part in parts]) for d in (parts[0] if parts else ())}
     return Columns.of(features.columns.tolist(), families, tallies, len(table.names), min_sequences)
+
+
+def fit_covariates(model: Any, table: Partitions, min_sequences: int) -> Covariates:
+    """Categories are counted in every row, and the numbers' units taken from a sample."""
+    sample = covariate_columns(table.sample, covariate_names(model))
+    families = covariate_families(sample, Sequences.of(table.sample, model.sequence).owners)
+    firsts, parts = zip(*table.results(partial(_covariates, copy(model), families)), strict=True)
+    tallies = {d: _merged([part[d] for part in parts]) for d in parts[0]}
+    return Covariates.fit(sample, joined(firsts), tallies, min_sequences)
 
 
 def observations(model: Any, table: Partitions, labels: Codes | None, weights: Any) -> Observations:
@@ -46,16 +61,18 @@ def observations(model: Any, table: Partitions, labels: Codes | None, weights: A
         parts = list(dask.persist(*parts))
     if labels is not None:
         labels = np.concatenate(dask.compute(*(part.labels for part in parts)))
-    rows: Any = _Rows(parts, [own.sum() for own in kept if len(own)])
+    sizes = [own.sum() for own in kept if len(own)]
+    rows: Any = _Rows(parts, sizes, "X")
+    covariates: Any = _Rows(parts, sizes, "covariates") if covariate_names(model) else None
     weights = None if weights is None else weights[weights > 0]
-    return _Spread(rows, np.concatenate(kept), labels, model.n_threads, weights)
+    return _Spread(rows, np.concatenate(kept), labels, model.n_threads, weights, covariates)
 
 
 class _Rows:
     """Stands in for the array of all rows, as far as a fit needs: their number, and a sample."""
 
-    def __init__(self, parts: list[Any], sizes: list[int]) -> None:
-        self.parts, self._starts = parts, np.cumsum([0, *sizes])
+    def __init__(self, parts: list[Any], sizes: list[int], field: str) -> None:
+        self.parts, self._field, self._starts = parts, field, np.cumsum([0, *sizes])
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -65,7 +82,7 @@ class _Rows:
 
         wanted = np.split(ascending, ascending.searchsorted(self._starts[1:-1]))
         found = [
-            part.X.take(as_delayed(rows - start), axis=0)
+            getattr(part, self._field).take(as_delayed(rows - start), axis=0)
             for part, rows, start in zip(self.parts, wanted, self._starts, strict=False)
             if len(rows)
         ]
@@ -80,11 +97,9 @@ class _Spread(Observations):
 
         model = as_delayed(chain), as_delayed(emissions)
         found = dask.compute(*(part.expectations(*model) for part in self.X.parts))
-        sums = {
-            name: _total([getattr(each, name) for each in found])
-            for name in ("starts", "transitions", "label_transitions", "moments")
-        }
-        return Expectations(np.concatenate([each.log_likelihood for each in found]), **sums)
+        names = [field.name for field in fields(found[0]) if field.name != "log_likelihood"]
+        sums = {name: _total([getattr(each, name) for each in found]) for name in names}
+        return type(found[0])(np.concatenate([each.log_likelihood for each in found]), **sums)
 
     def with_columns(self, order: list[int]) -> Observations:
         rows: Any = copy(self.X)
@@ -136,6 +151,16 @@ def _features(frame: pd.DataFrame, model: Any) -> tuple[pd.DataFrame, Indices]:
 def _tallies(model: Any, families: list[str], part: pd.DataFrame) -> dict[int, Tally]:
     features, owners = _features(as_frame(part), model)
     return tallies_of(features, families, owners)
+
+
+def _covariates(
+    model: Any, families: list[str], part: pd.DataFrame
+) -> tuple[Any, dict[int, Tally]]:
+    """Of the sequences' first rows, and the tallies of all."""
+    table = as_frame(part)
+    sequences = Sequences.for_model(model, table, None, fitting=False)
+    own = covariate_columns(table, covariate_names(model))
+    return own.iloc[first_rows(sequences)], tallies_of(own, families, sequences.owners)
 
 
 def _merged(tallies: list[Tally]) -> Tally:

@@ -11,6 +11,7 @@ from dialstat._core.arrays import Codes, Floats, Indices
 from dialstat._core.checks import LARGEST
 from dialstat._core.sequences import Sequences
 from dialstat.kernels import Chain, Emissions, Expectations
+from dialstat.kernels.hmm import LogitChain
 
 LONGEST_PIECE = 250  # of a sequence, in a sample
 
@@ -19,7 +20,7 @@ LONGEST_PIECE = 250  # of a sequence, in a sample
 class Observations:
     """Checked rows, one sequence after another, with a weight for each sequence if given.
 
-    A fit reads `X` and `labels` only of a sample of bounded size. For the rest it uses the methods.
+    A fit reads the rows only of a sample of bounded size. For the rest it uses the methods.
     """
 
     X: Floats
@@ -27,6 +28,7 @@ class Observations:
     labels: Codes | None
     n_threads: int | None
     weights: Floats | None = None
+    covariates: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.X)
@@ -36,7 +38,7 @@ class Observations:
 
     def expectations(self, chain: Chain, emissions: Emissions) -> Expectations:
         return kernels.expectations(
-            chain,
+            given(chain, self.covariates),
             self.X,
             mixtures=emissions,
             lengths=self.lengths,
@@ -47,6 +49,7 @@ class Observations:
 
     def beliefs(self, chain: Chain, emissions: Emissions) -> Floats:
         """The states' probabilities at each row. The rows must be in memory."""
+        chain = given(chain, self.covariates)
         return kernels.forward_backward(chain, self.X, mixtures=emissions, **self.options()).states
 
     def with_columns(self, order: list[int]) -> "Observations":
@@ -71,13 +74,15 @@ class Observations:
             None if self.labels is None else self.labels[rows],
             self.n_threads,
             None if self.weights is None else self.weights[order],
+            None if self.covariates is None else self.covariates[rows],
         )
 
     def _sort_keys(self) -> Iterator[Floats]:
         """Sums over each sequence, in which every turn has a weight of its own."""
         sequences = Sequences(self.lengths)
         starts, by_turn = sequences.starts, np.sqrt(sequences.turns + np.pi)
-        for x in [*([] if self.labels is None else [self.labels]), *self.X.T]:
+        labels = [] if self.labels is None else [self.labels]
+        for x in [*labels, *self.X.T, *([] if self.covariates is None else self.covariates.T)]:
             yield np.add.reduceat(by_turn * np.isnan(x), starts)
             yield np.add.reduceat(by_turn * np.fmax(x - np.fmin.reduce(x), 0), starts)
         if self.weights is not None:
@@ -119,8 +124,16 @@ class Observations:
             None if self.labels is None else self.labels[rows],
             self.n_threads,
             None if self.weights is None else self.weights[owner[firsts]],
+            None if self.covariates is None else self.covariates[rows],
         )
 
     def pieces(self, longest: int) -> Indices:
         """Each row's piece, if longer sequences are cut."""
         return np.cumsum(Sequences(self.lengths).turns % longest == 0) - 1
+
+
+def given(chain: Chain, covariates: Floats | None) -> Chain:
+    """The chain as the kernels take it for these rows. A plain one has no use for covariates."""
+    if covariates is None or not isinstance(chain, LogitChain):
+        return chain
+    return chain.given(covariates)

@@ -1,9 +1,13 @@
 """What the families of counts share."""
 
+from collections.abc import Iterator
+from typing import Literal
+
 import numpy as np
 
-from dialstat._core.arrays import Floats
+from dialstat._core.arrays import Flags, Floats
 from dialstat._core.checks import real
+from dialstat.hmm._parameters import BOUNDARY, Parameter
 from dialstat.hmm.emissions._family import E, Family
 from dialstat.kernels import Poissons
 
@@ -38,3 +42,18 @@ class CountFamily(Family[E]):
     def _smoothed_means(self, means: Floats, seen: Floats, rows: float) -> Floats:
         drawn = self._next_means(means, means * seen, seen, rows / self.pooled.sum())
         return np.maximum(drawn, means)
+
+
+def count_parameters(
+    name: str,
+    attribute: str,
+    values: Floats,
+    on_boundary: Flags,
+    terms: list[list[str]],
+    link: Literal["log", "logit"] = "log",
+) -> Iterator[Parameter]:
+    """Of an attribute with a value for each state and column."""
+    changes = values * (1 - values) if link == "logit" else values
+    for cell, (k, d) in enumerate(np.ndindex(values.shape)):
+        label, note = (name, str(k), terms[d][0]), BOUNDARY if on_boundary[k, d] else ""
+        yield Parameter(label, "l", attribute, cell, {cell: changes.item(cell)}, link, note)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dialstat._core.arrays import Floats
+from dialstat._core.arrays import Flags, Floats
 from dialstat._core.checks import choice, numbers, shaped
 from dialstat.kernels import Mixtures
 
@@ -51,6 +51,13 @@ class CovarianceType:
         if self.full:
             return _floor_eigenvalues(covariances, floor)
         return np.maximum(covariances, floor.min() if self.tied_axes else floor)
+
+    def at_floor(self, covariances: Floats, floor: Floats) -> Flags:
+        """For each component and column, whether the floor holds its variance up."""
+        if not self.full:
+            return covariances <= 1.01 * (floor.min() if self.tied_axes else floor)
+        values, vectors = np.linalg.eigh(covariances / np.outer(np.sqrt(floor), np.sqrt(floor)))
+        return (vectors**2 * (values <= 1.01)[..., None, :]).sum(axis=-1) > 1e-3
 
     def n_parameters(self, means_shape: tuple[int, ...]) -> int:
         n = int(np.prod([n for i, n in enumerate(means_shape) if i not in self.tied_axes]))

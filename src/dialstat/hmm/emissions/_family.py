@@ -1,7 +1,7 @@
 """All that the estimators and Baum-Welch know of the emissions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from dialstat._core.arrays import Flags, Floats, Indices
 from dialstat.hmm._kmeans import standardised
+from dialstat.hmm._parameters import Parameter
 from dialstat.kernels import Emissions
 
 E = TypeVar("E", bound=Emissions)
@@ -46,7 +47,7 @@ class Family(ABC, Generic[E]):
     attributes: tuple[str, ...]
     priors: tuple[str, ...] = ()  # further attributes, which only a warm start reads
     letters: ClassVar[str] = ""  # of `params`, for the parameters that can be held fixed
-    values: ClassVar[str] = "numbers"  # or "counts", or "categories"
+    values: str = "numbers"  # or "counts", or "categories"
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -108,6 +109,21 @@ class Family(ABC, Generic[E]):
 
     def log_prior(self, emissions: E) -> float:
         return 0.0
+
+    def renumbered(self, emissions: E, order: Indices) -> E:
+        """State k becomes the one that was `order[k]`."""
+        attributes = self.to_attributes(emissions)
+        return self.from_attributes({name: attributes[name][order] for name in self.attributes})
+
+    def parameters(
+        self, emissions: E, statistics: Any, terms: list[list[str]]
+    ) -> Iterator[Parameter]:
+        """For `summary`. `terms` has each column's name, or the names of its categories."""
+        raise NotImplementedError(f"the family {self.name!r} has no standard errors")
+
+    def gradient(self, emissions: E, statistics: Any) -> dict[str, Floats]:
+        """For `summary`: of the expected log-likelihood, by each cell of each attribute."""
+        raise NotImplementedError(f"the family {self.name!r} has no standard errors")
 
     @abstractmethod
     def means(self, emissions: E) -> Floats:

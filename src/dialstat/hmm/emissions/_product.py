@@ -7,6 +7,7 @@ import numpy as np
 
 from dialstat import kernels
 from dialstat._core.arrays import Flags, Floats, Indices
+from dialstat.hmm._parameters import Parameter
 from dialstat.hmm.emissions._family import Family
 
 
@@ -16,6 +17,7 @@ class Product(Family[kernels.Product]):
     def __init__(self, families: list[Family[Any]]) -> None:
         super().__init__(families[0].settings, [n for family in families for n in family.sizes])
         self.families = families
+        self.values = "numbers" if any(x.values == "numbers" for x in families) else "counts"
         self.attributes = tuple(name for family in families for name in family.attributes)
         self.priors = tuple(name for family in families for name in family.priors)
 
@@ -78,6 +80,22 @@ class Product(Family[kernels.Product]):
 
     def log_prior(self, emissions: kernels.Product) -> float:
         return sum(family.log_prior(part) for family, part in self._parts(emissions))
+
+    def renumbered(self, emissions: kernels.Product, order: Indices) -> kernels.Product:
+        return kernels.Product(
+            each.renumbered(part, order) for each, part in self._parts(emissions)
+        )
+
+    def parameters(
+        self, emissions: kernels.Product, statistics: list[Any], terms: list[list[str]]
+    ) -> Iterator[Parameter]:
+        names = iter(terms)
+        for family, part, own in self._parts(emissions, statistics):
+            yield from family.parameters(part, own, [next(names) for _ in family.sizes])
+
+    def gradient(self, emissions: kernels.Product, statistics: list[Any]) -> dict[str, Floats]:
+        found = [each.gradient(*rest) for each, *rest in self._parts(emissions, statistics)]
+        return {name: value for own in found for name, value in own.items()}
 
     def means(self, emissions: kernels.Product) -> Floats:
         return np.hstack([family.means(part) for family, part in self._parts(emissions)])

@@ -1,6 +1,6 @@
 """Independent categories, or flags, in each state."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ from scipy.special import xlogy
 
 from dialstat._core.arrays import Floats, Indices
 from dialstat._core.checks import numbers, real, shaped
+from dialstat.hmm._parameters import Parameter, distribution, per_chance
 from dialstat.hmm._sampling import sample_rows
 from dialstat.hmm.emissions._family import Family, extrapolate
 from dialstat.kernels import Categoricals, distributions
@@ -77,6 +78,21 @@ class Categorical(Family[Categoricals]):
             return 0.0
         tables = self.means(emissions)
         return self.prior_rows * xlogy(np.hstack(self.pooled) * (tables > 0), tables).sum()
+
+    def parameters(
+        self, emissions: Categoricals, statistics: list[Floats], terms: list[list[str]]
+    ) -> Iterator[Parameter]:
+        cell = 0
+        for k in range(emissions.n_states):
+            for table, counts, names in zip(
+                emissions.probabilities, statistics, terms, strict=True
+            ):
+                labels = [("probability", str(k), name) for name in names]
+                yield from distribution(labels, "e", "emissionprob_", cell, table[k], counts[k])
+                cell += len(names)
+
+    def gradient(self, emissions: Categoricals, statistics: list[Floats]) -> dict[str, Floats]:
+        return {"emissionprob_": per_chance(np.hstack(statistics), self.means(emissions))}
 
     def means(self, emissions: Categoricals) -> Floats:
         return np.hstack(emissions.probabilities)

@@ -1,6 +1,6 @@
 """A mixture of Gaussians in each state."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy.special import softmax
 from dialstat._core.arrays import Flags, Floats, Indices
 from dialstat._core.checks import count, limit_cells, numbers, real
 from dialstat.hmm._kmeans import kmeans, nearest, standard_units, standardised
+from dialstat.hmm._parameters import BOUNDARY, Parameter, distribution, per_chance
 from dialstat.hmm._sampling import sample_rows
 from dialstat.hmm.emissions._covariances import covariance_type
 from dialstat.hmm.emissions._family import Family, Settings, extrapolate
@@ -24,6 +25,7 @@ class Gaussian(Family[Mixtures]):
     name, letters = "gaussian", "mcw"
     attributes: tuple[str, ...] = ("weights_", "means_", "covars_")
     priors: tuple[str, ...] = ("pooled_covars_",)
+    words = "mean", "variance", "covariance"  # in a summary
 
     def __init__(self, settings: Settings, sizes: list[int]) -> None:
         super().__init__(settings, sizes)
@@ -157,6 +159,64 @@ class Gaussian(Family[Mixtures]):
         else:
             misfit = (np.log(own) + self.pooled / own).sum()
         return float(-self.prior_rows / 2 * copies * misfit)
+
+    def renumbered(self, emissions: Mixtures, order: Indices) -> Mixtures:
+        """Each state's components are sorted too, by their means in the first column."""
+        own = order[:, None], emissions.means[order, :, 0].argsort(axis=1, kind="stable")
+        return self.kernel(emissions.weights[own], emissions.means[own], emissions.covariances[own])
+
+    def parameters(
+        self, emissions: Mixtures, statistics: Moments, terms: list[list[str]]
+    ) -> Iterator[Parameter]:
+        weights, (n_states, n_mix, n_columns) = emissions.weights, emissions.means.shape
+        states = [
+            [f"{k}.{m}" if n_mix > 1 else str(k) for m in range(n_mix)] for k in range(n_states)
+        ]
+        for k in range(n_states if n_mix > 1 else 0):
+            labels = [("weight", state, "") for state in states[k]]
+            yield from distribution(
+                labels, "w", "weights_", k * n_mix, weights[k], statistics.count[k]
+            )
+        own = emissions.covariances
+        variances = own.diagonal(axis1=2, axis2=3) if emissions.full else own
+        sds: Any = np.sqrt(variances)
+        for cell, (k, m, d) in enumerate(np.ndindex(sds.shape)):
+            label = self.words[0], states[k][m], terms[d][0]
+            yield Parameter(label, "m", self.attributes[-2], cell, {cell: sds[k, m, d]})
+        tied = self.type.tied_axes
+        floored: Any = self.type.at_floor(own, self.floor).all(tied, keepdims=True)
+        shape = floored.shape + (n_columns,) * emissions.full
+        for cell, (k, m, d, *other) in enumerate(np.ndindex(shape)):
+            if (e := other[0] if other else d) < d:
+                continue
+            state = "" if 0 in tied else str(k) if 1 in tied else states[k][m]
+            term = "" if 2 in tied else terms[d][0] if d == e else f"{terms[d][0]}, {terms[e][0]}"
+            mirror = cell + (e - d) * (n_columns - 1)
+            yield Parameter(
+                (self.words[1 + (d != e)], state, term),
+                "c",
+                self.attributes[-1],
+                cell,
+                dict.fromkeys([cell, mirror], sds[k, m, d] * sds[k, m, e]),
+                "log" if d == e else "identity",
+                BOUNDARY if floored[k, m, d] or floored[k, m, e] else "",
+            )
+
+    def gradient(self, emissions: Mixtures, statistics: Moments) -> dict[str, Floats]:
+        own, rows = emissions.covariances, self.rows(statistics)[:, :, None]
+        if emissions.full:
+            inverse = np.linalg.inv(own)
+            by_mean = (inverse @ statistics.first[..., None])[..., 0]
+            by_covariance = inverse @ statistics.second @ inverse - rows[..., None] * inverse
+        else:
+            by_mean, by_covariance = statistics.first / own, (statistics.second / own - rows) / own
+        by_weight = per_chance(statistics.count, emissions.weights)
+        slopes = by_weight, by_mean, by_covariance.sum(self.type.tied_axes) / 2
+        return dict(zip(self.attributes[::-1], slopes[::-1], strict=False))
+
+    def rows(self, statistics: Any) -> Floats:
+        """The expected number in each component."""
+        return statistics.count
 
     def means(self, emissions: Mixtures) -> Floats:
         return np.einsum("km,kmd->kd", emissions.weights, emissions.means)

@@ -1,6 +1,6 @@
 """Independent negative-binomial counts in each state, for counts that vary more than Poisson's."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,8 @@ from scipy.special import xlogy
 
 from dialstat._core.arrays import Floats, Indices
 from dialstat.hmm._kmeans import standardised
-from dialstat.hmm.emissions._counts import INERTIA, CountFamily
+from dialstat.hmm._parameters import FEWEST, Parameter, per_chance
+from dialstat.hmm.emissions._counts import INERTIA, CountFamily, count_parameters
 from dialstat.hmm.emissions._family import extrapolate
 from dialstat.kernels import NegativeBinomials, NegativeBinomialSums
 
@@ -73,6 +74,23 @@ class NegativeBinomial(CountFamily[NegativeBinomials]):
         means, sizes, pooled = emissions.means, emissions.sizes, self.pooled
         widening = np.log1p((means - pooled) / (pooled + sizes))
         return self.prior_rows * (xlogy(pooled, means / pooled) - (pooled + sizes) * widening).sum()
+
+    def parameters(
+        self, emissions: NegativeBinomials, statistics: NegativeBinomialSums, terms: list[list[str]]
+    ) -> Iterator[Parameter]:
+        """A size is on the boundary if it adds under a hundredth to the Poisson variance."""
+        means, sizes, never = emissions.means, emissions.sizes, statistics.total < FEWEST
+        ends = never | (sizes > 100 * means) | (sizes < 2 * SIZES[0]) | (sizes > SIZES[1] / 2)
+        yield from count_parameters("mean", "count_means_", means, never, terms)
+        yield from count_parameters("size", "count_sizes_", sizes, ends, terms)
+
+    def gradient(
+        self, emissions: NegativeBinomials, statistics: NegativeBinomialSums
+    ) -> dict[str, Floats]:
+        means, sizes, seen = emissions.means, emissions.sizes, statistics.seen
+        excess = (statistics.total - seen * means) / (sizes + means)
+        by_size = statistics.digammas - seen * np.log1p(means / sizes) - excess
+        return {"count_means_": per_chance(sizes * excess, means), "count_sizes_": by_size}
 
     def means(self, emissions: NegativeBinomials) -> Floats:
         return emissions.means

@@ -1,6 +1,6 @@
 """Independent Poisson counts in each state, with or without extra zeros."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,8 @@ from scipy.special import xlogy
 
 from dialstat._core.arrays import Floats, Indices
 from dialstat.hmm._kmeans import standardised
-from dialstat.hmm.emissions._counts import INERTIA, CountFamily
+from dialstat.hmm._parameters import FEWEST, Parameter, per_chance
+from dialstat.hmm.emissions._counts import INERTIA, CountFamily, count_parameters
 from dialstat.hmm.emissions._family import extrapolate
 from dialstat.kernels import CountSums, Poissons
 
@@ -47,6 +48,16 @@ class Poisson(CountFamily[Poissons]):
             return 0.0
         return self.prior_rows * (xlogy(self.pooled, emissions.rates) - emissions.rates).sum()
 
+    def parameters(
+        self, emissions: Poissons, statistics: CountSums, terms: list[list[str]]
+    ) -> Iterator[Parameter]:
+        never = statistics.total < FEWEST
+        return count_parameters("rate", self.attributes[0], emissions.rates, never, terms)
+
+    def gradient(self, emissions: Poissons, statistics: CountSums) -> dict[str, Floats]:
+        drawn = statistics.seen - _extra_zeros(emissions, statistics)
+        return {self.attributes[0]: per_chance(statistics.total, emissions.rates) - drawn}
+
     def means(self, emissions: Poissons) -> Floats:
         return emissions.rates * (1 - emissions.zero_inflation)
 
@@ -68,10 +79,30 @@ class ZeroInflatedPoisson(Poisson):
     def m_step(self, emissions: Poissons, statistics: CountSums) -> Poissons:
         if "l" not in self.settings.params:
             return emissions
-        before = emissions.zero_inflation
-        any_zero = before + (1 - before) * np.exp(-emissions.rates)
-        extra = statistics.zeros * before / np.maximum(any_zero, 1e-300)
+        before, extra = emissions.zero_inflation, _extra_zeros(emissions, statistics)
         drawn = np.maximum(statistics.seen - extra, 0)
         rates = self._next_means(emissions.rates, statistics.total, drawn, self.prior_rows)
         inflation = (extra + INERTIA * before) / (statistics.seen + INERTIA)
         return Poissons(rates, np.minimum(inflation, 1 - INERTIA))
+
+    def parameters(
+        self, emissions: Poissons, statistics: CountSums, terms: list[list[str]]
+    ) -> Iterator[Parameter]:
+        yield from super().parameters(emissions, statistics, terms)
+        extra, chances = _extra_zeros(emissions, statistics), emissions.zero_inflation
+        ends = np.minimum(extra, statistics.total) < FEWEST
+        yield from count_parameters(
+            "zero inflation", "zero_inflation_", chances, ends, terms, "logit"
+        )
+
+    def gradient(self, emissions: Poissons, statistics: CountSums) -> dict[str, Floats]:
+        extra, chances = _extra_zeros(emissions, statistics), emissions.zero_inflation
+        slopes = per_chance(extra, chances) - per_chance(statistics.seen - extra, 1 - chances)
+        return super().gradient(emissions, statistics) | {"zero_inflation_": slopes}
+
+
+def _extra_zeros(emissions: Poissons, statistics: CountSums) -> Floats:
+    """The expected number of zeros that were no Poisson draws."""
+    chances = emissions.zero_inflation
+    any_zero = chances + (1 - chances) * np.exp(-emissions.rates)
+    return statistics.zeros * chances / np.maximum(any_zero, 1e-300)

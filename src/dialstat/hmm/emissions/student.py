@@ -18,6 +18,7 @@ class Student(Gaussian):
     name, letters = "student", "mc"
     attributes = ("locations_", "scales_")
     priors = ("pooled_scales_",)
+    words = "location", "squared scale", "joint scale"
 
     def __init__(self, settings: Settings, sizes: list[int]) -> None:
         super().__init__(settings, sizes)
@@ -35,6 +36,9 @@ class Student(Gaussian):
         centres, dof = emissions.means[states, 0], self.settings.dof
         noise = super().sample(emissions, states, rng) - centres
         return centres + noise * np.sqrt(dof / rng.chisquare(dof, (len(states), 1)))
+
+    def rows(self, statistics: StudentMoments) -> Floats:
+        return statistics.rows
 
     def kernel(self, weights: Floats, means: Floats, covariances: Floats) -> Students:
         return Students(means[:, 0], covariances[:, 0], self.settings.dof)

@@ -1,7 +1,6 @@
-"""What the estimators share: reading rows, training, the fitted attributes, and saving."""
+"""What the estimators share: reading rows, the fitted attributes, and saving."""
 
-import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from copy import deepcopy
 from dataclasses import asdict
 from typing import Any, ClassVar, NamedTuple, Self
@@ -11,31 +10,30 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags, check_array
 
 from dialstat import kernels
 from dialstat._core.arrays import Codes, Floats, Indices
-from dialstat._core.checks import count, generator, limit_cells, numbers, real
+from dialstat._core.checks import count, finite, generator, limit_cells, numbers, shaped
 from dialstat._core.errors import Option, OptionError
 from dialstat._core.partitions import Partitions
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import as_frame, is_table
-from dialstat.hmm.data._columns import Columns, Table, features_of
-from dialstat.hmm.data._dask import fit_columns
-from dialstat.hmm.data._observations import Observations
-from dialstat.hmm.emissions import FAMILIES, Family, Settings
+from dialstat.hmm.chains._logits import centred, sources
+from dialstat.hmm.data._columns import Columns, Table, covariate_names, features_of
+from dialstat.hmm.data._covariates import Covariates, first_rows
+from dialstat.hmm.data._observations import Observations, given
+from dialstat.hmm.emissions import Family, Settings
 from dialstat.hmm.estimators._decoder import Decoder
-from dialstat.hmm.fitting._baum_welch import Run
-from dialstat.hmm.fitting._count_families import with_count_families
-from dialstat.hmm.fitting._search import Search, Structure
-from dialstat.hmm.fitting._support import least_support
 from dialstat.hmm.prediction._stream import Stream
 from dialstat.kernels import Chain, Emissions
+from dialstat.kernels.hmm import LogitChain
 
 MAX_STATES = 10_000
 MOST_HELD_CELLS = 2**23  # of rows × (states + columns)
 EVERYTHING = "stmcwel"
+COEFFICIENTS = "start_coef_", "transition_coef_"
 
 
 class Model(NamedTuple):
@@ -45,6 +43,7 @@ class Model(NamedTuple):
     emissions: Emissions
     family: Family[Any]
     columns: Columns
+    covariates: Covariates | None
 
 
 class Rows(NamedTuple):
@@ -53,6 +52,7 @@ class Rows(NamedTuple):
     X: Floats  # the encoded features, one sequence after another
     sequences: Sequences
     log_unseen: float  # of the categories that the model lacks, which the kernels take as missing
+    covariates: Floats | None
 
 
 # With a copy of what each was made from. Kept apart, so that predicting changes no estimator.
@@ -63,6 +63,7 @@ class BaseHMM(BaseEstimator):
     _CHAIN: ClassVar[tuple[str, ...]] = ("startprob_", "transmat_")
     _SAVED: ClassVar[tuple[str, ...]] = ("needs_lengths_", "history_", "n_iter_", "converged_")
     emissions: Any
+    covariates: Any = None
     n_mix: int
     covariance_type: str
     min_covar: float
@@ -82,6 +83,7 @@ class BaseHMM(BaseEstimator):
     n_threads: int | None
     n_features_in_: int
     _decoder_: Decoder | None
+    _covariates_: Covariates
     startprob_: Floats
     transmat_: Floats
     weights_: Floats
@@ -126,7 +128,9 @@ class BaseHMM(BaseEstimator):
             Its `update` takes the rows.
         """
         model = self._model()
-        return Stream((model.chain, model.emissions, model.columns, self._trained()), state)
+        return Stream(
+            (model.chain, model.emissions, model.columns, self._trained(), model.covariates), state
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """Give the fields of a saved file.
@@ -134,12 +138,15 @@ class BaseHMM(BaseEstimator):
         Returns
         -------
         dict
-            The settings, the columns, the fitted attributes and any decoder.
+            The settings, the columns, the fitted attributes, and any decoder or covariates.
         """
         model = self._model()
-        if (model.columns.rarest or self.min_sequences) < self.min_sequences:
+        coded: list[Any] = (
+            [model.columns] if model.covariates is None else [model.columns, model.covariates]
+        )
+        if (rarest := min(x.rarest or self.min_sequences for x in coded)) < self.min_sequences:
             raise ValueError(
-                f"this model holds a category that only {model.columns.rarest} of its sequences "
+                f"this model holds a category that only {rarest} of its sequences "
                 "had, which may be one person's details. Fit it on more, or set min_sequences=1 "
                 "to save it anyway"
             )
@@ -152,13 +159,17 @@ class BaseHMM(BaseEstimator):
                 " to save it anyway",
             )
         seed = self.random_state if isinstance(self.random_state, int | np.integer) else None
-        names = (*self._CHAIN, *self._SAVED, *model.family.attributes, *model.family.priors)
-        return {
+        names = (*self._chain_names(), *self._SAVED, *model.family.attributes, *model.family.priors)
+        fields: dict[str, Any] = {
             "settings": self.get_params() | {"random_state": seed},
             "columns": asdict(model.columns),
             "fitted": {name[:-1]: getattr(self, name) for name in names if hasattr(self, name)},
             "decoder": None if (decoder := self._trained()) is None else asdict(decoder),
         }
+        if model.covariates is not None:
+            fields["settings"]["covariates"] = model.covariates.names
+            fields["covariates"] = asdict(model.covariates)
+        return fields
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> Self:
@@ -179,6 +190,8 @@ class BaseHMM(BaseEstimator):
         model.__dict__.update({f"{name}_": value for name, value in fields["fitted"].items()})
         if fields["decoder"] is not None:
             model._decoder_ = Decoder(**fields["decoder"])
+        if "covariates" in fields:
+            model._covariates_ = Covariates(**fields["covariates"])
         model._model()
         return model
 
@@ -191,27 +204,20 @@ class BaseHMM(BaseEstimator):
     def _resumes(self) -> bool:
         return self.warm_start and hasattr(self, "transmat_")
 
-    def _all_or_nothing(self, fit: Callable[..., None], *arguments: Any) -> Self:
-        """A fit that fails, or is interrupted, leaves the model as it was."""
-        before = vars(self).copy()
-        try:
-            if not self._resumes:
-                self.__dict__ = {name: x for name, x in before.items() if not name.endswith("_")}
-            fit(*arguments)
-        except BaseException:
-            self.__dict__ = before
-            raise
-        return self
+    def _table(self, X: Any) -> Any:
+        """An array's covariates go by their places, which so become the columns' names."""
+        table = _checked_table(X, self)
+        return pd.DataFrame(table) if type(table) is np.ndarray and covariate_names(self) else table
 
-    def _rows(self, X: Any, lengths: ArrayLike | None, *, fitting: bool = False) -> Rows:
-        table = _table(X, self)
-        sequences = Sequences.for_model(self, table, lengths, fitting=fitting)
-        if fitting and not self._resumes:
-            table = features_of(table, self) if isinstance(table, pd.DataFrame) else table
-            least = count("min_sequences", self.min_sequences)
-            self._set_columns(Columns.fit(table, self.emissions, sequences, least))
-        encoded, log_unseen = self._encoded(table)
-        return Rows(sequences.gather(encoded), sequences, log_unseen)
+    def _rows(self, X: Any, lengths: ArrayLike | None) -> Rows:
+        table = self._table(X)
+        return self._rows_of(table, Sequences.for_model(self, table, lengths, fitting=False))
+
+    def _rows_of(self, table: Any, sequences: Sequences) -> Rows:
+        (encoded, log_unseen), terms = self._encoded(table), None
+        if (covariates := self._covariates()) is not None:
+            terms = sequences.gather(covariates.encode(table, first_rows(sequences)))
+        return Rows(sequences.gather(encoded), sequences, log_unseen, terms)
 
     def _encoded(self, table: Table) -> tuple[Floats, float]:
         columns = self._fitted_columns()
@@ -233,24 +239,23 @@ class BaseHMM(BaseEstimator):
         self._encoded(table.sample)
         return table
 
-    def _training_partitions(self, X: Any, lengths: ArrayLike | None) -> Partitions:
-        self.needs_lengths_ = True
-        if self._resumes:
-            return self._partitions(X, lengths)
-        table = Partitions(X, self.sequence, lengths)
-        self._set_columns(fit_columns(self, table, count("min_sequences", self.min_sequences)))
-        return table
-
     def _observations(self, rows: Rows, labels: Codes | None, weights: Any) -> Observations:
         """The training data, without the sequences whose weight is 0."""
-        X, sequences, _ = rows
+        X, sequences, _, covariates = rows
         labels = None if labels is None else sequences.gather(labels)
-        data = Observations(X, sequences.lengths, labels, self.n_threads)
+        data = Observations(X, sequences.lengths, labels, self.n_threads, None, covariates)
         if weights is None:
             return data
         data.weights = sequences.weights(weights)
         kept = np.flatnonzero(np.repeat(data.weights > 0, data.lengths))
         return data if len(kept) == len(X) else data.take(kept)
+
+    def _held(self, data: Observations, n_states: int) -> Observations:
+        """The rows that a fit looks at one by one. A warm start needs only their spread."""
+        most = max(MOST_HELD_CELLS // (n_states + self.n_features_in_), 200 * n_states)
+        if len(data) <= most:
+            return data.in_memory()
+        return data.sample(most // 16 if self._resumes else most, np.random.default_rng(0))
 
     def _set_columns(self, columns: Columns) -> None:
         self._columns_, self.n_features_in_ = columns, len(columns.families)
@@ -276,8 +281,24 @@ class BaseHMM(BaseEstimator):
             self.params,
         )
 
-    def _chain(self) -> Chain:
-        return Chain(*[getattr(self, name) for name in self._CHAIN])
+    def _covariates(self) -> Covariates | None:
+        return getattr(self, "_covariates_", None)
+
+    def _chain_names(self) -> tuple[str, ...]:
+        return self._CHAIN + COEFFICIENTS * hasattr(self, "start_coef_")
+
+    def _chain(self, attributes: Mapping[str, Any] | None = None) -> Chain:
+        """From the fitted attributes, or from others in their place."""
+        own = vars(self) if attributes is None else attributes
+        chain = Chain(*[own[name] for name in self._CHAIN])
+        if "start_coef_" not in own:
+            return chain
+        units = self._covariates_.units
+        start, steps = (finite(name, own[name]) for name in COEFFICIENTS)
+        shaped("start_coef_", start, (chain.n_states, len(units)))
+        shaped("transition_coef_", steps, (chain.n_states, *start.shape))
+        coefficients = centred(np.concatenate([steps, start[None]]) @ units, sources(chain) > 0)
+        return LogitChain(chain.start, chain.transitions, coefficients)
 
     def _model(self) -> Model:
         """Made anew only if the user changed a parameter."""
@@ -288,14 +309,14 @@ class BaseHMM(BaseEstimator):
             columns = self._fitted_columns()
             family = columns.family(self._settings())
             source, emissions = self._source(family), family.from_attributes(vars(self))
-            model = Model(deepcopy(self._chain()), emissions, family, columns)
+            model = Model(deepcopy(self._chain()), emissions, family, columns, self._covariates())
             _PREPARED[self] = source, model
         return model
 
     def _source(self, family: Family[Any]) -> list[Any]:
         """A copy of all that a `Model` is made from."""
         source: list[Any] = [self._fitted_columns(), self._settings()]
-        for name in self._CHAIN + family.attributes:
+        for name in self._chain_names() + family.attributes:
             array = numbers(name, getattr(self, name, ()))
             source += array.shape, array.tobytes()
         return source
@@ -310,7 +331,7 @@ class BaseHMM(BaseEstimator):
         model = self._model()
         rows = self._rows(X, lengths)
         found = kernel(
-            model.chain,
+            given(model.chain, rows.covariates),
             rows.X,
             mixtures=model.emissions,
             lengths=rows.sequences.lengths,
@@ -322,90 +343,6 @@ class BaseHMM(BaseEstimator):
     def _log_likelihood(self, X: Any, lengths: ArrayLike | None) -> float:
         scores, rows = self._run(kernels.log_likelihood, X, lengths)
         return float(np.add.reduce(scores)) + rows.log_unseen
-
-    def _train(
-        self,
-        data: Observations,
-        structure: Structure,
-        resumed: Callable[[Emissions], Run],
-        init: str,
-        n_iter: int,
-        tol: float | None,
-    ) -> tuple[Run, Observations]:
-        """Run Baum-Welch, from the present parameters or after a search, and keep the results.
-
-        The rows come back as the run saw them: its sequences and columns may be in another order.
-        """
-        n_iter, tol = count("n_iter", n_iter, 0), None if tol is None else real("tol", tol)
-        self._check_params()
-        if not self._resumes:
-            data.refuse_bad_values()
-        held = self._held(data, structure.n_states)
-        data = held if len(held) == len(data) else data
-        if not self._resumes:
-            data, held = self._arranged(data, held, structure)
-        family = self._fitted_columns().family(self._settings())
-        family.prepare(held.X, structure.n_states, not self._resumes)
-        if self._resumes:
-            run = resumed(family.resume(vars(self)))
-            if run.emissions.n_states != structure.n_states:
-                raise ValueError(f"warm_start needs n_components={run.emissions.n_states}")
-            run.finish(data, family, n_iter, tol)
-        else:
-            rng = generator(self.random_state, "random_state")
-            search = Search(held, family, structure, n_iter, tol, rng)
-            run = search.best(data, init, count("n_init", self.n_init))
-        self.history_, self.n_iter_ = run.history, len(run.history)
-        self.converged_ = run.converged(tol)
-        if tol is not None and not self.converged_:
-            message = f"{type(self).__name__} did not converge in n_iter={n_iter} steps"
-            warnings.warn(f"{message}: raise n_iter or tol", ConvergenceWarning, stacklevel=6)
-        self.__dict__.update(family.to_attributes(run.emissions))
-        if set(self.params) - set("st"):
-            enough = count("min_sequences", self.min_sequences)
-            self.__dict__.pop("_support_", None)
-            if (support := least_support(data, run, family, enough)) < enough:
-                self._support_ = support  # which only `to_dict` minds
-        return run, data
-
-    def _arranged(
-        self, data: Observations, held: Observations, structure: Structure
-    ) -> tuple[Observations, Observations]:
-        """Both, ready for a search: the sequences in an order of their own, every family chosen."""
-        before, settings = self._fitted_columns(), self._settings()
-        if held is data and len(data.lengths) > 1:
-            # This names any bad value, while its row is where the user put it.
-            before.family(settings).prepare(data.X, structure.n_states, True)
-            data = held = data.by_content()
-        if "auto" not in before.families:
-            return data, held
-        self._set_columns(after := with_count_families(before, held, structure, settings))
-        self._check_params()
-        if after.order == before.order:
-            return data, held
-        order = [before.order.index(d) for d in after.order]
-        return data.with_columns(order), held.with_columns(order)
-
-    def _held(self, data: Observations, n_states: int) -> Observations:
-        """The rows that a fit looks at one by one. A warm start needs only their spread."""
-        most = max(MOST_HELD_CELLS // (n_states + self.n_features_in_), 200 * n_states)
-        if len(data) <= most:
-            return data.in_memory()
-        return data.sample(most // 16 if self._resumes else most, np.random.default_rng(0))
-
-    def _check_params(self) -> None:
-        if self.params == EVERYTHING:
-            return
-        if not isinstance(self.params, str) or not set(self.params) <= set(EVERYTHING):
-            raise ValueError(f"params must be letters of {EVERYTHING!r}, got {self.params!r}")
-        families = self._fitted_columns().groups
-        needed = {"s", "t"}.union(*(FAMILIES[name].letters for name in families))
-        fixed = needed - set(self.params) - ({"w"} if self.n_mix == 1 else set())
-        if fixed and not self._resumes:
-            raise ValueError(
-                f"params leaves out {''.join(sorted(fixed))!r}, but there are no values to hold: "
-                "make the model with from_parameters, or fit it and set warm_start=True"
-            )
 
     def _sampler(self, n_samples: int, random_state: Any) -> tuple[Model, np.random.Generator]:
         model = self._model()
@@ -421,7 +358,7 @@ class BaseHMM(BaseEstimator):
         return frame.to_numpy() if model.columns.names is None else frame
 
 
-def _table(X: Any, estimator: BaseHMM) -> Table:
+def _checked_table(X: Any, estimator: BaseHMM) -> Table:
     """scikit-learn's checks outlast a small call, so they see only what may be wrong."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
         return X

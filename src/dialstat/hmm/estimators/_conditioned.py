@@ -22,6 +22,8 @@ from dialstat.hmm.data._observations import Observations
 from dialstat.hmm.emissions import Settings
 from dialstat.hmm.estimators._base import EVERYTHING, MAX_STATES, BaseHMM
 from dialstat.hmm.estimators._decoder import Decoder
+from dialstat.hmm.estimators._summary import SummarisingLabels
+from dialstat.hmm.estimators._training import Trainable
 from dialstat.hmm.fitting._baum_welch import Run
 from dialstat.kernels import Chain, Emissions, distributions
 
@@ -42,7 +44,7 @@ PAIR_DECODERS: dict[str, Any] = {
 }
 
 
-class ConditionedHMM(ChainClassifierMixin, BaseHMM):
+class ConditionedHMM(ChainClassifierMixin, SummarisingLabels, Trainable):
     """Label every row of a sequence with a conditioned HMM (Glodek et al.).
 
     The labels share the hidden states and their emissions. Each label has its own start and
@@ -224,7 +226,7 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
             codes, self.classes_ = encode_labels(y, sum(table.sizes), known)
             data = observations(self, table, codes, weights)
         else:
-            rows = self._rows(X, lengths, fitting=True)
+            rows = self._training_rows(X, lengths)
             codes, self.classes_ = encode_labels(y, len(rows.X), known)
             data = self._observations(rows, codes, weights)
         if not self._resumes or self.covariance_type != "auto":
@@ -294,7 +296,7 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
         if (trained := self._trained()) is None:
             found, read = self._run(DECODERS[decoder], X, lengths)
             return read.sequences.scatter(found.labels)
-        rows, sequences, _ = self._rows(X, lengths)
+        rows, sequences, *_ = self._rows(X, lengths)
         evidence = trained.evidence(self._model().emissions, rows, self.n_threads)
         pairs = PAIR_DECODERS[decoder](
             trained.chain, evidence, lengths=sequences.lengths, n_threads=self.n_threads
@@ -327,7 +329,7 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
             return sum(table.results(self.log_likelihood, split(y, table.sizes)))
         if y is None:
             return self._log_likelihood(X, lengths)
-        (chain, emissions, *_), (rows, sequences, unseen) = self._model(), self._rows(X, lengths)
+        (chain, emissions, *_), (rows, sequences, unseen, _) = self._model(), self._rows(X, lengths)
         labels = sequences.gather(encode_labels(aligned(y, X, "y"), len(rows), self.classes_)[0])
         options = Observations(rows, sequences.lengths, labels, self.n_threads).options()
         if labels.min() >= 0:
@@ -353,7 +355,7 @@ class ConditionedHMM(ChainClassifierMixin, BaseHMM):
         """
         if is_dask(X):
             return np.vstack(self._partitions(X, lengths).results(self.sequence_proba))
-        (chain, emissions, *_), (rows, sequences, _) = self._model(), self._rows(X, lengths)
+        (chain, emissions, *_), (rows, sequences, *_) = self._model(), self._rows(X, lengths)
         options = Observations(rows, sequences.lengths, None, self.n_threads).options()
         scores = np.column_stack([
             kernels.log_likelihood(Chain(start, steps), rows, mixtures=emissions, **options)

@@ -1,6 +1,6 @@
 """The hidden Markov model whose columns are all Gaussian."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +22,8 @@ class GMMHMM(HMM):
         The number of hidden states, K, and of Gaussians in each state's mixture, M.
     covariance_type : {"diag", "spherical", "full", "tied", "shared"}
         "tied" is one matrix for each state's components, and "shared" one for the whole model.
+    covariates, stationary : optional
+        What moves the start and the transitions, as in `HMM`.
     min_covar, min_sequences, topology, start_prior, transition_prior, covariance_prior : optional
         The model's constraints and priors, as in `HMM`.
     params, init, n_iter, tol, n_init, algorithm, warm_start : optional
@@ -54,6 +56,8 @@ class GMMHMM(HMM):
         n_mix: int = 1,
         covariance_type: str = "diag",
         *,
+        covariates: Hashable | Sequence[Hashable] | None = None,
+        stationary: bool = False,
         min_covar: float = 1e-6,
         min_sequences: int = 5,
         topology: str | ArrayLike | None = None,
@@ -73,6 +77,8 @@ class GMMHMM(HMM):
         n_threads: int | None = None,
     ) -> None:
         self.n_components = n_components
+        self.covariates = covariates
+        self.stationary = stationary
         self.n_mix = n_mix
         self.covariance_type = covariance_type
         self.min_covar = min_covar

@@ -1,6 +1,6 @@
 """The ordinary hidden Markov model, with a family of emissions for each column."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,20 +9,31 @@ from numpy.typing import ArrayLike
 from dialstat._core.arrays import Floats
 from dialstat._core.checks import choice, count, finite, shaped
 from dialstat._core.tables import is_dask
+from dialstat.hmm._parameters import Parameter
+from dialstat.hmm.chains._logits import CovariateChain, log_odds
 from dialstat.hmm.chains._plain import PlainChain
+from dialstat.hmm.chains._stationary import StationaryChain, from_stationary
 from dialstat.hmm.data._dask import observations
 from dialstat.hmm.data._observations import Observations
 from dialstat.hmm.estimators._base import EVERYTHING, MAX_STATES
 from dialstat.hmm.estimators._inference import ALGORITHMS, StateInference
 from dialstat.hmm.fitting._baum_welch import ChainPrior, Run
-from dialstat.kernels import Emissions
+from dialstat.hmm.summary._chain import (
+    logit_gradient,
+    logit_parameters,
+    table_gradient,
+    table_parameters,
+)
+from dialstat.hmm.summary._errors import Summary
+from dialstat.kernels import Chain, Emissions, Expectations
+from dialstat.kernels.hmm import LogitChain
 
 
 class HMM(StateInference):
     """A hidden Markov model for columns of numbers, counts, flags and categories.
 
     Given the state, the columns of different families are independent. A missing value is
-    marginalised out.
+    marginalised out. The states are numbered by their mean in the first column, lowest first.
 
     Parameters
     ----------
@@ -34,6 +45,12 @@ class HMM(StateInference):
         out, goes by the values. Words, categories and flags are categorical. Other whole numbers
         from 0 up are Poisson, negative binomial or Gaussian, whichever fits best within the
         states. The rest are Gaussian.
+    covariates : column name or list of them, optional
+        Numbers or categories that move the start and the transitions, by multinomial logits. A
+        row's covariates act on the step into that row. They are no emissions. For an array, give
+        the columns' places.
+    stationary : bool
+        Whether sequences start in the stationary distribution of the transitions.
     n_mix : int
         Gaussians in each state's mixture, M.
     covariance_type : {"diag", "spherical", "full", "tied", "shared"}
@@ -83,7 +100,13 @@ class HMM(StateInference):
     Attributes
     ----------
     startprob_, transmat_ : (K,) and (K, K) arrays
-        The probabilities of the first state, and of each state after each.
+        The probabilities of the first state, and of each state after each. With covariates, their
+        averages over the training rows.
+    start_coef_, transition_coef_ : (K, terms) and (K, K, terms) arrays
+        With covariates, the log odds of each first state against state 0, and of each move
+        against staying.
+    terms_ : list of str
+        What those coefficients belong to: the intercept, numbers, and categories but the first.
     weights_, means_, covars_ : arrays
         Of the Gaussian columns, as in `GMMHMM`.
     locations_, scales_ : (K, D) arrays
@@ -114,6 +137,8 @@ class HMM(StateInference):
         n_components: int = 1,
         emissions: str | Mapping[Any, str] = "auto",
         *,
+        covariates: Hashable | Sequence[Hashable] | None = None,
+        stationary: bool = False,
         n_mix: int = 1,
         covariance_type: str = "diag",
         min_covar: float = 1e-6,
@@ -138,6 +163,8 @@ class HMM(StateInference):
     ) -> None:
         self.n_components = n_components
         self.emissions = emissions
+        self.covariates = covariates
+        self.stationary = stationary
         self.n_mix = n_mix
         self.covariance_type = covariance_type
         self.min_covar = min_covar
@@ -197,7 +224,7 @@ class HMM(StateInference):
         if is_dask(X):
             data = observations(self, self._training_partitions(X, lengths), None, weights)
         else:
-            data = self._observations(self._rows(X, lengths, fitting=True), None, weights)
+            data = self._observations(self._training_rows(X, lengths), None, weights)
         self._fit_rows(data)
 
     def _fit_rows(self, data: Observations) -> None:
@@ -206,13 +233,89 @@ class HMM(StateInference):
             _pseudo_counts("start_prior", self.start_prior, (n,)),
             _pseudo_counts("transition_prior", self.transition_prior, (n, n)),
         )
-        structure = PlainChain(n, self.topology, prior)
+        structure, covariates = PlainChain(n, self.topology, prior), self._covariates()
+        if self.stationary not in (True, False):
+            raise ValueError(f"stationary must be True or False, got {self.stationary!r}")
+        if covariates is not None and self.stationary:
+            raise ValueError("with covariates the transitions vary, so stationary must be False")
+        if covariates is not None:
+            structure = CovariateChain(structure, covariates.moves_start)
+        elif self.stationary:
+            structure = StationaryChain(structure)
 
         def resumed(emissions: Emissions) -> Run:
-            return Run(self._chain(), emissions, prior)
+            return Run(structure.converted(self._chain()), emissions, structure.prior)
 
         run, _ = self._train(data, structure, resumed, self.init, self.n_iter, self.tol)
         self.startprob_, self.transmat_ = run.chain.start[0], run.chain.transitions[0]
+        if covariates is not None and isinstance(run.chain, LogitChain):
+            odds = covariates.in_user_units(log_odds(run.chain))
+            self.start_coef_, self.transition_coef_ = odds[-1], odds[:-1]
+
+    @property
+    def covariates_(self) -> dict[Hashable, list[Any] | None]:
+        """Each covariate's categories, or None for a number."""
+        fitted = self._model().covariates
+        return {} if fitted is None else dict(zip(fitted.names, fitted.categories, strict=True))
+
+    @property
+    def terms_(self) -> list[str]:
+        """What the last axis of the coefficients stands for."""
+        return ["intercept", *self._covariates_.terms]
+
+    def summary(
+        self,
+        X: Any = None,
+        lengths: ArrayLike | None = None,
+        *,
+        sequence_weight: Any = None,
+        level: float = 0.95,
+    ) -> Summary:
+        """List the parameters, with standard errors from the observed information.
+
+        Parameters
+        ----------
+        X, lengths, sequence_weight : optional
+            As they were given to `fit`. Only a model that was loaded or copied needs them.
+        level : float
+            Of the intervals.
+
+        Returns
+        -------
+        Summary
+            A row a parameter. One that lies on a boundary has a note in place of an interval.
+
+        Examples
+        --------
+        >>> counts = np.random.default_rng(0).poisson(np.repeat([2, 20, 2, 20], 50))[:, None]
+        >>> table = HMM(2, "poisson", random_state=0).fit(counts).summary().to_frame()
+        >>> table.loc["rate", "standard_error"].round(1).tolist()
+        [0.2, 0.4]
+        """
+        if X is None:
+            return self._summary(self._training_data(), level)
+        self._model()
+        if is_dask(X):
+            data = observations(self, self._partitions(X, lengths), None, sequence_weight)
+        else:
+            data = self._observations(self._rows(X, lengths), None, sequence_weight)
+        return self._summary(data, level)
+
+    def _chain(self, attributes: Mapping[str, Any] | None = None) -> Chain:
+        chain = super()._chain(attributes)
+        return from_stationary(chain.transitions[0]) if self.stationary and attributes else chain
+
+    def _chain_parameters(self, chain: Chain, counts: Expectations) -> Iterator[Parameter]:
+        if (covariates := self._covariates()) is not None:
+            return logit_parameters(chain, counts, covariates)
+        return (
+            x for x in table_parameters(chain, counts) if not self.stationary or x.letter != "s"
+        )
+
+    def _chain_gradient(self, chain: Chain, counts: Expectations) -> dict[str, Floats]:
+        if (covariates := self._covariates()) is not None:
+            return logit_gradient(counts, covariates)
+        return table_gradient(chain, counts, self.stationary)
 
     def aic(self, X: Any, lengths: ArrayLike | None = None) -> float:
         """Compute Akaike's information criterion. What is fixed, or zero, is no parameter.
@@ -246,10 +349,12 @@ class HMM(StateInference):
         return float(np.log(n_rows) * self._n_parameters() - 2 * self.score(X, lengths))
 
     def _n_parameters(self) -> int:
-        chain, emissions, family, _ = self._model()
+        chain, emissions, family, _, covariates = self._model()
         start = (np.count_nonzero(chain.start) - 1) * ("s" in self.params)
         steps = (np.count_nonzero(chain.transitions) - chain.n_states) * ("t" in self.params)
-        return int(start + steps) + family.n_parameters(emissions)
+        if covariates is not None:
+            start, steps = start * (1 + covariates.moves_start.sum()), steps * len(self.terms_)
+        return int(start * (not self.stationary) + steps) + family.n_parameters(emissions)
 
 
 def _pseudo_counts(name: str, value: Any, shape: tuple[int, ...]) -> Floats | None:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from dialstat import kernels
@@ -13,13 +14,20 @@ from dialstat._core.checks import choice, count, generator
 from dialstat._core.sequences import Sequences
 from dialstat._core.tables import is_dask
 from dialstat.hmm._sampling import sample_path
-from dialstat.hmm.estimators._base import BaseHMM
+from dialstat.hmm.estimators._training import Trainable
 from dialstat.hmm.prediction._forecast import Forecast, states_ahead, stationary
+from dialstat.hmm.prediction._scenarios import (
+    by_step,
+    for_steps,
+    probabilities,
+    sample_moved_path,
+    scenario,
+)
 
 ALGORITHMS = "viterbi", "map"
 
 
-class StateInference(BaseHMM):
+class StateInference(Trainable):
     algorithm: str
 
     # With routing on, a Pipeline's score passes sample_weight even when that is None.
@@ -58,7 +66,7 @@ class StateInference(BaseHMM):
         """
         if is_dask(X):
             return self.score(X, lengths), self.predict_proba(X, lengths)
-        found, (_, sequences, log_unseen) = self._run(kernels.forward_backward, X, lengths)
+        found, (_, sequences, log_unseen, _) = self._run(kernels.forward_backward, X, lengths)
         return float(found.log_likelihood.sum()) + log_unseen, sequences.scatter(found.states)
 
     def predict_proba(self, X: Any, lengths: ArrayLike | None = None) -> Floats:
@@ -104,7 +112,7 @@ class StateInference(BaseHMM):
         if choice("algorithm", algorithm or self.algorithm, *ALGORITHMS) == "map":
             beliefs = self.predict_proba(X, lengths)
             return float(beliefs.max(axis=1).sum()), beliefs.argmax(axis=1)
-        path, (_, sequences, log_unseen) = self._run(kernels.viterbi, X, lengths)
+        path, (_, sequences, log_unseen, _) = self._run(kernels.viterbi, X, lengths)
         states = sequences.scatter(path.states.astype(np.intp))
         return float(np.add.reduce(path.log_probability)) + log_unseen, states
 
@@ -125,17 +133,27 @@ class StateInference(BaseHMM):
             return self._partitions(X, lengths).array(copy(self).predict)
         return self.decode(X, lengths)[1]
 
-    def forecast(self, X: Any, horizon: int = 1, lengths: ArrayLike | None = None) -> Forecast:
+    def forecast(
+        self,
+        X: Any,
+        horizon: int | None = None,
+        lengths: ArrayLike | None = None,
+        *,
+        covariates: Any = None,
+    ) -> Forecast:
         """Forecast the steps that follow each sequence.
 
         Parameters
         ----------
         X : table or (T, D) array
             The sequences so far.
-        horizon : int
-            The number of steps.
+        horizon : int, optional
+            The number of steps: by default 1, or as many as `covariates` has rows for.
         lengths : sequence of int, optional
             As in `fit`.
+        covariates : table or dict, optional
+            Their values at those steps, if the model has any: a row a step, or one row for all.
+            With the column `sequence`, each sequence has rows of its own.
 
         Returns
         -------
@@ -143,40 +161,80 @@ class StateInference(BaseHMM):
             The states' probabilities and the columns' expected values.
         """
         beliefs, sequences = self._last_beliefs(X, lengths)
-        states = states_ahead(self._model().chain, beliefs, sequences.index, horizon)
+        terms = None
+        if (table := scenario(self._covariates(), covariates)) is not None:
+            terms = by_step(self._covariates_, table, self, sequences.index, horizon)
+        steps = horizon if horizon is not None else 1 if terms is None else terms.shape[1]
+        states = states_ahead(self._model().chain, beliefs, sequences.index, steps, terms)
         return Forecast(states, states @ self.state_means())
 
     def sample(
-        self, n_samples: int = 1, random_state: Any = None, *, history: Any = None
+        self,
+        n_samples: int | None = None,
+        random_state: Any = None,
+        *,
+        history: Any = None,
+        covariates: Any = None,
     ) -> tuple[Any, Indices]:
         """Draw one sequence.
 
         Parameters
         ----------
-        n_samples : int
-            Its length.
+        n_samples : int, optional
+            Its length: by default 1, or as many as `covariates` has rows.
         random_state : int or Generator, optional
             By default the model's own.
         history : table or array, optional
             The rows of one sequence, which the sample continues.
+        covariates : table or dict, optional
+            Their values, if the model has any: a row a step, or one row for all.
 
         Returns
         -------
         rows : DataFrame or array
             A DataFrame if the model was fitted on a table, unless `emissions` is "gaussian".
+            With covariates, a DataFrame that has their columns too.
         states : (n_samples,) array
             Each row's state.
         """
+        self._model()
+        table, before = scenario(self._covariates(), covariates), None
+        n_samples = (1 if table is None else len(table)) if n_samples is None else n_samples
         model, rng = self._sampler(n_samples, random_state)
-        start, steps = model.chain.start, model.chain.transitions
         if history is not None:
             named = self.sequence is not None and self.sequence in getattr(history, "columns", ())
             beliefs, _ = self._last_beliefs(history, None if named else [len(history)])
             if len(beliefs) > 1:
                 raise ValueError(f"history must be one sequence, but holds {len(beliefs)}")
-            start = beliefs @ steps[0]
-        states = sample_path(start, steps, None, np.array([n_samples]), rng)
-        return self._sampled_rows(model, states, rng), states
+            before = beliefs[0]
+        if table is None:
+            start, steps = model.chain.start, model.chain.transitions
+            start = start if before is None else before @ steps
+            states = sample_path(start, steps, None, np.array([n_samples]), rng)
+            return self._sampled_rows(model, states, rng), states
+        table = for_steps(table, n_samples)[self._covariates_.names]
+        terms = self._covariates_.encode(table, np.arange(int(before is None)))
+        states = sample_moved_path(model.chain, terms, before, rng)
+        rows = model.columns.decode(model.family.sample(model.emissions, states, rng))
+        return pd.concat([rows, table], axis=1), states
+
+    def transition_probabilities(self, covariates: Any) -> Floats:
+        """Find the transition matrices at given values of the covariates.
+
+        Parameters
+        ----------
+        covariates : table or dict
+            A row for each case, with a column for each covariate.
+
+        Returns
+        -------
+        (cases, K, K) array
+            The probability of moving from each state to each.
+        """
+        chain = self._model().chain
+        if (table := scenario(self._covariates(), covariates)) is None:
+            raise ValueError("this model has no covariates: its transitions are in transmat_")
+        return probabilities(chain, self._covariates_.encode(table))[:, :-1]
 
     def sample_paths(
         self, X: Any, n_paths: int = 1, lengths: ArrayLike | None = None, random_state: Any = None
@@ -210,10 +268,11 @@ class StateInference(BaseHMM):
         Returns
         -------
         (K,) array
-            Where the shares depend on the start, their mean.
+            Where the shares depend on the start, their mean. With covariates, those of the
+            average transitions.
         """
         return stationary(self._model().chain)
 
     def _last_beliefs(self, X: Any, lengths: ArrayLike | None) -> tuple[Floats, Sequences]:
-        found, (_, sequences, _) = self._run(kernels.forward, X, lengths)
+        found, (_, sequences, *_) = self._run(kernels.forward, X, lengths)
         return found.states[np.cumsum(sequences.lengths) - 1], sequences

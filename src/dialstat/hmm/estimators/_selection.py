@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from dialstat import kernels
 from dialstat._core.checks import choice, count
+from dialstat.hmm.data._observations import given
 from dialstat.hmm.estimators._hmm import HMM
 
 
@@ -120,7 +121,10 @@ def _held_out(fitted: HMM, X: Any, lengths: ArrayLike | None, folds: int) -> lis
     for fold in range(folds):
         model, held = clone(fitted), pieces % folds == fold
         model._set_columns(fitted._fitted_columns())
+        if (covariates := fitted._covariates()) is not None:
+            model._covariates_ = covariates
         model._fit_rows(data.take(np.flatnonzero(~held)))
         (chain, emissions, *_), test = model._model(), data.take(np.flatnonzero(held))
+        chain = given(chain, test.covariates)
         scores += list(kernels.log_likelihood(chain, test.X, mixtures=emissions, **test.options()))
     return scores

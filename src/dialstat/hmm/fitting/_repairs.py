@@ -9,7 +9,7 @@ from scipy.ndimage import uniform_filter1d
 from dialstat import kernels
 from dialstat._core.arrays import Flags, Floats, Indices
 from dialstat.hmm._kmeans import kmeans, nearest
-from dialstat.hmm.data._observations import Observations
+from dialstat.hmm.data._observations import Observations, given
 from dialstat.hmm.fitting._baum_welch import Run
 from dialstat.hmm.fitting._starts import Initialiser, main_axis
 
@@ -23,7 +23,8 @@ class Repairs:
     def __init__(self, data: Observations, run: Run, initialiser: Initialiser) -> None:
         self.initialiser, self.points, self.rng = initialiser, initialiser.points, initialiser.rng
         densities = run.emissions.log_density(data.X, n_threads=data.n_threads).clip(-1e100)
-        self.beliefs = kernels.forward_backward(run.chain, densities, **data.options()).states
+        chain = given(run.chain, data.covariates)
+        self.beliefs = kernels.forward_backward(chain, densities, **data.options()).states
         self.n_rows, self.n_states = self.beliefs.shape
         self.states = self.beliefs.argmax(axis=1)
         self.fit = densities[np.arange(self.n_rows), self.states]
@@ -83,6 +84,23 @@ class Repairs:
             lambda rows: main_axis(self.points[(rows + step) % self.n_rows], self.rng) > 0
         )
 
+    def split_by_turns(self) -> Floats:
+        """Into two states that mostly alternate, which no clustering of the rows would suggest."""
+        return self._split(self._alternating)
+
+    def move_value(self) -> Floats:
+        """The rows that equal one that fits badly go to a state that they often border on."""
+        misfit = self.fit.max() - self.fit + 1e-9
+        row = misfit.cumsum().searchsorted(self.rng.random() * misfit.sum() * (1 - 1e-9))
+        rows = np.flatnonzero((self.points == self.points[row]).all(axis=1))
+        beside = self.states.take([rows - 1, rows + 1], mode="wrap").ravel()
+        odds = np.bincount(beside, minlength=self.n_states) + 0.5
+        odds[self.states[row]] = 0
+        state = self.rng.choice(self.n_states, p=odds / odds.sum())
+        beliefs = self.beliefs.copy()
+        beliefs[rows] = np.arange(self.n_states) == state
+        return beliefs
+
     def regroup(self) -> Floats:
         """The rows of three states are clustered anew, around random ones."""
         chosen = self.rng.permutation(self.n_states)[:3]
@@ -111,6 +129,13 @@ class Repairs:
     @cached_property
     def _visits(self) -> Indices:
         return np.cumsum(np.diff(self.states, prepend=self.states[0]) != 0)
+
+    def _alternating(self, rows: Indices) -> Flags:
+        """The likeliest path of a restless chain, on weak evidence from a random direction."""
+        places = self.points[rows] @ self.rng.normal(size=self.points.shape[1])
+        evidence = np.outer((places - places.mean()) / (places.std() or 1), [-0.3, 0.3])
+        restless = kernels.Chain([0.5, 0.5], [[0.1, 0.9], [0.9, 0.1]])
+        return kernels.viterbi(restless, evidence, n_threads=1).states > 0
 
     def _near_a_value(self, points: Floats, most: float) -> Flags:
         """Some share of the points, nearest to a random one in one column, and all their ties."""
@@ -163,6 +188,14 @@ MOVES: list[Move] = [
     Repairs.split_by_value,  # 7
 ]
 MIXTURE_MOVES: list[Move] = [each for move in MOVES for each in (move, Repairs.exchange)]  # 13
+DISCRETE_MOVES: list[Move] = [
+    *MOVES[:2],
+    Repairs.split_by_turns,
+    Repairs.move_value,
+    *MOVES[2:8],
+    Repairs.move_value,
+    *MOVES[8:],
+]
 # For a state that the search's sample missed. One of 25 rows in 50,000 is found in 18 of 20 fits by
 # the first of these, in 14 by the second, and in none without them.
 RARE_MOVES: list[Move] = [Repairs.worst_stretch, Repairs.one_row]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from dialstat._core.arrays import Floats
 from dialstat._core.checks import count, limit_cells
+from dialstat.hmm.prediction._scenarios import probabilities
 from dialstat.kernels import Chain
 
 
@@ -42,12 +43,19 @@ class Forecast:
         return self.to_frame()._repr_html_()
 
 
-def states_ahead(chain: Chain, beliefs: Floats, sequences: pd.Index, horizon: int) -> pd.DataFrame:
-    """`beliefs` has a row for the last step of each sequence."""
+def states_ahead(
+    chain: Chain, beliefs: Floats, sequences: pd.Index, horizon: int, terms: Floats | None
+) -> pd.DataFrame:
+    """`beliefs` has a row for the last step of each sequence. `terms` are from `by_step`."""
     limit_cells("the forecast", count("horizon", horizon) * beliefs.size)
     ahead = np.empty((len(beliefs), horizon, chain.n_states))
     for step in range(horizon):
-        ahead[:, step] = beliefs = beliefs @ chain.transitions[0]
+        if terms is None:
+            beliefs = beliefs @ chain.transitions[0]
+        else:
+            matrices = probabilities(chain, terms[:, step % terms.shape[1]])[:, :-1]
+            beliefs = (beliefs[:, None] @ matrices)[:, 0]
+        ahead[:, step] = beliefs
     steps = range(1, horizon + 1)
     index = pd.MultiIndex.from_product([sequences, steps], names=[sequences.name, "step"])
     return pd.DataFrame(ahead.reshape(len(index), -1), index)

@@ -1,9 +1,13 @@
 from typing import Any
 
+import numpy as np
+
 from dialstat import kernels
 from dialstat._core.arrays import Floats
 from dialstat._core.checks import numbers
+from dialstat._core.tables import as_record
 from dialstat.hmm.data._columns import Columns
+from dialstat.hmm.data._covariates import Covariates
 from dialstat.hmm.estimators._decoder import Decoder
 
 
@@ -23,10 +27,10 @@ class Stream:
 
     def __init__(
         self,
-        model: tuple[kernels.Chain, kernels.Emissions, Columns, Decoder | None],
+        model: tuple[kernels.Chain, kernels.Emissions, Columns, Decoder | None, Covariates | None],
         state: dict[str, Any] | None,
     ) -> None:
-        self._model = chain, emissions, _, decoder = model
+        self._model = chain, emissions, _, decoder, _ = model
         if state is not None and (
             not isinstance(state, dict)
             or set(state) != {"model", "decoder"}
@@ -35,6 +39,7 @@ class Stream:
             raise ValueError("state is not that of a stream of this model")
         state, self._log_unseen = state or {}, 0.0
         self._filter = kernels.Filter(chain, emissions, state.get("model"))
+        self._at_start = not state or state["model"]["log_alpha"] is None
         self._pairs = kernels.Filter(decoder.chain, None, state.get("decoder")) if decoder else None
 
     def update(self, x: Any) -> Floats:
@@ -43,17 +48,27 @@ class Stream:
         Parameters
         ----------
         x : array_like, mapping or Series
-            The features; by column name only for a model fitted on a table. NaN, None or pd.NA
-            marks a missing value.
+            The features and any covariates; by column name only for a model fitted on a table.
+            NaN, None or pd.NA marks a missing feature.
 
         Returns
         -------
         array
             The probabilities of the labels, or of an `HMM`'s states, given the rows so far.
         """
-        _, emissions, columns, decoder = self._model
+        _, emissions, columns, decoder, covariates = self._model
+        terms = None
+        if covariates is not None:
+            record = as_record(x, "x") or dict(enumerate(np.asarray(x, dtype=object).flat))
+            terms = covariates.encode_one(record, self._at_start)
+            x = (
+                record
+                if columns.names
+                else [record[k] for k in record if k not in covariates.names]
+            )
         row, log_unseen = columns.encode_one(x)
-        beliefs = self._filter.update(row)
+        beliefs = self._filter.update(row, terms)
+        self._at_start = False
         self._log_unseen += log_unseen
         if decoder is None or self._pairs is None:
             return beliefs

@@ -13,6 +13,7 @@ from dialstat.kernels.hmm._results import (
     Smoothed,
     StudentMoments,
 )
+from dialstat.kernels.hmm._results import LogitExpectations as LogitExpectations
 from dialstat.kernels.hmm.emissions._base import Emissions, Product
 from dialstat.kernels.hmm.emissions._categoricals import Categoricals
 from dialstat.kernels.hmm.emissions._counts import NegativeBinomials, Poissons
@@ -34,6 +35,9 @@ from dialstat.kernels.hmm.inference._calls import (
 )
 from dialstat.kernels.hmm.inference._chain import Chain
 from dialstat.kernels.hmm.inference._filter import Filter
+
+# For dialstat.hmm alone, and so not in __all__.
+from dialstat.kernels.hmm.inference._logits import LogitChain as LogitChain
 
 __all__ = [
     "Categoricals",

@@ -145,6 +145,14 @@ class Expectations(Counts):
 
 
 @dataclass(frozen=True, eq=False)
+class LogitExpectations(Expectations):
+    """Of a `LogitChain`, with what a Newton step in its coefficients needs."""
+
+    gradient: Floats  # of the log-likelihood, shaped as the coefficients
+    information: Floats  # of the complete data: a matrix for each state to move from, and the start
+
+
+@dataclass(frozen=True, eq=False)
 class Messages:
     """The forward and backward variables, unscaled.
 

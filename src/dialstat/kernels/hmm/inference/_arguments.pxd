@@ -37,6 +37,7 @@ cdef class Arguments(Buffers):
     cdef int32_t* label_path
     cdef double* slots  # each chunk's sums: starts, transitions, label transitions, statistics
     cdef Py_ssize_t n_chunks, slot_size, transitions_at, label_transitions_at, statistics_at
+    cdef Py_ssize_t logits_at  # of a `LogitChain`'s sums, which come last
 
     cdef empty(self, Py_ssize_t n_columns, double** values)
     cdef int share_out(self, double cost, Py_ssize_t most) except -1

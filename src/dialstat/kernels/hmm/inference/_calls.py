@@ -14,12 +14,14 @@ from dialstat.kernels.hmm._results import (
     Expectations,
     Filtered,
     LabelBeliefs,
+    LogitExpectations,
     Messages,
     Path,
     Smoothed,
 )
 from dialstat.kernels.hmm.emissions._base import Emissions
 from dialstat.kernels.hmm.inference._chain import Chain
+from dialstat.kernels.hmm.inference._logits import LogitChain
 from dialstat.kernels.hmm.inference._paths import sample_backward
 from dialstat.kernels.hmm.inference._recursions import Inference
 
@@ -209,9 +211,8 @@ def expectations(
     Expectations
         The log-likelihoods, the expected counts and the emissions' statistics.
     """
-    call = Inference(chain, X, lengths, labels, mixtures, n_threads)
-    counts, moments = call.expectations(weights)
-    return Expectations(*counts, moments)
+    found = Inference(chain, X, lengths, labels, mixtures, n_threads).expectations(weights)
+    return LogitExpectations(*found) if isinstance(chain, LogitChain) else Expectations(*found)
 
 
 @_described
@@ -281,7 +282,8 @@ def sample_paths(
         The states.
     """
     call = Inference(chain, X, lengths, None, mixtures, n_threads)
-    if chain.label_transitions is None and chain.transitions.min() > 1e-100:
+    plain = type(chain) is Chain and chain.label_transitions is None
+    if plain and chain.transitions.min() > 1e-100:
         with np.errstate(divide="ignore"):  # a belief that underflows can then never matter
             log_alpha = np.log(call.filter_states()[1])
     else:

@@ -9,9 +9,10 @@ from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
 from dialstat.kernels.hmm.inference._arguments cimport check_model
-from dialstat.kernels.hmm._arrays cimport cells
+from dialstat.kernels.hmm._arrays cimport bounded, cells, of_shape
 from dialstat.kernels.hmm.emissions._base cimport Emissions, Tiles
 from dialstat.kernels.hmm.inference._chain cimport Chain, Layout, label_marginals, state_marginals
+from dialstat.kernels.hmm.inference._logits cimport LogitChain, RowChain
 from dialstat.kernels.runtime.buffers cimport Buffers
 from dialstat.kernels.runtime.csrc cimport DS_LOG, ds_chain, ds_run
 
@@ -46,6 +47,7 @@ cdef class Filter(Buffers):
     cdef Chain chain
     cdef Layout layout
     cdef Tiles tiles
+    cdef RowChain by_row
     cdef ds_run step
     cdef object log_alpha  # less `log_scale`, in padded rows
     cdef double log_scale
@@ -55,6 +57,8 @@ cdef class Filter(Buffers):
         check_model(chain, mixtures, chain.n_labels == 1)
         self.chain, self.layout = chain, Layout(chain, DS_LOG)
         self.tiles = Tiles(mixtures, chain.n_states, 1)
+        if isinstance(chain, LogitChain):
+            self.by_row = RowChain(chain, 1)
         cdef const ds_chain* laid = &self.layout.chain
         cdef Py_ssize_t size = laid.n_rows * laid.width
         self.log_alpha = np.full((laid.n_rows, laid.width), -INFINITY)
@@ -83,13 +87,15 @@ cdef class Filter(Buffers):
     def __reduce__(self):
         return Filter, (self.chain, self.tiles.emissions, self.state)
 
-    def update(self, frame):
+    def update(self, frame, covariates=None):
         """Take one more frame. One that is refused leaves the filter as it was.
 
         Parameters
         ----------
         frame : array_like of shape (D,), or (K,)
             The features, or without `mixtures` the states' log-densities.
+        covariates : array_like, optional
+            Only for the chain of an `HMM` with covariates.
 
         Returns
         -------
@@ -101,6 +107,13 @@ cdef class Filter(Buffers):
         frame = numbers("frame", frame, 1)
         if len(frame) != self.tiles.n_columns:
             raise ValueError(f"frame must have {self.tiles.n_columns} values, got {len(frame)}")
+        cdef const double* values = NULL
+        if self.by_row is not None:
+            covariates = bounded("covariates", covariates, (1,), -1e150, 1e150)
+            of_shape("covariates", covariates, (self.by_row.source.n_terms - 1,))
+            values = cells(covariates, len(covariates))
+        elif covariates is not None:
+            raise ValueError("covariates were given, but the chain has none")
         result = np.empty(chain.n_rows if chain.label_step else chain.n_states)
         cdef double* out = cells(result, len(result))
         with cython.critical_section(self):  # a step is shorter than handing over the GIL
@@ -109,6 +122,8 @@ cdef class Filter(Buffers):
                 raise self.tiles.bad_value(0, bad)
             self.tiles.evaluate(DS_LOG, self.tiles.kept, self.step.shift)
             self.tiles.write(chain, self.step.emission)
+            if values:
+                chain = self.by_row.load(chain, values, 1, False)
             self.layout.simd.forward(chain, &self.step)
             if not self.step.shift[0] > -INFINITY:
                 raise ValueError("frame is impossible under the model, and was not taken in")

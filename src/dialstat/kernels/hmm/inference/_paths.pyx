@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from dialstat.kernels.hmm.inference._logits import LogitChain
+
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, exp, log
 from libc.stdint cimport int32_t
@@ -18,16 +20,20 @@ def sample_backward(chain, const double[:, ::1] log_alpha, lengths, const double
     cdef Buffers owner = Buffers()
     cdef Py_ssize_t s
     cdef const Py_ssize_t* offset = partition(lengths, t, owner, &s)
-    # The last row stands for the end of a sequence.
-    cdef const double[:, ::1] entering = np.vstack([chain.transitions[0].T, np.ones(n)]).copy()
+    cdef bint by_row = isinstance(chain, LogitChain)
+    cdef const double[:, :, ::1] entering = transposed(chain.transitions)
     paths = np.empty((n_draws, t), np.int32)
     cdef int32_t[:, ::1] path = paths
     cdef double[::1] alpha = np.empty(n), sums = np.empty(n)
     cdef Py_ssize_t stop, draw, i, later, state
     cdef double level
+    cdef const double* step
     while t > 0:
         PyErr_CheckSignals()
-        stop = max(0, t - 1 - WORK_BETWEEN_SIGNALS // (n * n_draws))
+        stop = max(0, t - 1 - WORK_BETWEEN_SIGNALS // (n * (n_draws + by_row * n)))
+        if by_row:  # row t needs the step into the next
+            rows = chain.covariates.take(np.arange(stop + 1, t + 1), axis=0, mode="clip")
+            entering = transposed(chain.given(rows).probabilities()[:, :n])
         with nogil:
             while t > stop:
                 s -= t == offset[s]
@@ -35,12 +41,18 @@ def sample_backward(chain, const double[:, ::1] log_alpha, lengths, const double
                 exponentiate(&log_alpha[t, 0], n, &alpha[0])
                 for draw in range(n_draws):
                     later = n if t + 1 == offset[s + 1] else path[draw, t + 1]
-                    accumulate(&log_alpha[t, 0], &alpha[0], &entering[later, 0], n, &sums[0])
+                    step = &entering[by_row * (t - stop), later, 0]
+                    accumulate(&log_alpha[t, 0], &alpha[0], step, n, &sums[0])
                     state, level = 0, uniforms[draw, t] * sums[n - 1]
                     for i in range(n - 1):
                         state += sums[i] <= level
                     path[draw, t] = state
     return paths
+
+
+cdef transposed(matrices):
+    """With a last row of ones, which stands for the end of a sequence."""
+    return np.concatenate([matrices.swapaxes(1, 2), np.ones_like(matrices[:, :1])], axis=1).copy()
 
 
 cdef void exponentiate(const double* logs, Py_ssize_t n, double* out) noexcept nogil:

@@ -32,6 +32,7 @@ from dialstat.kernels.hmm.inference._chain cimport (
     padded_width,
     state_marginals,
 )
+from dialstat.kernels.hmm.inference._logits cimport LogitChain, RowChain
 from dialstat.kernels.runtime.buffers cimport round_up
 from dialstat.kernels.runtime.csrc cimport (
     DS_BATCH,
@@ -87,7 +88,10 @@ cdef class Inference(Arguments):
             weights = finite("weights", weights, 1, least=0, most=1e30)
             shaped("weights", weights, (self.n_sequences,))
             self.weights = cells(weights, self.n_sequences)
-        return self.counts(True), self.emissions.unpack(self.slots + self.statistics_at)
+        found = (*self.counts(True), self.emissions.unpack(self.slots + self.statistics_at))
+        if self.logits_at:
+            found += (<LogitChain>self.chain).unpack(self.slots + self.logits_at)
+        return found
 
     def decode(self):
         states, labels = np.empty(self.n_rows, CODE), np.zeros(self.n_rows, CODE)
@@ -104,6 +108,9 @@ cdef class Inference(Arguments):
         if statistics:
             self.statistics_at = self.slot_size
             self.slot_size += self.emissions.n_statistics
+            if isinstance(self.chain, LogitChain):
+                self.logits_at = self.slot_size
+                self.slot_size += (<LogitChain>self.chain).n_sums()
         log_likelihood = self.perform(SMOOTH)
         cdef double* sums = self.slots
         add_up(sums, self.n_chunks, self.slot_size)
@@ -125,7 +132,11 @@ cdef class Inference(Arguments):
         cdef double cost = 6 + 0.02 * c.width * (c.n_states + c.n_rows) + 0.4 * c.n_states
         cost = c.n_rows * cost + (0 if self.emissions is None else self.emissions.cost)
         cost *= self.n_rows * (2 if self.slot_size else 1)
-        if try_lanes(self, cost):
+        if isinstance(self.chain, LogitChain):
+            if (<LogitChain>self.chain).n_rows != self.n_rows:
+                raise ValueError(f"chain must be given covariates for the {self.n_rows} rows of X")
+            cost += self.n_rows * (3.0 * c.n_states * (c.n_states + 1) + 0.1 * self.slot_size)
+        elif try_lanes(self, cost):
             return log_likelihood
         self.share_out(cost, chunk_count(cost, 2 * self.n_sequences - 1))
         worker = Smoothing if task >= SMOOTH else Forward
@@ -149,6 +160,7 @@ cdef class Forward(Worker):
     cdef Inference call
     cdef Layout exact  # in the arithmetic that is always safe, once that is needed
     cdef Tiles tiles
+    cdef RowChain by_row  # if covariates move the chain
     cdef const ds_simd* simd
     cdef const ds_chain* chain
     cdef Py_ssize_t width, size, group_size, n_kept_tiles, base
@@ -166,6 +178,8 @@ cdef class Forward(Worker):
         self.size = self.chain.n_rows * self.width
         self.keeps_alpha, self.keeps_emission = call.task >= DECODE, call.task >= SMOOTH
         cdef Py_ssize_t tile = self.tiles.capacity
+        if isinstance(call.chain, LogitChain):
+            self.by_row = RowChain(call.chain, tile, call.slot_size > 0)
         self.group_size = min(max(tile, GROUP_CELLS // self.size), call.n_rows)
         cdef Py_ssize_t most = max(self.group_size, call.longest)
         limit_cells("the longest sequence", most * self.size if self.keeps_alpha else 0)
@@ -222,6 +236,8 @@ cdef class Forward(Worker):
         piece.n, piece.labels, piece.previous = n, NULL, NULL
         if self.call.labels is not None:
             piece.labels = &self.call.labels[row]
+        if self.by_row is not None:
+            piece.labels = self.by_row.labels + in_tile
         piece.emission = self.emission + (in_group if self.keeps_emission else in_tile) * self.width
         piece.alpha = self.alpha + (in_group if self.keeps_alpha else in_tile) * self.size
         piece.shift, piece.work = self.tiles.shift + in_tile, self.scratch
@@ -239,6 +255,7 @@ cdef class Forward(Worker):
         cdef Py_ssize_t tile = self.base, end = offset[end_sequence], row, n, t, bad
         cdef double total = 0, part
         cdef const double* last
+        cdef const ds_chain* chain = self.chain
         cdef ds_run piece
         while tile < end:
             n = min(self.tiles.capacity, end - tile)
@@ -248,12 +265,14 @@ cdef class Forward(Worker):
                     return self.fail(self.tiles.bad_value(tile, bad))
             self.tiles.evaluate(self.chain.mode, self.kept_at(tile), self.tiles.shift)
             self.tiles.write(self.chain, self.run_at(tile, n, tile).emission)
+            if self.by_row is not None:
+                chain = self.by_row.load_rows(self.chain, tile, n, False)
             row = tile
             while row < tile + n:
                 piece = self.run_at(row, min(tile + n, offset[s + 1]) - row, tile)
                 if row > offset[s]:
                     piece.previous = self.carried
-                if not self.simd.forward(self.chain, &piece):
+                if not self.simd.forward(chain, &piece):
                     return UNSAFE
                 part = 0
                 for t in range(piece.n):
@@ -281,6 +300,8 @@ cdef class Forward(Worker):
         """Go back through the group, whose forward pass is in the buffers."""
         cdef Py_ssize_t s, row
         cdef ds_run piece
+        if self.by_row is not None and self.call.task == DECODE:
+            return self.back_by_rows(end, NULL)
         for s in range(first, end if self.call.task == DECODE else first):
             row = self.call.offset[s]
             piece = self.run_at(row, self.call.offset[s + 1] - row, row)
@@ -288,6 +309,10 @@ cdef class Forward(Worker):
                 self.chain, &piece, &self.call.label_path[row], &self.call.state_path[row]
             )
         return 0
+
+    cdef int back_by_rows(self, Py_ssize_t end, double* slot) noexcept nogil:
+        cdef ds_run group = self.run_at(self.base, self.call.offset[end] - self.base, self.base)
+        return self.by_row.go_back(self, self.call, self.chain, group, self.base, end - 1, slot)
 
     cdef void report(self, const double* beliefs, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
         cdef Py_ssize_t t, n_states = self.chain.n_states, n_labels = self.chain.n_labels
@@ -324,9 +349,13 @@ cdef class Smoothing(Forward):
 
     cdef int finish(self, Py_ssize_t first, Py_ssize_t end) noexcept nogil:
         cdef Py_ssize_t s
+        if self.by_row is not None and self.back_by_rows(end, self.slot) < 0:
+            return -1
         for s in range(first, end):
-            if self.backward(s) < 0:
+            if self.by_row is None and self.backward(s) < 0:
                 return -1
+            if self.call.task == MESSAGES:
+                self.report_messages(s)
         return self.gather(self.call.offset[end]) if self.call.task == SMOOTH else 0
 
     cdef int backward(self, Py_ssize_t s) noexcept nogil:
@@ -350,9 +379,7 @@ cdef class Smoothing(Forward):
             end = row
             if row > start and self.stopped():
                 return -1
-        if self.call.task == MESSAGES:
-            self.report_messages(s)
-        elif self.call.slots != NULL:
+        if self.call.slots != NULL:
             if self.chain.label_step == NULL and piece.labels != NULL:
                 starts += piece.labels[0] * self.width
             for j in range(self.size):

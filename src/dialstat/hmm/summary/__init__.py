@@ -1,0 +1,1 @@
+"""Standard errors and intervals for a fitted model's parameters."""

@@ -13,12 +13,10 @@ def pytest_configure(config):
         os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="passive")
 
 
-if os.name == "nt":
-
-    @pytest.fixture(autouse=True)
-    def _no_symbolic_links(monkeypatch):
-        reason = "Windows lets only some users make symbolic links"
-        monkeypatch.setattr(Path, "symlink_to", lambda *_: pytest.skip(reason))
+@pytest.fixture
+def symlinks():
+    if os.name == "nt":
+        pytest.skip("Windows lets only some users make symbolic links")
 
 
 @pytest.fixture(scope="session")

@@ -108,6 +108,7 @@ def test_a_model_remembers_who_opens_an_exchange(run, fails):
         dialstat.load("model").predict(io.read_transcripts("a.csv").query("dialogue < 9"))
 
 
+@pytest.mark.usefixtures("symlinks")
 def test_parts_of_any_name_type_and_index_give_the_plain_tables_result(
     run, model, frame, monkeypatch
 ):

@@ -38,6 +38,7 @@ def column_of(parts, folder="log"):
     return [None if pd.isna(x) else x for x in read_table(folder)["x"].astype(object)]
 
 
+@pytest.mark.usefixtures("symlinks")
 def test_a_folder_gives_every_part_that_pyarrow_lists():
     names = ["log/day=1/a.parquet.gzip", "log/day=2/a.snappy", "disk/a.parquet", "b.parquet"]
     for i, name in enumerate([*names, "log/_temporary/a.parquet", "log/.a.parquet"]):
@@ -60,6 +61,7 @@ def test_no_part_is_skipped_for_being_unreadable(name, content):
 
 
 @pytest.mark.parametrize("target", ["day=1", "."])
+@pytest.mark.usefixtures("symlinks")
 def test_no_part_counts_twice(target):
     save(TABLE, "log/day=1/a.parquet")
     Path("log/latest").symlink_to(target)

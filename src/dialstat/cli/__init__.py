@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         _tell(f"error: this needs {package}: pip install 'dialstat[{_EXTRAS[package]}]'")
     except OSError as error:
-        if isinstance(error, BrokenPipeError) or (error.errno == errno.EINVAL and _pipe_closed()):
+        if _is_closed_pipe(error):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
             return 141
         _tell(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
@@ -54,13 +54,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 1
 
 
-def _pipe_closed() -> bool:
-    """Windows calls writing to a closed pipe an invalid argument, as it does much else."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        return True
-    return False
+def _is_closed_pipe(error: OSError) -> bool:
+    """Windows calls that an invalid argument, as it does much else, so a second write must tell."""
+    if error.errno == errno.EINVAL and error.filename is None:
+        try:
+            print(flush=True)
+        except OSError:
+            return True
+    return isinstance(error, BrokenPipeError)
 
 
 def _tell(message: str) -> None:

@@ -16,7 +16,7 @@ import dialstat
 MODULES = [found.name for found in pkgutil.walk_packages(dialstat.__path__, "dialstat.")]
 # What the pages' words say of their examples' results.
 CLAIMS = {
-    "README.md": ["model.gain(rng=0).low > 0"],
+    "README.md": ["model.rollout().certified"],
     "tutorial-policy.md": [
         "set(model.policy.action) == {'wait'} and set(textbook.policy.action) == {'remind'}",
         "0 < gain.low < world.value(model) - world.value() < gain.high",

@@ -110,7 +110,7 @@ def real(suite, folder):
         yield problem(f"Deep Thought {n_columns}", frame, "student", n_columns)
     for corpus in ("MWOZ", "SGD"):
         frame = datasets.read_uss(folder / f"uss/{corpus}.txt")[0]
-        frame = frame[frame.dialogue // 150 == suite]
+        frame = frame[frame.dialogue // 150 == suite % 6]
         sizes = {turn: frame[turn].str.len() for turn in ("system", "user")}
         yield problem(corpus, frame[["dialogue"]].assign(**sizes), "dialogue", 2)
     quakes = pd.read_csv(folder / "earthquakes.csv")[["count"]].to_numpy(float)
@@ -164,7 +164,7 @@ def real_discrete(suite, folder):
         )
 
     frame = datasets.read_uss(folder / "uss/SGD.txt")[0]
-    frame = frame[frame.dialogue // 100 == suite]
+    frame = frame[frame.dialogue // 100 == suite % 10]
     for acts in ("system_act", "user_act"):
         yield problem(acts, frame[acts].fillna("").factorize()[0], frame.dialogue, "categorical")
     tutor = pd.read_csv(folder / "deep_thought/raw_features.csv")

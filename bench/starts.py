@@ -3,7 +3,7 @@
     python bench/starts.py FOLDER CACHE [--suite N] [--seeds N] [--time] [--ablate] [--repairs]
 
 FOLDER holds the public data. CACHE is a JSON file for the scores of each problem's restarts, which
-take a few seconds to find. The search was designed on suites 0 to 4.
+take a few seconds to find. The search was designed on suites 0 to 6.
 """
 
 import argparse

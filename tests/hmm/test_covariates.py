@@ -187,7 +187,10 @@ def test_saving_keeps_the_predictions_and_no_rare_category(model, frame, tmp_pat
     )
 
 
-def test_dask(model, frame):
+@pytest.mark.parametrize("held_cells", [2**23, 9000])
+def test_dask(model, frame, held_cells, monkeypatch):
+    """With few cells held, the steps are taken on the partitions."""
+    monkeypatch.setattr("dialstat.hmm.estimators._base.MOST_HELD_CELLS", held_cells)
     dd = pytest.importorskip("dask.dataframe")
     spread = dd.from_pandas(frame, npartitions=3)
     fitted = clone(model).fit(spread)

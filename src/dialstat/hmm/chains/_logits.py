@@ -10,7 +10,7 @@ from dialstat.hmm.fitting._baum_welch import ChainPrior
 from dialstat.kernels import Chain, Expectations, distributions
 from dialstat.kernels.hmm import LogitChain, LogitExpectations
 
-MOST_COEFFICIENTS = 1000  # from one state: states × terms. A Newton step costs their cube
+MOST_COEFFICIENTS = 400  # states × terms. Each state has a matrix of information of this size
 # The precision of a normal prior on each coefficient, in standard units. It keeps them finite where
 # a move never occurs, at about the cost in log-likelihood that smoothing has for a plain chain.
 PRECISION = 0.01

@@ -188,6 +188,8 @@ MOVES: list[Move] = [
     Repairs.split_by_value,  # 7
 ]
 MIXTURE_MOVES: list[Move] = [each for move in MOVES for each in (move, Repairs.exchange)]  # 13
+# Of 262 fits to counts and categories, 254 reach the optimum: 251 without the first of these two,
+# and 249 without the second. The school leavers also need it, for a fifth of the seeds.
 DISCRETE_MOVES: list[Move] = [
     *MOVES[:2],
     Repairs.split_by_turns,

@@ -33,7 +33,7 @@ MANY_SEQUENCES = 8  # from here the kernels run them side by side, and the patie
 LONGER_WAIT = 1  # further repairs that may fail, for each up to the last success
 SAMPLE_ROWS = 4000  # the search uses about this many, or 200 a state, before it turns to all
 # Counts and categories have more optima, and closer ones. So their search also has these:
-NEAR, NEAR_MISS_WAIT = 8.0, 1.5  # further repairs that may fail, for each that ends this near
+NEAR, NEAR_MISS_WAIT = 20.0, 1.5  # further repairs that may fail, for each that ends this near
 LEAST_CHANGES = 0.15  # of rows that differ from the last. With fewer, the sample is larger
 FINALISTS = 8  # of a sample's optima, which all the rows then rank anew
 FINALIST_ROWS = 1.0  # pseudo-rows for what the sample lacks

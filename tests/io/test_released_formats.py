@@ -1,7 +1,7 @@
-"""Files of format version 2, which every later release must open with the same predictions.
+"""Files of format versions 2 and 3, which every later release must open with the same predictions.
 
 They were fitted to made-up rows. To add a kind, add it to `FITS` and run this file: it writes only
-the files that are missing. Never write one anew.
+the files of today's format that are missing. Never write one anew.
 """
 
 import json
@@ -14,11 +14,10 @@ import pytest
 
 import dialstat
 from dialstat import hmm, mdp, quality
-from dialstat.io.saved._archive import KINDS
+from dialstat.io.saved._archive import FORMAT_VERSION, KINDS
 
 SAVED = Path(__file__).parent / "saved"
-EXPECTED = SAVED / "version2.json"
-OPTIONS = {"sequence": "dialogue", "random_state": 0, "n_iter": 5, "tol": None}
+OPTIONS = {"sequence": "dialogue", "random_state": 0, "n_iter": 5, "tol": None, "min_sequences": 1}
 EMISSIONS = {
     "delay": "gaussian",
     "reward": "student",
@@ -83,6 +82,40 @@ FITS = {
 }
 
 
+def letters(texts):
+    """A sentence encoder that needs no download."""
+    return np.array([[len(text), *map(text.count, "aeno")] for text in texts], float)
+
+
+def chats(frame):
+    return frame[["dialogue"]].assign(user=frame["said"], system=frame["action"] + " me again")
+
+
+def remembering_tree(frame):
+    """Asking pays unless it has just been done, or the delay is long or unknown."""
+    asks = frame["action"] == "ask"
+    pays = ~asks.groupby(frame["dialogue"]).shift(fill_value=False) & (frame["delay"] <= 1.5)
+    log = mdp.Log(frame.assign(reward=1.0 * (asks == pays)))
+    return mdp.policy_tree(log, ["delay", "mood"], discount=0.9)
+
+
+def with_covariates(frame):
+    rows = frame[["dialogue", "delay", "retries", "action", "reward"]]
+    emissions = {"delay": "gaussian", "retries": "negative_binomial"}
+    return hmm.HMM(2, emissions, covariates=["action", "reward"], **OPTIONS).fit(rows)
+
+
+SINCE_VERSION_3 = {
+    "tree": remembering_tree,
+    "covariates": with_covariates,
+    "stationary": lambda x: hmm.HMM(2, stationary=True, **OPTIONS).fit(x[NUMBERS]),
+    "signals": lambda x: quality.QualityEstimator(text=["user", "system"], embedding=letters).fit(
+        chats(x), x["rating"]
+    ),
+}
+FILES = {2: FITS, 3: FITS | SINCE_VERSION_3}
+
+
 def behaviour(model):
     """Its decisions, and its numbers."""
     frame = turns()[:16]
@@ -90,8 +123,14 @@ def behaviour(model):
     if isinstance(model, mdp.ModelSwitcher):
         return [model.current, *map(model.act, states)], [len(model.history)]
     if isinstance(model, mdp.PolicyModel):
+        if model.rule:
+            return [model.rule, *model.predict(frame)], model.policy["value"].tolist()
         return list(map(model.act, states)), model.policy["value"].tolist()
-    rows = frame[[name for name in frame if name in {"dialogue", *model.feature_names_in_}]]
+    if getattr(model, "text", None) == ["user", "system"]:
+        frame = chats(frame)
+        model.set_params(embedding=letters)
+    named = {"dialogue", *model.feature_names_in_, *(getattr(model, "covariates", None) or ())}
+    rows = frame[[name for name in frame if name in named]]
     if isinstance(model, quality.InteractionFeatures):
         features = model.transform(rows)
         return features.columns.tolist(), features[-3:].fillna(-1).to_numpy().ravel().tolist()
@@ -102,27 +141,44 @@ def behaviour(model):
     return decisions, numbers
 
 
-def path_of(name):
-    return SAVED / f"version2-{name}.dialstat"
+def path_of(version, name):
+    return SAVED / f"version{version}-{name}.dialstat"
 
 
-@pytest.mark.parametrize("name", FITS)
-def test_version_2_files_still_open(name):
-    decisions, numbers = json.loads(EXPECTED.read_text())[name]
-    found = behaviour(dialstat.load(path_of(name)))
+def recorded(version):
+    return SAVED / f"version{version}.json"
+
+
+@pytest.mark.parametrize(("version", "name"), [(v, name) for v in FILES for name in FILES[v]])
+def test_released_files_still_open(version, name):
+    decisions, numbers = json.loads(recorded(version).read_text())[name]
+    found = behaviour(dialstat.load(path_of(version, name)))
     assert found == (decisions, pytest.approx(numbers, rel=1e-9, abs=1e-12))
 
 
-def test_there_is_a_file_of_each_kind_and_each_family():
-    headers = [json.loads(zipfile.Path(path_of(name), "model.json").read_bytes()) for name in FITS]
-    assert {(x["kind"], x["version"]) for x in headers} == {(kind, 2) for kind in KINDS}
+@pytest.mark.parametrize("version", FILES)
+def test_there_is_a_file_of_each_kind_and_each_family(version):
+    paths = [zipfile.Path(path_of(version, name), "model.json") for name in FILES[version]]
+    headers = [json.loads(path.read_bytes()) for path in paths]
+    assert {(x["kind"], x["version"]) for x in headers} == {(kind, version) for kind in KINDS}
     families = {"gaussian", "student", "categorical", "poisson", "zero_inflated_poisson"}
-    assert set(dialstat.load(path_of("hmm")).emissions_.values()) == families
+    assert set(dialstat.load(path_of(version, "hmm")).emissions_.values()) == families
+
+
+def test_the_files_hold_what_version_3_added():
+    fields = {name: dialstat.load(path_of(3, name)).to_dict() for name in SINCE_VERSION_3}
+    assert "last action" in dialstat.load(path_of(3, "tree")).rule
+    assert "delay" in fields["tree"]["tree"]["columns"]
+    assert fields["covariates"]["covariates"]["names"] == ["action", "reward"]
+    assert fields["signals"]["embedding"]
+    assert fields["signals"]["encoding"]["signals"]
 
 
 if __name__ == "__main__":
-    expected = json.loads(EXPECTED.read_text()) if EXPECTED.exists() else {}
-    for name in [name for name in FITS if not path_of(name).exists()]:
-        dialstat.save(model := FITS[name](turns()), path_of(name))
-        expected[name] = behaviour(model)
-        EXPECTED.write_text(json.dumps(expected) + "\n")
+    record = recorded(FORMAT_VERSION)
+    expected = json.loads(record.read_text()) if record.exists() else {}
+    for name, fit in FILES[FORMAT_VERSION].items():
+        if not (path := path_of(FORMAT_VERSION, name)).exists():
+            dialstat.save(model := fit(turns()), path)
+            expected[name] = behaviour(model)
+            record.write_text(json.dumps(expected) + "\n")

@@ -1,6 +1,6 @@
 """Trees and rollouts on simulated logs: what they earn, and how often their intervals hold.
 
-python bench/trees.py [worlds] [aside] [memory] [ablation] [--logs 20] [--sizes 300 2000] [--jobs -1]
+python bench/trees.py [worlds] [aside] [memory] [ablation] [--logs 20] [--sizes 300 2000]
 """
 
 import argparse

@@ -10,7 +10,7 @@ from dialstat.hmm.data._observations import Observations
 from dialstat.hmm.emissions import Family
 from dialstat.hmm.fitting._baum_welch import Run
 
-BLOCK_CELLS = 2**22  # of rows × states, at a time
+BLOCK_CELLS = 2**17  # of rows × states, at a time
 
 
 def least_support(data: Observations, run: Run, family: Family[Any], enough: int) -> int:
@@ -34,6 +34,8 @@ def least_support(data: Observations, run: Run, family: Family[Any], enough: int
         beliefs = beliefs * family.components(run.emissions, block.X)
         own = np.add.reduceat(beliefs, Sequences(block.lengths).starts)
         rows, holders = rows + own.sum(axis=0), holders + own.clip(max=1).sum(axis=0)
+        if rows.min() >= enough and holders.min() >= needed:
+            return enough
     n_rows, n_holders = round(rows.min()), round(holders.min())
     # A state that has lost all its rows keeps the parameters of its last.
     return max(min(n_rows, n_holders if n_holders < needed else enough), 1)

@@ -97,10 +97,10 @@ def binned_column(column: pd.Series, allowed: Allowed) -> list[Binned]:
     if kind == "category" or column.dtype.kind == "b":
         return [Binned.of_categories(name, column)]
     numbers = as_numbers(column, "features")
-    edges = quantile_edges(numbers)
+    edges: Floats = quantile_edges(numbers)
     for barred, limit in allowed.limits(name, numbers):
         between = (min(barred, limit) <= edges) & (edges <= max(barred, limit))
-        edges = np.array(sorted([*edges[~between], limit]))  # no other edge may cut into the bar
+        edges = np.array(sorted([*edges[~between], limit]), float)  # no other may cut into the bar
     found = Binned.of_numbers(name, numbers, edges)
     few = found.size - 1 <= FEW_VALUES and 3 <= pd.Series(numbers).nunique() <= FEW_VALUES
     if few and not np.nansum(numbers % 1):
@@ -112,14 +112,11 @@ def binned_memories(data: Transitions) -> list[Binned]:
     if data.longest == 1:
         return []
     common = np.argsort(-data.counts.sum(axis=0), kind="stable")[:MOST_COUNTED].tolist()
-    counts, last = (
-        [Memory(TURN), Memory(RUN), *(Memory(USES, a) for a in common)],
-        Memory(LAST_ACTION),
-    )
-    steps = data.steps.action, data.turns
+    counts = [Memory(TURN), Memory(RUN), *(Memory(USES, action) for action in common)]
+    last, steps = Memory(LAST_ACTION), (data.steps.action, data.turns)
     return [
         Binned.of_categories(last, pd.Series(last.before_each(*steps))),
-        *(Binned.of_numbers(memory, 1.0 * memory.before_each(*steps)) for memory in counts),
+        *(Binned.of_numbers(x, x.before_each(*steps).astype(np.float64)) for x in counts),
     ]
 
 
@@ -138,7 +135,9 @@ def coarse_states(log: Log, inputs: list[Binned]) -> Coding:
 
 def quantile_edges(numbers: Floats) -> Floats:
     """Round numbers near the quantiles, as finely as so many rows can place a threshold."""
-    sample = numbers[:: 1 + len(numbers) // SAMPLE]
+    sample = numbers
+    if len(numbers) > SAMPLE:  # every k-th row would miss turns, where dialogues are of one length
+        sample = numbers[np.random.default_rng(0).integers(len(numbers), size=SAMPLE)]
     sample = np.sort(sample[sample == sample])
     n_bins = int(np.clip(1.5 * len(numbers) ** (1 / 3), FEWEST_BINS, MOST_BINS))
     if len(distinct := np.unique(sample)) <= n_bins:

@@ -76,6 +76,19 @@ def test_ratings_left_in_the_table_are_no_feature():
         html_report(frame[:12], "rating")
 
 
+def test_too_few_ratings_lead_to_the_page_that_needs_none(run, fails):
+    table = chats().assign(rating=lambda x: x["rating"].where(x.index < 12))
+    assert "There are no ratings" in Page(report(run, table, "--ignore rating")).text
+    assert "give --ignore rating" in fails("quality report chats.csv --output other.html")
+
+
+def test_the_finding_allows_that_a_refusal_may_be_right(run):
+    table = chats(complaint="a refund").replace("I see", "I am unable to refund that ticket")
+    finding = Page(report(run, table.drop(columns="rating"))).text.partition("exchanges in all")[0]
+    assert "declines" in finding
+    assert "right to turn down" in finding
+
+
 def test_other_commands_read_transcripts(run, fails, tmp_path):
     table = chats().assign(copy=lambda x: x["rating"])
     path = openai(tmp_path, dialogues(table, ["bot"]))

@@ -113,7 +113,7 @@ def at(sheet, column, value):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda x: at(x, "dialogue", "9999"), "'9999', which is no dialogue"),
+        (lambda x: at(x, "dialogue", "9999"), "'9999', which is no dialogue.*another export"),
         (lambda x: at(x, "dialogue", x["dialogue"][0]), "twice"),
         (lambda x: at(x, "dialogue", None), "names no dialogue"),
         (lambda x: x.assign(dialogue=sorted(x["dialogue"])), "sorted alone"),

@@ -156,7 +156,9 @@ def _places(own: pd.Index, rows: pd.Index, argument: str) -> Any:
     raise ValueError(f"{argument} has the label {own.tolist()[at]!r}, {problem}. {by_place}")
 
 
-def by_id(given: Any, ids: pd.Index, argument: str, *, spare: bool = False) -> Any:
+def by_id(
+    given: Any, ids: pd.Index, argument: str, *, spare: bool = False, remedy: str = ""
+) -> Any:
     """A Series, table or dict by dialogue, in the order of `ids`; missing where it has none.
 
     An id that matches nothing is an error. With `spare`, it is one only if some dialogue is left
@@ -182,11 +184,14 @@ def by_id(given: Any, ids: pd.Index, argument: str, *, spare: bool = False) -> A
     rows[places[places >= 0]] = np.flatnonzero(places >= 0)
     if len(strays := own[places < 0]) and not (spare and (rows >= 0).all()):
         more = f", nor are {len(strays) - 1:,} more of its ids" * (len(strays) > 1)
+        remedy = remedy or (
+            "Correct the ids, or pass only those that the table has: "
+            f"{argument}[{argument}.index.isin(ids)]"
+        )
         raise ValueError(
             f"{argument} names {strays.tolist()[0]!r}, which is no dialogue of the table{more}. "
             f"The table has ids such as {ids[np.argsort(rows >= 0, kind='stable')[:3]].tolist()}. "
-            f"Correct the ids, or pass only those that the table has: "
-            f"{argument}[{argument}.index.isin(ids)]"
+            + remedy
         )
     return given.reset_index(drop=True).reindex(rows).set_axis(ids)
 

@@ -132,7 +132,7 @@ def read_rated(
     rating_sheet : str or path, optional
         In its place, the file of a `dialstat.quality.rating_sheet`, filled in.
     unrated : bool
-        Accept a file in which no ratings are named or found.
+        Accept a file in which no ratings are named or found, or those found are in `ignore`.
     labels : sequence of str
         The ratings from worst to best, if they are words.
     judge, weight : str, optional
@@ -301,7 +301,9 @@ def _refuse_as_features(named: dict[str, list[str]], roles: _Roles) -> None:
 
 def _usual_ratings(table: ExchangeTable, roles: _Roles, unrated: bool) -> dict[str, list[str]]:
     for option, names in ("rating", ["rating"]), ("votes", BREAKDOWN_VOTES):
-        if set(names) <= set(table) and not (unrated and not table[names[0]].text().count()):
+        if not set(names) <= set(table):
+            continue
+        if not unrated or (names[0] not in roles.ignore and table[names[0]].text().count()):
             _refuse_as_features({option: names}, roles)
             return {option: names}
     if unrated:

@@ -50,7 +50,8 @@ class RatedSample:
         if not ratings.count().any():
             raise ValueError("the rating sheet has no rating yet: fill in its column 'rating'")
         rows = pd.Series(np.arange(len(sheet)), sheet.index)
-        rows = by_id(rows, names, "sheet").fillna(-1).to_numpy(np.intp)
+        remedy = "Was the sheet drawn from another export, or an id changed?"
+        rows = by_id(rows, names, "the rating sheet", remedy=remedy).fillna(-1).to_numpy(np.intp)
         if "conversation" in sheet:
             _check_texts(sheet["conversation"], rows, frame, sequences)
         ratings = ratings.reindex(rows).set_axis(names).squeeze("columns")

@@ -233,7 +233,13 @@ def _measure(
         return "signals", None
     if (n := np.count_nonzero(~np.isnan(found.dialogues))) < MIN_RATED:
         kind, more = ("rated", "rate more") if basis == "ratings" else ("scored", "score more")
-        raise ValueError(f"a report needs {MIN_RATED} {kind} dialogues, but there are {n}: {more}")
+        # A file's column of that name is read with no option that one could leave out.
+        usual = getattr(labels["y"], "name", None) == "rating"
+        raise OptionError(
+            f"a report needs {MIN_RATED} {kind} dialogues, but there are {n}: {more}. For a page "
+            "on the signs of trouble alone, give ",
+            Option("ignore", "rating", "y=None") if usual else "no ratings or scores",
+        )
     return basis, found
 
 

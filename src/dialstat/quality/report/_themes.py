@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,7 @@ class Theme:
     rows: Flags  # the exchanges that show it
     column: Hashable  # whose text shows it
     phrase: str | None = None  # if it is no signal
+    caveat: str = ""
 
 
 def themes(
@@ -79,7 +81,7 @@ def _of_signals(log: ReportLog) -> Iterator[Theme]:
             never = log.never_answered[log.owners]
             yield Theme("the bot never replies", rows & never, log.parties[signal.party])
             rows &= ~never
-        yield Theme(signal.theme, rows, log.parties[signal.party])
+        yield Theme(signal.theme, rows, log.parties[signal.party], caveat=signal.caveat)
 
 
 def _of_phrases(
@@ -102,14 +104,14 @@ def _of_phrases(
     if not terms:
         return
     held, is_bad = sparse.hstack(holders, format="csr").astype(np.int64), bad[dialogues]
-    left = np.arange(len(dialogues))
+    left, all_tokens = np.arange(len(dialogues)), cache(lambda name: Tokens(said[name]))
     for _ in range(_PHRASES):
         best = _telling(held[left], is_bad[left], log.groups[dialogues[left]])
         if best is None:
             return
         left = left[~(is_bad & (held[:, [best]].toarray()[:, 0] > 0))[left]]
         name, pair = terms[best]
-        shows = np.diff(Vocabulary([pair]).find(Tokens(said[name]))[1]) > 0
+        shows = np.diff(Vocabulary([pair]).find(all_tokens(name))[1]) > 0
         phrase = _drawn_out(pair, said[name][shows & bad[log.owners]])
         titles = {column: f"the {party} says" for party, column in log.parties.items()}
         title = {"tool_calls": "the tools include", **titles}.get(name, f"“{name}” holds")

@@ -18,14 +18,17 @@ class Signal(NamedTuple):
     theme: str  # what the report calls it
     party: str  # whose words show it
     feature: bool  # it reads only texts, and no later exchange
+    caveat: str  # what the report adds, where it may well be no fault
 
 
 SIGNALS: dict[str, Signal] = {}
 
 
-def signal(theme: str, party: str, *, feature: bool = True) -> Callable[[Any], Any]:
+def signal(
+    theme: str, party: str, *, feature: bool = True, caveat: str = ""
+) -> Callable[[Any], Any]:
     def register(count: Any) -> Any:
-        SIGNALS[count.__name__] = Signal(count, theme, party, feature)
+        SIGNALS[count.__name__] = Signal(count, theme, party, feature, caveat)
         return count
 
     return register
@@ -43,7 +46,11 @@ def tool_errors(log: Exchanges) -> Floats:
     return log.count("tool_errors")
 
 
-@signal("the bot cannot help or does not understand", "system")
+@signal(
+    "the bot declines or does not understand",
+    "system",
+    caveat="That includes requests which it was right to turn down.",
+)
 def refusals(log: Exchanges) -> Flags:
     return log.system.says["refusal"]
 

@@ -3,13 +3,16 @@
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
+from threadpoolctl import threadpool_info
 
 from dialstat import metrics
+from dialstat.quality import QualityEstimator
 from dialstat.quality.encoding._sparse import SparseRows
 from dialstat.quality.models.estimator import _ridge
 from dialstat.quality.models.estimator._decision import decision_gains
@@ -65,3 +68,20 @@ def test_sparse_rows_are_the_dense_ones_whole_in_part_and_alone():
         for rows in [np.arange(40), np.arange(3, 40, 7), *np.arange(40)[:, None]]:
             found = SparseRows(*given, unit).take(rows).times(coef)
             assert_allclose(found, matrix[rows] @ coef, atol=1e-14)
+
+
+def test_a_large_table_is_rated_as_its_parts_are_in_any_threads(monkeypatch):
+    rng, size = np.random.default_rng(0), 2 * 8192 + 1  # the last run of rows has only one
+    said = np.array(["no", "thanks", "sorry", "what", "?"])[rng.integers(5, size=(2, size, 4))]
+    user, system = (list(map(" ".join, texts.tolist())) for texts in said)
+    frame = pd.DataFrame({"dialogue": np.arange(size) // 10, "user": user, "system": system})
+    frame["act"], y = said[1, :, 0], (said[0] == "thanks").sum(axis=1).clip(0, 2)
+    model = QualityEstimator(text=["user", "system"]).fit(frame[:500], y[:500])
+    libraries = threadpool_info()
+    for rate in model.predict_proba, lambda X: model.rate_turns(X).to_numpy(float):
+        parts = [rate(frame[start : start + 4000]) for start in range(0, size, 4000)]
+        monkeypatch.setenv("OMP_NUM_THREADS", "1")
+        assert_allclose(alone := rate(frame), np.vstack(parts), atol=1e-12)
+        monkeypatch.setenv("OMP_NUM_THREADS", "3")
+        np.testing.assert_array_equal(rate(frame), alone)
+    assert threadpool_info() == libraries

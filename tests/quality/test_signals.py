@@ -93,6 +93,18 @@ def test_repeats_match_a_search_of_the_last_turns():
         assert sizes[row] == (len(own) if texts[10 + row] else -1)
 
 
+def test_repeats_are_the_same_in_any_threads_and_from_any_row():
+    rng = np.random.default_rng(0)
+    words = np.array([*"abcdefgh?!"])[rng.integers(10, size=(20_000, 6))]
+    tokens, turns = Tokens(map(" ".join, words.tolist())), np.arange(20_000) % 23
+    short = [tokens.repeats(at, turns[at : at + 23], 8) for at in range(0, 20_000, 23)]
+    expected = np.hstack(short)  # each too short to be shared out
+    for n_threads in 1, 3:
+        np.testing.assert_array_equal(tokens.repeats(0, turns, 8, n_threads=n_threads), expected)
+    np.testing.assert_array_equal(tokens.repeats(10, turns[10:], 8, 10), expected[:, 10:])
+    assert tokens.repeats(10, turns[10:], 8)[1][0] == 0 < expected[1, 10]
+
+
 def test_every_phrase_is_a_term_that_a_text_can_hold():
     for term in (term for terms in phrases().values() for term in terms):
         assert term in count_terms(Tokens([term]), [0])

@@ -45,14 +45,12 @@ def overlap(first, second):
 
 
 def measures(words, turns, n_columns):
-    n_cells, found = len(turns) * n_columns, []
-    before = words[n_cells:]
-    for row, turn in enumerate(turns):
-        texts = words[row : n_cells : len(turns)]
+    stride, found = len(words) // n_columns, []
+    for row, turn in enumerate(turns, stride - len(turns)):
+        texts, before = words[row::stride], words[row - 1 :: stride]
         for i, text in enumerate(texts):
             found += [len(text), overlap(text, before[i]) if turn else 0]
         found += [overlap(*pair) for pair in combinations(texts, 2)]
-        before = texts
     return np.reshape(found, (len(turns), -1))
 
 
@@ -79,8 +77,8 @@ def test_words_terms_and_overlaps_match_their_definitions(seed):
     ours, words = kernels.Tokens(texts), list(map(split, texts))
     assert all_words(ours) == words
     assert ours.lengths.tolist() == list(map(len, words))
-    for n_columns, first in (1, 0), (3, 0), (4, 7):
-        turns = np.r_[first, rng.integers(3, size=len(texts) // n_columns - 1 - (first > 0))]
+    for n_columns, first in (1, 0), (3, 0), (4, 1), (4, 7):
+        turns = np.r_[first, rng.integers(3, size=len(texts) // n_columns - 1 - first)]
         expected = measures(words, turns, n_columns)
         np.testing.assert_allclose(ours.measures(turns, n_columns), expected, rtol=1e-15)
 

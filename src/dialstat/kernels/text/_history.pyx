@@ -52,7 +52,7 @@ cdef class History:
     cdef Py_ssize_t n_windows
 
     def __cinit__(self, values, turns, windows, recent=None, total=None):
-        cdef Py_ssize_t i, j
+        cdef Py_ssize_t i
         cdef const double[::1] before = None
         self.value = values = numbers("values", values, 2)
         self.turn = indices("turns", turns, 2**31 - 2)
@@ -67,11 +67,9 @@ cdef class History:
         with nogil:
             for i in range(self.total.shape[0]):
                 if self.turn[i] and i:
-                    for j in range(self.total.shape[1]):
-                        self.total[i, j] += self.total[i - 1, j]
+                    add(&self.total[i, 0], &self.total[i - 1, 0], self.total.shape[1])
                 elif self.turn[i] and before is not None:
-                    for j in range(self.total.shape[1]):
-                        self.total[i, j] += before[j]
+                    add(&self.total[i, 0], &before[0], self.total.shape[1])
         if recent is not None:
             self.value = values = np.concatenate([numbers("recent", recent, 2), values])
         self.values = values
@@ -125,17 +123,25 @@ cdef class History:
         cdef Py_ssize_t j, level, lag = 0, turn = self.turn[row], width = self.value.shape[1]
         cdef Py_ssize_t last = row + self.value.shape[0] - self.turn.shape[0]
         cdef double* running = out + self.n_windows * width  # the dialogue's place, till the end
-        cdef double scale
+        cdef const double* values = &self.value[last, 0]
         for j in range(width):
             running[j] = 0
         for level in range(self.n_windows):
             while lag < min(self.window[level], turn + 1, last + 1):
-                for j in range(width):
-                    running[j] += self.value[last - lag, j]
+                add(running, values - lag * width, width)
                 lag += 1
-            scale = 1.0 / lag if mean else 1
-            for j in range(width):
-                out[level * width + j] = scale * running[j]
-        scale = 1.0 / (turn + 1) if mean else 1
-        for j in range(width):
-            running[j] = scale * self.total[row, j]
+            scaled(out + level * width, running, 1.0 / lag if mean else 1, width)
+        scaled(running, &self.total[row, 0], 1.0 / (turn + 1) if mean else 1, width)
+
+
+# Over plain pointers, the compiler makes vector loops of these.
+cdef inline void add(double* out, const double* values, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n):
+        out[j] += values[j]
+
+
+cdef inline void scaled(double* out, const double* values, double by, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n):
+        out[j] = by * values[j]

@@ -12,7 +12,15 @@ class Tokens:
     @property
     def lengths(self) -> Indices: ...
     def words(self, text: int) -> list[str]: ...
-    def repeats(self, start: int, turns: ArrayLike, window: int) -> tuple[Indices, Floats]: ...
+    def repeats(
+        self,
+        start: int,
+        turns: ArrayLike,
+        window: int,
+        n_earlier: int = 0,
+        *,
+        n_threads: int | None = None,
+    ) -> tuple[Indices, Floats]: ...
     def measures(
         self, turns: ArrayLike, n_columns: int, *, n_threads: int | None = None
     ) -> Floats: ...

@@ -130,16 +130,22 @@ cdef class Vocabulary:
         columns, bounds : ndarray
             Text i holds the terms at the places ``columns[bounds[i]:bounds[i + 1]]``.
         """
-        cdef Py_ssize_t i, first, last, chunk, low, high
+        cdef Py_ssize_t i, code, first, last, chunk, low, high
         first, last, _ = slice(start, stop).indices(tokens.n_texts)
         cdef Py_ssize_t n_texts = max(last - first, 0)
         cdef Buffers memory = Buffers()
         cdef int32_t* own = memory.indices(len(tokens.spellings))
         unknown = len(self.codes)
-        memset(own, 0, len(tokens.spellings) * sizeof(int32_t))
-        for i in range(tokens.bounds[first], tokens.bounds[first + n_texts]):
-            if not own[tokens.codes[i]]:
-                own[tokens.codes[i]] = self.codes.get(tokens.spellings[tokens.codes[i]], unknown)
+        low, high = tokens.bounds[first], tokens.bounds[first + n_texts]
+        if high - low > 16 * len(tokens.spellings):  # quicker than to see which words are used
+            for i in range(len(tokens.spellings)):
+                own[i] = self.codes.get(tokens.spellings[i], unknown)
+        else:
+            memset(own, 0, len(tokens.spellings) * sizeof(int32_t))
+            for i in range(low, high):
+                code = tokens.codes[i]
+                if not own[code]:
+                    own[code] = self.codes.get(tokens.spellings[code], unknown)
         cdef Py_ssize_t most = capacity(tokens, first, n_texts)
         cdef Py_ssize_t n_chunks = chunk_count(8.0 * most, n_texts)
         columns, bounds = np.empty(most, np.int32), np.zeros(n_texts + 1, np.intp)
@@ -175,14 +181,13 @@ cdef class Finder(Worker):
     cdef const int32_t* own  # the vocabulary's code for each of the tokens' codes
     cdef int32_t* found
     cdef Py_ssize_t* sizes
-    cdef uint8_t* new  # whether the present text has yet to show each term
+    cdef uint8_t* new  # whether the present text has yet to show each of its terms
     cdef Py_ssize_t first, n_texts, n_chunks
     cdef int32_t none
 
     def __init__(self, Vocabulary vocabulary, Tokens tokens):
         self.vocabulary, self.tokens, self.none = vocabulary, tokens, len(vocabulary.terms)
-        self.new = <uint8_t*>memset(self.reserve(self.none + 1), 1, self.none)
-        self.new[self.none] = 0
+        self.new = <uint8_t*>self.reserve(self.none + 1)
 
     cdef int work(self, Py_ssize_t chunk) noexcept nogil:
         cdef Py_ssize_t i, start = chunk * self.n_texts // self.n_chunks
@@ -205,9 +210,10 @@ cdef class Finder(Worker):
             out[2 * k] = slot.number if slot.key else none
             out[2 * k + 1] = self.vocabulary.word_term[word]
         for k in range(2 * n + 2):
+            new[out[k]] = 1
+        new[none] = 0
+        for k in range(2 * n + 2):
             out[n_found] = term = out[k]
             n_found += new[term]
             new[term] = 0
-        for k in range(n_found):
-            new[out[k]] = 1
         return n_found

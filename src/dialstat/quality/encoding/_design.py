@@ -50,6 +50,13 @@ class Design(NamedTuple):
         vectors = None if self.vectors is None else self.vectors[rows]
         return Design(self.measures[rows], categories, terms, vectors)
 
+    def between(self, start: int, stop: int) -> "Design":
+        """A run of rows, with no copy."""
+        categories = [block.between(start, stop) for block in self.categories]
+        terms = [block.between(start, stop) for block in self.terms]
+        vectors = None if self.vectors is None else self.vectors[start:stop]
+        return Design(self.measures[start:stop], categories, terms, vectors)
+
     def times(self, coef: Any) -> Floats:
         """The product of the whole matrix with `coef`."""
         start = self.measures.shape[1]
@@ -171,12 +178,15 @@ def _terms_a_word(terms: SparseRows, lengths: Indices) -> float:
 
 def _centre_and_scale(values: Floats, people: Codes, least: int) -> tuple[float, float]:
     """Mean and standard deviation, safe from a few wild values."""
-    values, people = values[~np.isnan(values)], people[~np.isnan(values)]
+    known = ~np.isnan(values := values.copy())  # a column of the table is slow to read
+    values, people = values[known], people[known]
     if _too_few(people, least):
         return 0.0, 1.0
-    if _too_few(people[values != (usual := np.median(values))], least):
+    ranked, last = np.sort(values), len(values) - 1  # quicker than NumPy's median and quantiles
+    usual = (ranked[last // 2] + ranked[(last + 1) // 2]) / 2
+    if _too_few(people[values != usual], least):
         return usual, 1.0
-    low, high = np.quantile(values, [0.005, 0.995], method="nearest")
+    low, high = ranked[round(0.005 * last)], ranked[round(0.995 * last)]
     if low < high:
         values = values.clip(low, high)
     return values.mean(), values.std() or 1.0

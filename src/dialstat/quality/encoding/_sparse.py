@@ -31,8 +31,16 @@ class SparseRows(NamedTuple):
         chosen = csr_array(parts, shape=(len(self.bounds) - 1, self.n_columns))[rows]
         return self._replace(columns=chosen.indices, bounds=chosen.indptr)
 
+    def between(self, start: int, stop: int) -> "SparseRows":
+        """A run of rows, with no copy of their columns."""
+        bounds = self.bounds[start : stop + 1]
+        return self._replace(
+            columns=self.columns[bounds[0] : bounds[-1]], bounds=bounds - bounds[0]
+        )
+
     def times(self, coef: Any) -> Floats:
         if len(self.bounds) > 2:
             return self.matrix() @ coef
-        scale = max(len(self.columns), 1) ** (-0.5 * self.unit)
-        return np.add.reduce(coef.take(self.columns, 0), dtype=np.float64, keepdims=True) * scale
+        values = np.empty((1, size := len(self.columns)))
+        values.fill(max(size, 1) ** (-0.5 * self.unit))
+        return values.dot(coef.take(self.columns, 0))

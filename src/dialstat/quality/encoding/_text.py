@@ -1,8 +1,7 @@
 """What models read of free text: its terms, its length, and its overlap with other texts."""
 
 from collections.abc import Hashable, Sequence
-from heapq import nlargest
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
@@ -29,52 +28,44 @@ class Texts:
     def __init__(
         self, cells: list[str], n_rows: int, overlaps: bool, earlier: Sequence[Sequence[str]] = ()
     ) -> None:
-        self._texts, self.n_rows, self.n_columns = cells, n_rows, len(cells) // n_rows
-        self._overlaps, self._earlier = overlaps, earlier
-        self._before = before = earlier[-1] if earlier else ()
-        self._tokens = Tokens([*cells, *before] if before else cells) if cells else _NO_TOKENS
-        self.last = cells[n_rows - 1 :: n_rows]
+        self.n_rows, self.n_columns, self.n_earlier = n_rows, len(cells) // n_rows, len(earlier)
+        self._overlaps, self.last = overlaps, cells[n_rows - 1 :: n_rows]
+        if earlier:  # each column's come before its own
+            rows = [*earlier, *(cells[row::n_rows] for row in range(n_rows))]
+            cells = [*chain.from_iterable(zip(*rows, strict=True))]
+        self._texts, self._stride = cells, self.n_earlier + n_rows
+        self.tokens = Tokens(cells) if cells else _NO_TOKENS
+        self.starts = range(self.n_earlier, len(cells), self._stride)  # of each column's own
 
     @property
     def lengths(self) -> Indices:
         """The number of words, by column and row."""
-        return self._tokens.lengths[: len(self._texts)].reshape(self.n_columns, self.n_rows)
+        return self.tokens.lengths.reshape(self.n_columns, self._stride)[:, self.n_earlier :]
 
     def measures(self, turns: Indices) -> Floats:
         """The values of `measure_names`."""
         if not self.n_columns:
             return np.empty((self.n_rows, 0))
         if self._overlaps:
-            return self._tokens.measures(turns, self.n_columns)
-        size, found = self.n_rows, []
-        for i in range(self.n_columns):
-            tokens = Tokens([*self._texts[i * size : (i + 1) * size], *self._before[i : i + 1]])
-            found.append(tokens.measures(turns, 1))
-        return np.hstack(found)
+            return self.tokens.measures(turns, self.n_columns)
+        back = min(self.n_earlier, 1)
+        columns = (self._texts[start - back : start + self.n_rows] for start in self.starts)
+        return np.hstack([Tokens(texts).measures(turns, 1) for texts in columns])
 
     def terms(self, vocabulary: Vocabulary) -> list[SparseRows]:
         """Of each column: the known terms, in rows of unit length."""
-        starts = range(0, len(self._texts), self.n_rows)
-        found = [vocabulary.find(self._tokens, start, start + self.n_rows) for start in starts]
-        return [SparseRows(*rows, len(vocabulary), unit=True) for rows in found]
-
-    def with_earlier(self, column: int, turns: Indices) -> tuple[Tokens, int, Indices, int]:
-        """A column after its earlier texts: the tokens, its start and turns, and their number."""
-        start = column * self.n_rows
-        if not self._earlier:
-            return self._tokens, start, turns, 0
-        texts = [row[column] for row in self._earlier] + self._texts[start : start + self.n_rows]
-        return Tokens(texts), 0, np.arange(len(texts)), len(self._earlier)
+        found = [vocabulary.find(self.tokens, start, start + self.n_rows) for start in self.starts]
+        return [SparseRows(*rows, len(vocabulary), True) for rows in found]
 
     def text(self, column: int, row: int) -> str:
-        return self._texts[column * self.n_rows + row]
+        return self._texts[self.starts[column] + row]
 
     def common_terms(self, people: Codes, least: int) -> list[str]:
         """The terms that `least` people hold and that are worth a weight."""
         groups = np.tile(people, self.n_columns)
-        uses = count_terms(self._tokens, groups, min_uses=_MIN_USES, min_groups=least)
+        uses = count_terms(self.tokens, groups, min_uses=_MIN_USES, min_groups=least)
         most = min(_MAX_TERMS, _MAX_WEIGHTS // max(self.n_columns, 1))
-        return sorted(nlargest(most, uses, key=uses.__getitem__))
+        return sorted(sorted(uses, key=uses.__getitem__, reverse=True)[:most])
 
 
 def distinct_words(text: str) -> list[str]:

@@ -13,7 +13,7 @@ from dialstat.quality.encoding._text import distinct_words
 
 
 class ExchangeStream:
-    """The model has `columns_`, `_signature()` and `_texts_kept`, and `_run` gives its results."""
+    """The model has `columns_`, `_signature` and `_texts_kept`, and `_run` gives its results."""
 
     def __init__(self, model: Any, state: Mapping[str, Any] | None) -> None:
         self._model = copy(model)  # unaffected by a later fit
@@ -35,7 +35,7 @@ class ExchangeStream:
         past = self._past
         cells = self._model.columns_._read_exchange(exchange, past.texts)
         results, history = self._model._run(cells, np.array([past.turn]), past)
-        texts = [*past.texts, cells.texts.last][-self._model._texts_kept :]
+        texts = [*self._model._texts_kept(past.texts), cells.texts.last]
         self._past = Past(past.turn + 1, texts, history.recent, history.totals[0])
         return results[0]
 

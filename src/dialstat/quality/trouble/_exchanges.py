@@ -31,15 +31,22 @@ class Rules:
     least_overlap: float = 0.75  # of a repeat
     least_words: int = 2  # of a repeat, without marks: one may well say "yes" twice
 
-    def read(self, tokens: Tokens, start: int, turns: Indices, n_earlier: int = 0) -> Turns:
-        """Of the texts from `start` on. `turns` has each one's place in its dialogue.
+    def read(
+        self,
+        tokens: Tokens,
+        start: int,
+        turns: Indices,
+        n_earlier: int = 0,
+        rows: int | slice = slice(None),
+    ) -> Turns:
+        """Of the texts from `start` on, or some `rows` of them. `turns` are their places, from 0.
 
-        The first `n_earlier` are only there to be repeated.
+        The `n_earlier` before them are only there to be repeated.
         """
-        n_words, overlap = tokens.repeats(start, turns, self.window)
-        n_words, overlap = n_words[n_earlier:], overlap[n_earlier:]
-        found = self._vocabulary.find(tokens, start + n_earlier, start + len(turns))
-        says = SparseRows(*found, len(self._vocabulary)).times(self._kinds).T > 0
+        n_words, overlap = tokens.repeats(start, turns, self.window, n_earlier)
+        n_words, overlap = n_words[rows], overlap[rows]
+        found = self._vocabulary.find(tokens, start, start + len(turns))
+        says = SparseRows(*found, len(self._terms)).times(self._kinds)[rows].T.astype(bool, "C")
         repeats = (overlap >= self.least_overlap) & (n_words >= self.least_words)
         return Turns(n_words >= 0, overlap, repeats, dict(zip(self.phrases, says, strict=True)))
 
@@ -72,7 +79,7 @@ class Exchanges:
     events: Mapping[str, Floats] = field(default_factory=dict)  # columns such as `tool_errors`
 
     def count(self, event: str) -> Floats:
-        return self.events.get(event, np.zeros(len(self.turns)))
+        return self.events.get(event, 0.0 * self.turns)
 
     @property
     def last(self) -> Flags:

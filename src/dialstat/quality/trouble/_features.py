@@ -63,9 +63,14 @@ class SignalFeatures:
 
     def read(self, texts: Texts, turns: Indices) -> Any:
         """A row an exchange, and a column a name."""
-        user, system = (self.rules.read(*texts.with_earlier(at, turns)) for at in self.parties)
-        log = Exchanges(user, system, turns)
-        return np.array([(_GRADES.get(name) or SIGNALS[name].count)(log) for name in self.names]).T
+        rows = 0 if len(turns) == 1 else slice(None)  # live: scalars are far quicker than arrays
+        user, system = [
+            self.rules.read(texts.tokens, texts.starts[at], turns, texts.n_earlier, rows)
+            for at in self.parties
+        ]
+        log = Exchanges(user, system, turns[rows])
+        found = [(_GRADES.get(name) or SIGNALS[name].count)(log) for name in self.names]
+        return np.array(found, float).reshape(len(found), len(turns)).T
 
     def to_dict(self) -> dict[str, Any]:
         return {"parties": self.parties, "names": self.names, "rules": self.rules.to_dict()}

@@ -6,6 +6,7 @@ neighbouring ratings, and takes twice as long for one network as this does for a
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from dialstat._core.arrays import Floats, Indices
 from dialstat.kernels.text import History
 from dialstat.quality.encoding._history import BLOCK, blocks, levels
+from dialstat.quality.encoding._threads import in_threads
 
 _HIDDEN = 16
 _BATCH = 128
@@ -47,7 +49,7 @@ class Network:
         """The probabilities from these rows' means, which are never all stored."""
         if len(rows) <= BLOCK:
             return self.probabilities(levels(history, rows))
-        return np.vstack([self.probabilities(levels(history, block)) for block in blocks(rows)])
+        return np.vstack(in_threads(partial(self.of_history, history), [*blocks(rows)], len(rows)))
 
     def mean_slopes(self, inputs: Floats, values: Floats) -> Floats:
         """The gradient of the expected value, averaged along the line from 0 to each input.

@@ -1,7 +1,7 @@
 """What a fitted `QualityEstimator` does: rate, explain and stream."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -271,9 +271,12 @@ class RatingMixin(SequenceClassifierMixin):
             self.embedding_ = fitted.with_source(given)
         return self.embedding_
 
-    @property
-    def _texts_kept(self) -> int:
-        return signals.rules.window if (signals := self.encoding_.signals) else 1
+    def _texts_kept(self, earlier: Sequence[Sequence[str]]) -> list[Sequence[str]]:
+        """Of the exchanges before a stream's last, it reads only what a party can repeat."""
+        if not (earlier and (signals := self.encoding_.signals)):
+            return []
+        said = [text if at in signals.parties else "" for at, text in enumerate(earlier[-1])]
+        return [*earlier[:-1], said][max(len(earlier) + 1 - signals.rules.window, 0) :]
 
     def _design(self, cells: Cells, turns: Indices) -> Design:
         design, embedding = self.encoding_.encode(cells, turns), self._embedding

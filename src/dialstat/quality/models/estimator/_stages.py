@@ -21,9 +21,11 @@ from dialstat.kernels.text import History
 from dialstat.quality.encoding._design import Design
 from dialstat.quality.encoding._labels import Scale
 from dialstat.quality.encoding._text import Texts
+from dialstat.quality.encoding._threads import in_threads
 from dialstat.quality.models.estimator._network import Network, mean_network
 
 POOLED = -1  # the member number of the members' mean
+_RUN = 8192  # rows that are worth a SciPy matrix, whose values then stay in cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,15 +40,26 @@ class Scorer:
 
     def stacked(self, design: Design, members: Indices | None = None) -> Floats:
         """Each row's scores by its member, then its measures."""
-        each = [] if members is None else by_member(members)
-        if members is None or each[0][0] == POOLED:  # most rows, as a rule, so all are taken
-            scores = design.times(self._pooled[0]) + self._pooled[1]
-        else:
-            scores = np.empty((len(members), self.intercept.shape[1]))
-        for member, rows in each:
-            if member != POOLED:
-                scores[rows] = design.take(rows).times(self.coef[member]) + self.intercept[member]
-        return np.concatenate([scores, design.measures], axis=1)
+        n_rows, n_scores = len(design.measures), self.intercept.shape[1]
+        if members is None and n_rows <= _RUN:
+            return self._by(POOLED, design)
+        stacked = np.empty((n_rows, n_scores + design.measures.shape[1]))
+
+        def pooled(start: int) -> None:
+            stacked[start : start + _RUN] = self._by(POOLED, design.between(start, start + _RUN))
+
+        def held_out(member: int) -> None:
+            stacked[each[member]] = self._by(member, design.take(each[member]))
+
+        each = {} if members is None else dict(by_member(members))
+        if members is None or POOLED in each:  # most rows, as a rule, so all are taken
+            in_threads(pooled, range(0, n_rows, _RUN), n_rows)
+        in_threads(held_out, [member for member in each if member != POOLED], n_rows)
+        return stacked
+
+    def _by(self, member: int, design: Design) -> Floats:
+        coef, intercept = self.weights(member)
+        return np.concatenate([design.times(coef) + intercept, design.measures], axis=1)
 
     @cached_property
     def _pooled(self) -> tuple[Floats, Floats]:

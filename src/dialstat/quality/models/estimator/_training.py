@@ -66,13 +66,16 @@ def held_out_table(checksums: Any, folds: Indices, labels: Labels, sequences: Se
 
 def fit_scorer(design: Design, labels: Labels, sequences: Sequences, folds: Indices) -> Scorer:
     """Regress each kind of label on the whole design and on each text, for the network to weigh."""
-    parts, n_texts = design.blocks(), len(design.terms)
+    n_texts = len(design.terms)
     sizes = [_MEASURE_SIZE, *[_CATEGORY_SIZE] * len(design.categories)]
-    parts[: len(sizes)] = map(mul, parts, sizes)
-    widths = [part.shape[1] for part in parts]
+    widths = [design.measures.shape[1], *(block.n_columns for block in design.sparse)]
     size, ends = np.repeat(sizes + [1] * n_texts, widths), np.cumsum(widths)
     if design.vectors is not None:
         size = np.r_[size, np.ones(design.vectors.shape[1])]
+
+    def scaled(rows: Design) -> list[Any]:
+        parts = rows.blocks()
+        return [*map(mul, parts, sizes), *parts[len(sizes) :]]
 
     def regress(
         inputs: list[Any], vectors: Any, ratings: Ratings, targets: Floats
@@ -83,7 +86,7 @@ def fit_scorer(design: Design, labels: Labels, sequences: Sequences, folds: Indi
         variances = (1 + evidence) ** _ADAPTIVITY[ratings.unit]
         sources: list[Any] = [(whole, slice(ends[-1]))] + [
             (inputs[i], slice(ends[i - 1], ends[i]))
-            for i in range(len(sizes), len(parts))
+            for i in range(len(sizes), len(widths))
             if widths[i] and n_texts <= FEW_TEXTS
         ]
         fits: list[Any] = [problem.fit(X, variances[:, own], spread[:, own]) for X, own in sources]
@@ -103,10 +106,8 @@ def fit_scorer(design: Design, labels: Labels, sequences: Sequences, folds: Indi
     fits = []
     for ratings, targets in (labels.turns, _steps), (labels.judge, _level):
         if ratings is not None:
-            every = len(ratings.rows) == len(folds)
-            inputs = parts if every else [part[ratings.rows] for part in parts]
-            vectors = None if design.vectors is None else design.vectors[ratings.rows]
-            fits.append(regress(inputs, vectors, ratings, targets(ratings)))
+            own = design.take(ratings.rows)
+            fits.append(regress(scaled(own), own.vectors, ratings, targets(ratings)))
     if (rated := labels.dialogues) is not None:
         dialogues = dialogue_codes(sequences)
         sums = indicator(dialogues, len(sequences.lengths)).T.tocsr()
@@ -114,7 +115,8 @@ def fit_scorer(design: Design, labels: Labels, sequences: Sequences, folds: Indi
         stretch = sequences.lengths.mean() ** 0.5
         means = (sparse.diags_array(stretch / sequences.lengths) @ sums)[dialogues[rated.rows]]
         vectors = None if design.vectors is None else means.astype(np.float32) @ design.vectors
-        coef, intercept = regress([means @ part for part in parts], vectors, rated, _level(rated))
+        inputs = [means @ part for part in scaled(design)]
+        coef, intercept = regress(inputs, vectors, rated, _level(rated))
         fits.append((coef * np.float32(stretch), intercept))
     coef, intercept = (np.concatenate(each, axis=-1) for each in zip(*fits, strict=True))
     return Scorer(coef, intercept)

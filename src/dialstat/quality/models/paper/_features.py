@@ -70,8 +70,6 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
     [1.0, 1.0, 2.0, 1.0]
     """
 
-    _texts_kept = 1  # exchanges whose texts a stream needs
-
     def __init__(
         self,
         sequence: Hashable | None = "dialogue",
@@ -244,6 +242,10 @@ class InteractionFeatures(TransformerMixin, BaseEstimator):
                 found = sums if name == "sum" else sums / np.where(counts, counts, np.nan)
                 summaries[start : start + BLOCK, i] = found
         return features, history
+
+    def _texts_kept(self, earlier: Any) -> list[Any]:
+        """A stream needs none before its last exchange's."""
+        return []
 
     def _signature(self) -> int:
         return zlib.crc32(repr([int(self.window), self._names]).encode())

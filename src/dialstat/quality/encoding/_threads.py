@@ -1,0 +1,31 @@
+"""Share blocks of NumPy and SciPy work among threads."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from threading import Lock
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from dialstat.kernels import thread_count
+
+_FEW_ROWS = 8192  # are done before threads could help
+_libraries = cache(ThreadpoolController)
+_sharing = Lock()  # BLAS has one limit for the process, so one call at a time may set it
+
+
+def in_threads(work: Callable[[Any], Any], blocks: Sequence[Any], n_rows: int) -> list[Any]:
+    """The result of each block of a table of `n_rows`, in order.
+
+    BLAS gets one thread meanwhile. Its own threads gain little on such small products, and go on
+    spinning afterwards, on the cores that the next kernel needs.
+    """
+    if n_rows <= _FEW_ROWS or not blocks or not _sharing.acquire(blocking=False):
+        return list(map(work, blocks))
+    try:
+        one_each = _libraries().limit(limits=1, user_api="blas")
+        with one_each, ThreadPoolExecutor(thread_count()) as pool:
+            return list(pool.map(work, blocks))
+    finally:
+        _sharing.release()

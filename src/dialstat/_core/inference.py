@@ -147,10 +147,11 @@ def variance_slope(weights: Floats, residuals: Floats) -> float:
     a large one. Where two arms are of one size, their skews cancel and this is 0.
     """
     size = norm(weights) or 1
-    scaled = weights / size
-    sides = np.maximum(scaled, 0), np.minimum(scaled, 0)
     # Each side's mean moves in proportion to its share of the variance.
-    up, down = (dot(side, side) ** 2 / (abs(side.sum()) or 1) for side in sides)
+    up, down = (
+        (norm(side) / size) ** 4 * size / (abs(side.sum()) or 1)
+        for side in (clipped(weights, 0) for clipped in (np.maximum, np.minimum))
+    )
     return size * float(up - down) * _skew(residuals)
 
 
@@ -176,4 +177,4 @@ def _skew(parts: Floats) -> float:
     """The third moment over the second."""
     scale = norm(parts) or 1
     scaled = parts / scale
-    return scale * dot(scaled * scaled, scaled)
+    return scale * float(np.einsum("i,i,i", scaled, scaled, scaled))

@@ -65,8 +65,7 @@ class Advantages:
         self._data, self.counts, weight = data, data.counts, propensities.weights(data)
         self.n_choices = np.count_nonzero(data.visits)
         self._weight = data.steps.weight if weight is None else weight
-        decay = discount ** np.arange(data.longest, dtype=np.float64)
-        self._early = self._weight * groups.look_up(decay, data.turns)
+        self._decay = discount ** np.arange(data.longest, dtype=np.float64)
         # Just under 1, a loop that seems to pay for ever has a value.
         self._discount = min(discount, 1 - 0.1 / data.longest) if data.longest > 1 else discount
         values = logged_values(data, discount)
@@ -74,6 +73,12 @@ class Advantages:
         self._unpaid_errors = kernels.td_errors(data.moves[0], values, discount=discount)
         returns = kernels.returns_to_go(self._errors, data.turns, discount=discount)
         self._returns = returns - turn_means(returns, data.turns)
+
+    @property
+    def _early(self) -> Floats:
+        """The weights, as far as the discount lets each step count."""
+        early = groups.look_up(self._decay, self._data.turns)
+        return np.multiply(early, self._weight, out=early)
 
     def choose(self, eligible: Flags) -> tuple[Codes, Floats]:
         """Each state's action, and its gap in standard errors."""

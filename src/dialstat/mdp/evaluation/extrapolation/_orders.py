@@ -62,7 +62,7 @@ class Expansion:
     def _weights(self) -> Floats | None:
         return None if self.target.matrix is None else self.propensities.weights(self.data)
 
-    @cached_property
+    @property
     def _chain(self) -> Floats:
         """The ratios, scaled to each state's effective size for the pseudo-count's sake."""
         data = self.data
@@ -98,36 +98,43 @@ class Expansion:
 
     def scores(self) -> Scores:
         """Of the value to first order."""
-        own = replace(self, held_out=True) if self._from_the_model else self
-        data, steps, values = self.data, self.data.steps, own.values
-        weights = pooled_weights(data, own._chain)
-        by_row = row_sums(steps, weights)
+        value = self._debiased(self.data.expected, lambda own: own._terms[:, 0].sum())
+        influence, leverage, allowance = self._markov_errors()
+        influence[:-1] += self.orders()[1][:, 0]
+        freedom = satterthwaite(influence, 2)  # few, if a few users make the variance
+        return Scores(float(value), influence, leverage, freedom, allowance)
+
+    def _markov_errors(self) -> tuple[Floats, Floats, float]:
+        """The influence, leverage and allowance of the Markov value. Arrays are reused, for memory.
+
+        The pseudo-count pulls every state toward the logged policy, so it is one more user.
+        """
+        data, steps = self.data, self.data.steps
+        chain = (replace(self, held_out=True) if self._from_the_model else self)._chain
+        values = pooled_values(data, chain, self.discount) if self._from_the_model else self.values
+        share = pooled_weights(data, chain)
+        by_row = row_sums(steps, share)
         totals = np.maximum(by_row.sum(axis=1), 1e-300)
         visits = occupancy(
-            data, by_row / totals[:, None], self.discount, LONG_RUN, data.paid_moves(weights)
+            data, by_row / totals[:, None], self.discount, LONG_RUN, data.paid_moves(share)
         )
-        share = at_states(steps, 1 / totals)
-        share *= weights
-        leverage = at_states(steps, visits)
-        leverage *= share
+        prior = 1 - (state_sums(steps, chain) / totals)
+        del chain
+        share /= at_states(steps, totals)
         # Each error is as it would be, had the step not moved its own state's value.
         errors = kernels.td_errors(steps, values, discount=self.discount)
+        leverage = at_states(steps, visits)
+        leverage *= share
         errors /= np.maximum(np.subtract(1, share, out=share), 0.1, out=share)
-        parts = np.multiply(leverage, errors, out=share)
-        starts = (values.take(data.start_state) - data.expected(values)) / len(data.start_state)
-        influence = by_user(data, parts, starts) + self.orders()[1][:, 0]
+        del share
         # Where the policy's action had no chance, it may change the return by a TD error or so.
         unsupported = self.target.share * self.target.unsupported_turns
         unsupported *= norm(errors) / np.sqrt(len(errors))
-        allowance = np.hypot(unsupported, selection_error(data, self.target, parts))
-        # The pseudo-count pulls every state toward the logged policy. It is one more user.
-        influence = np.append(
-            influence, parts.sum() - dot(parts, np.divide(own._chain, weights, out=weights))
-        )
-        freedom = satterthwaite(influence, 2)  # few, if a few users make the variance
-        del weights, errors, share, parts  # before the folds' policies need as much again
-        value = self._debiased(data.expected, lambda own: own._terms[:, 0].sum())
-        return Scores(float(value), influence, leverage, freedom, allowance)
+        pull = dot(visits * prior / np.maximum(data.visits, 1), state_sums(steps, errors))
+        errors *= leverage
+        starts = (values.take(data.start_state) - data.expected(values)) / len(data.start_state)
+        allowance = np.hypot(unsupported, selection_error(data, self.target, errors))
+        return np.append(by_user(data, errors, starts), pull), leverage, allowance
 
     @property
     def _from_the_model(self) -> bool:
@@ -155,9 +162,9 @@ class Expansion:
             return value(target) - optimism(data, target, value)
         assert target.held_out is not None
         seen = replace(self, propensities=Propensities()).values
-        held_out = target.mixed(target.held_out, at_steps(data.steps, data.logged))
+        held_out = target.held_out
         if target.share < 1:  # as ratios, or the log's commonest actions would count twice
-            held_out = held_out / at_steps(data.steps, data.logged)
+            held_out = target.mixed(held_out / at_steps(data.steps, data.logged), 1)
         return value(target) - summary(seen - pooled_values(data, held_out, self.discount))
 
     def orders_by_state(self) -> tuple[Floats, Floats]:

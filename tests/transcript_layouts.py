@@ -1,6 +1,20 @@
-"""Write a table with a row an utterance in each other layout, as the layout's makers do."""
+"""A small chat, and writers of a table of utterances in each layout, as its makers write it."""
 
 import json
+
+PAIRS = [["q1", "a1"], ["q2", "a2"]]
+SAID = [("user", "q1"), ("assistant", "a1"), ("user", "q2"), ("assistant", "a2")]
+
+
+def say(role, content, **fields):
+    return {"role": role, "content": content, **fields}
+
+
+def pairs(frame):
+    return frame[["user", "system"]].to_numpy().tolist()
+
+
+CHAT = [say(*said) for said in SAID]
 
 
 def dialogues(table, shared):

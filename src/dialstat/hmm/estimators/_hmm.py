@@ -289,8 +289,8 @@ class HMM(StateInference):
         --------
         >>> counts = np.random.default_rng(0).poisson(np.repeat([2, 20, 2, 20], 50))[:, None]
         >>> table = HMM(2, "poisson", random_state=0).fit(counts).summary().to_frame()
-        >>> table.loc["rate", "standard_error"].round(1).tolist()
-        [0.2, 0.4]
+        >>> table.loc["rate", "standard_error"].round(2).tolist()
+        [0.15, 0.45]
         """
         if X is None:
             return self._summary(self._training_data(), level)

@@ -1,6 +1,6 @@
 """The orders past the first, which are too noisy to estimate and so are partly assumed.
 
-The constants were chosen on simulated worlds. docs/calibration.md shows what each one buys.
+The constants were chosen on simulated worlds. bench/ablation.py shows what each one buys.
 """
 
 from collections.abc import Sequence

@@ -1,6 +1,6 @@
 """The Markov interval: pool the steps that speak for a policy, and draw models around them.
 
-docs/methods.md has the equations, and docs/calibration.md what each constant buys.
+docs/methods.md has the equations, and bench/ablation.py shows what each constant buys.
 """
 
 from collections.abc import Sequence

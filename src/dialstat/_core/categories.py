@@ -132,8 +132,9 @@ def factorize_integers(values: NDArray[Any]) -> tuple[Codes, NDArray[Any]]:
     offsets = offsets - low.astype(np.intp) if low else offsets
     occurs = np.zeros(span, dtype=bool)
     occurs[offsets] = True
-    codes = offsets.astype(np.int32) if occurs.all() else occurs.cumsum(dtype=np.int32)[offsets] - 1
-    return codes, np.flatnonzero(occurs).astype(values.dtype) + low
+    found, places = np.flatnonzero(occurs), np.empty(span, np.int32)
+    places[found] = np.arange(len(found), dtype=np.int32)
+    return places.take(offsets), found.astype(values.dtype) + low
 
 
 def key(value: Any) -> Hashable:

@@ -136,7 +136,7 @@ def satterthwaite(errors: Floats, freedoms: Floats | float) -> float:
     """The degrees of freedom of a sum of squared errors, from those of each."""
     shares = errors / (norm(errors) or 1)
     shares *= shares
-    total = dot(shares, shares / freedoms)
+    total = float(np.einsum("i,i,i", shares, shares, np.broadcast_to(1 / freedoms, len(shares))))
     return 1 / total if total else inf
 
 
@@ -148,9 +148,10 @@ def variance_slope(weights: Floats, residuals: Floats) -> float:
     """
     size = norm(weights) or 1
     # Each side's mean moves in proportion to its share of the variance.
+    side = np.empty(len(weights))
     up, down = (
-        (norm(side) / size) ** 4 * size / (abs(side.sum()) or 1)
-        for side in (clipped(weights, 0) for clipped in (np.maximum, np.minimum))
+        (norm(clipped(weights, 0, out=side)) / size) ** 4 * size / (abs(side.sum()) or 1)
+        for clipped in (np.maximum, np.minimum)
     )
     return size * float(up - down) * _skew(residuals)
 
@@ -169,8 +170,8 @@ def norm(parts: Floats) -> float:
     """The root of the sum of squares, at any scale."""
     if 1e-200 < (squares := dot(parts, parts)) < 1e200:
         return sqrt(squares)
-    scale = float(abs(parts).max(initial=0)) or 1
-    return scale * sqrt(np.square(parts / scale).sum())
+    scale = float(max(parts.max(initial=0), -parts.min(initial=0)))
+    return scale and scale * sqrt(np.square(parts / scale).sum())
 
 
 def _skew(parts: Floats) -> float:

@@ -21,7 +21,7 @@ from dialstat.mdp.decisions._breakdown import counts_once, paid, segments_of
 from dialstat.mdp.evaluation import Candidate, Draws, Evaluator, Learners, TooLittleData, hull
 from dialstat.mdp.evaluation._interval import Interval, check_level
 from dialstat.mdp.evaluation.methods import doubly_robust
-from dialstat.mdp.log._columns import column_names
+from dialstat.mdp.log._columns import column_names, n_distinct
 from dialstat.mdp.log._states import Coding, Features
 from dialstat.mdp.log._table import Log
 from dialstat.mdp.policy._supplied import action_code
@@ -154,7 +154,7 @@ def _contrasts(
     for code, arm in enumerate(evaluator.experience.actions.tolist()):
         if code == control:
             continue
-        n_users = int(np.count_nonzero(np.bincount(data.users[data.steps.action == code])))
+        n_users = n_distinct(data.users.compress(data.steps.action == code))
         try:
             base = base or _scores(evaluator, arms[control])
             pairs = list(zip(_scores(evaluator, arms[code]), base, strict=True))

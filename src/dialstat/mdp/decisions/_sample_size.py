@@ -6,7 +6,6 @@ from math import ceil, sqrt
 import pandas as pd
 from scipy.special import ndtri
 
-from dialstat import kernels
 from dialstat._core.arrays import Floats
 from dialstat._core.checks import LARGEST, count, real
 from dialstat._core.inference import norm, sequential_level, simultaneous_level
@@ -137,13 +136,12 @@ def users_to_show(
 def _returns_and_spread(evaluator: Evaluator) -> tuple[Floats, float]:
     """Each dialogue's return, and the standard error of their mean were there one user."""
     data, outcomes = evaluator.nuisances.decisions, evaluator.nuisances.outcomes
-    first = data.turns == 0
-    returns = kernels.returns_to_go(data.steps.reward, data.turns, discount=evaluator.discount)
+    first, returns = data.firsts, data.returns(evaluator.discount)
     residuals, action = outcomes.residuals[first], data.steps.action[first]
     residuals = residuals - pd.Series(residuals).groupby(action).transform("mean").to_numpy()
     n_users = data.n_users or 0
     error = norm(sums(data.users[first], residuals)) / len(residuals)
-    return returns[first], error * n_users / sqrt(n_users - 1)
+    return returns, error * n_users / sqrt(n_users - 1)
 
 
 def _growth_of_variance(values: Floats, mean: float, effect: float) -> float:

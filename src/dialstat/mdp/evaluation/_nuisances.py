@@ -68,7 +68,7 @@ class Nuisances:
                     "where no other went on. To compare what was earned until then, do not say "
                     "which ones ended"
                 )
-        return data.one_step(data.turns == 0, _scores.completed_returns(data, self.discount))
+        return data.decisions.paying(_scores.completed_returns(data, self.discount))
 
     @cached_property
     def logging(self) -> Logging:
@@ -126,8 +126,8 @@ class Nuisances:
 
     @property
     def _has_no_spread(self) -> bool:
-        reward, lengths = self.data.steps.reward, self.data.turns[self.data.last]
-        return not (np.ptp(reward) or (reward[0] and np.ptp(lengths)))
+        data, reward = self.data, self.data.steps.reward
+        return not (np.ptp(reward) or (reward[0] and np.ptp(data.turns[data.last])))
 
     @property
     def _ambiguous(self) -> str:

@@ -91,8 +91,8 @@ def doubly_robust_terms(
     """
     if data.longest == 1 and not data.cut_off.any():
         errors = data.steps.reward - q
-        shift = dot(weights, errors) / max(weights.sum(), 1e-300)
-        return v + shift, weights * (errors - shift)
+        errors -= (shift := dot(weights, errors) / max(weights.sum(), 1e-300))
+        return v + shift, np.multiply(errors, weights, out=errors)
     turn, goes_on, kept = data.turns, ~data.last | data.cut_off, survival(data)
 
     def mean_by_turn(values: Floats, among: Floats = weights) -> Floats:
@@ -113,39 +113,34 @@ def doubly_robust_terms(
         trust * mean_by_turn(errors), np.arange(len(onward)), discount=onward
     )
     errors += discount * goes_on * np.append(shifts[1:], 0).take(turn) - shifts.take(turn)
-    return v[turn == 0] + shifts[0], decay(data, discount) * weights * errors
+    return v[data.firsts] + shifts[0], decay(data, discount) * weights * errors
 
 
 def doubly_robust(
     data: Transitions, discount: float, ratio: Floats, q: Floats, v: Floats
 ) -> tuple[Scores, Floats]:
     """The scores, and each step's part in their error."""
-    first = data.turns == 0
-    n = np.count_nonzero(first)
-    weights = importance_weights(data, ratio) / max(
-        (ratio if data.longest == 1 else ratio[first]).mean(), 1e-300
-    )
+    weights = importance_weights(data, ratio) / max(ratio[data.firsts].mean(), 1e-300)
     forecasts, errors = doubly_robust_terms(data, discount, weights, q, v)
+    errors /= (n := len(forecasts))
     leverage = shares_of_the_value(data, weights, discount) / n
     share = by_user(data, at_starts=leverage)
     share = share / max(share.sum(), 1e-300)
+    value, freedom = forecasts.mean() + errors.sum(), max(satterthwaite(share, 1) - 1, 1)
     # A user's errors are from a mean that they moved themselves (Bell and McCaffrey, 2002).
-    corrections = by_user(data, errors) / np.sqrt(np.maximum(1 - share, 1e-6))
-    value = forecasts.mean() + errors.sum() / n
-    influence = by_user(data, at_starts=forecasts - value) + corrections
-    freedom = max(satterthwaite(share, 1) - 1, 1)
-    return Scores(value, influence / n, leverage, freedom), errors / n
+    influence = by_user(data, errors) / np.sqrt(np.maximum(1 - share, 1e-6, out=share), out=share)
+    influence += by_user(data, at_starts=(forecasts - value) / n)
+    return Scores(value, influence, leverage, freedom), errors
 
 
 def completed_returns(data: Transitions, discount: float) -> Floats:
     """Of dialogues that kept one action. One that was cut off goes on as others of its arm did."""
-    first, zeros = data.turns == 0, np.zeros(len(data.turns))
-    returns = kernels.returns_to_go(data.steps.reward, data.turns, discount=discount)[first]
+    returns, zeros = data.returns(discount), np.zeros(len(data.turns))
     for arm in np.unique(data.steps.action[data.cut_off]):
         own = data.steps.action == arm
         weights = importance_weights(data, 1.0 * own)
         forecasts, errors = doubly_robust_terms(data, discount, weights, zeros, zeros)
-        returns = np.where(own[first], forecasts + by_dialogue(data, errors), returns)
+        returns = np.where(own[data.firsts], forecasts + by_dialogue(data, errors), returns)
     return returns
 
 
@@ -160,7 +155,7 @@ def by_user(
     total = np.zeros(n) if at_steps is None else sums(data.users, at_steps, n)
     if at_starts is not None:  # a dialogue of one row may have had no step
         every = len(at_starts) == len(data.start_user)
-        total += sums(data.start_user if every else data.users[data.turns == 0], at_starts, n)
+        total += sums(data.start_user if every else data.users[data.firsts], at_starts, n)
     return total
 
 

@@ -73,10 +73,13 @@ class Target:
         """Each logged action's probability under the policy, over the one that it had."""
         if self.matrix is None:
             return data.steps.weight
-        wanted = self.held_out if held_out else at_steps(data.steps, self.policy(data))
-        assert wanted is not None
-        had = propensities.chances
-        ratio = wanted / (at_steps(data.steps, data.logged) if had is None else had)
+        steps, had = data.steps, propensities.chances
+        if had is None and not held_out:
+            ratio = at_steps(steps, self.policy(data) / np.maximum(data.logged, 1e-300))
+        else:
+            wanted = self.held_out if held_out else at_steps(steps, self.policy(data))
+            assert wanted is not None
+            ratio = wanted / (at_steps(steps, data.logged) if had is None else had)
         ratio = ratio if self.unsupported is None else np.where(self.unsupported, 1, ratio)
         return self.mixed(ratio, 1)
 
@@ -101,6 +104,8 @@ def require_tried(data: Transitions, states: States, policy: Floats, discount: f
 
 def turns_off_the_arm(data: Transitions, states: States, policy: Floats, discount: float) -> float:
     """How often a dialogue would change its action, where none in the log did. Refuse if often."""
+    if np.count_nonzero(policy.any(axis=0)) == 1:
+        return 0
     first, chance = data.turns == 0, at_steps(data.steps, policy)
     follows = chance[first] / at_steps(data.decisions.steps, data.decisions.logged)
     reach = follows.take(first.cumsum() - 1) * discount ** data.turns.astype(np.float64)

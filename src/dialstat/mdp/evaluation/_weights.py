@@ -59,9 +59,8 @@ def unseen_ends(data: Transitions, discount: float) -> float:
 
 def has_followers(data: Transitions, ratio: Floats, discount: float) -> bool:
     """Whether enough dialogues followed a policy for its full weights to be relied on."""
-    first = data.turns == 0
-    n = np.count_nonzero(first)
-    full = float(np.mean(ratio[first] ** 2)) * variance_growth(data, ratio, discount)
+    at_first = ratio[data.firsts]
+    n, full = len(at_first), float(np.mean(at_first**2)) * variance_growth(data, ratio, discount)
     followers = n / max(full, 1)
     if followers < min(LEAST_FOLLOWERS, n / 2) or unseen_ends(data, discount) > 1 / 4:
         return False

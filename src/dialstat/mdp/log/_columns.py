@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dialstat._core.arrays import Codes, Flags, Floats, Indices
+from dialstat._core.arrays import Codes, Flags, Floats
 from dialstat._core.categories import factorize
 from dialstat._core.checks import LARGEST
 from dialstat._core.columns import column, refuse
@@ -27,10 +27,15 @@ class Roles(NamedTuple):
     prior_action: bool
 
 
-def turns(begins: Flags) -> Codes:
-    """Each step's place in its dialogue, from flags for the first ones."""
-    starts, lengths = _runs(begins)
-    return np.arange(len(begins), dtype=np.int32) - np.repeat(starts.astype(np.int32), lengths)
+def first_steps(turn: Codes) -> Rows:
+    """Of the dialogues."""
+    return np.flatnonzero(turn == 0) if turn.any() else ALL_ROWS
+
+
+def n_distinct(codes: Codes) -> int:
+    if (codes[1:] >= codes[:-1]).all():
+        return int(np.count_nonzero(beginnings(codes)[: len(codes)]))
+    return int(np.count_nonzero(np.bincount(codes)))
 
 
 def repeats_an_outcome(reward: Floats, turn: Codes) -> bool:
@@ -64,19 +69,13 @@ def dialogue_codes(frame: pd.DataFrame, name: Hashable | None) -> tuple[Codes, p
     # Ids come in runs, so only the first of each is looked up.
     changes: Any = values.array[1:] != values.array[:-1]
     changes = changes if type(changes) is np.ndarray else changes.to_numpy(bool, na_value=True)
-    starts, lengths = _runs(np.append(True, changes))
-    codes, ids = filled_codes(values.take(starts), "dialogue")
-    return np.repeat(codes, lengths), ids
+    bounds = np.flatnonzero(np.r_[True, changes, True])
+    codes, ids = filled_codes(values.take(bounds[:-1]), "dialogue")
+    return np.repeat(codes, np.diff(bounds)), ids
 
 
 def beginnings(dialogues: Codes) -> Flags:
     return np.append(True, dialogues[1:] != dialogues[:-1])
-
-
-def _runs(begins: Flags) -> tuple[Indices, Indices]:
-    """Where each run starts, and its length."""
-    bounds = np.flatnonzero(np.append(begins, True))
-    return bounds[:-1], bounds[1:] - bounds[:-1]
 
 
 def filled_codes(values: pd.Series, argument: str, rows: Rows = ALL_ROWS) -> tuple[Codes, pd.Index]:

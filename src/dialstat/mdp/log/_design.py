@@ -16,6 +16,7 @@ from dialstat._core.inference import dot
 from dialstat._core.kinds import kind_of
 from dialstat._core.names import CALENDAR, is_named
 from dialstat.kernels.mdp.trajectories import groups
+from dialstat.mdp.log._columns import ALL_ROWS, Rows, beginnings, first_steps, n_distinct
 
 UNITS = ("turn", "dialogue", "user")
 DRIFT_SIGNIFICANCE = 0.01
@@ -48,10 +49,22 @@ def unit_of_assignment(action: Codes, turn: Codes, user: Codes) -> str:
     """The largest unit that always keeps one action."""
     if turn.any() and (not np.ptp(action) or ((action[1:] != action[:-1]) & (turn[1:] > 0)).any()):
         return "turn"
-    action, user = action[turn == 0], user[turn == 0]
-    returning = np.count_nonzero(np.bincount(user)) < len(user)
+    firsts = first_steps(turn)
+    action, user = action[firsts], user[firsts]
+    returning = n_distinct(user) < len(user)
     keeps = returning and not switches(action, 0 * action, user)["user"].any()
     return "user" if keeps else "dialogue"
+
+
+def in_order_of_arrival(units: Codes) -> tuple[Codes, Rows]:
+    """Each step's unit, numbered from 0 as they first appear; and the steps at which they do."""
+    if (units[1:] > units[:-1]).all():
+        return np.arange(len(units), dtype=np.int32), ALL_ROWS
+    if (units[1:] >= units[:-1]).all():
+        begins = beginnings(units)
+        return np.cumsum(begins, dtype=np.int32) - 1, np.flatnonzero(begins)
+    units = pd.factorize(units)[0].astype(np.int32)
+    return units, np.flatnonzero(beginnings(np.maximum.accumulate(units)))
 
 
 def is_time(values: pd.Series) -> bool:
@@ -88,15 +101,13 @@ def drifts(action: Codes, unit: Codes, times: Floats) -> bool:
 
     Each step has its `unit`, numbered from 0, and each unit its time. Units are independent.
     """
-    n_units, counts = len(times), np.bincount(action)
+    n_units, ones = len(times), np.broadcast_to(1.0, len(unit))
+    counts, sizes = groups.sums(action, ones, action.max() + 1), groups.sums(unit, ones, n_units)
     times = np.fmax(times, -np.inf)  # what has no time comes first
     sample = np.sort(times[:: 1 + n_units // 10_000])
     n_periods = MANY_PERIODS if n_units >= 20 * MANY_PERIODS else FEW_PERIODS
     edges = sample[np.arange(1, n_periods) * len(sample) // n_periods]
-    period, sizes = (
-        edges.searchsorted(times),
-        groups.sums(unit, np.broadcast_to(1.0, len(unit)), n_units),
-    )
+    period = edges.searchsorted(times)
     exposure = groups.sums(period, sizes * sizes, n_periods)
     if np.count_nonzero(exposure) < 2:
         return False

@@ -18,6 +18,7 @@ from dialstat._core.order import time_order
 from dialstat._core.people import find_people
 from dialstat._core.tables import as_frame, by_id
 from dialstat.kernels import TabularMDP
+from dialstat.kernels.mdp.trajectories import groups
 from dialstat.mdp.log import _design
 from dialstat.mdp.log._columns import (
     ALL_ROWS,
@@ -29,8 +30,8 @@ from dialstat.mdp.log._columns import (
     dialogue_codes,
     ended_flags,
     filled_codes,
+    first_steps,
     repeats_an_outcome,
-    turns,
 )
 
 END = np.int32(TabularMDP.END)
@@ -142,7 +143,8 @@ class Log:
         first = beginnings(owners)
         last = np.append(first[1:], True)
         self._rows, self._owners = rows, owners
-        self._first_row, self._first_dialogue = rows[first], owners[first]
+        starts = ALL_ROWS if dialogue is None else np.flatnonzero(first)
+        self._first_row, self._first_dialogue = rows[starts], owners[starts]
         finishes = last.copy()
         if ended is not None:
             finishes[last] = ended_flags(column(frame, ended, "ended").iloc[rows[last]])
@@ -164,12 +166,12 @@ class Log:
             acted = rows[steps]
         else:
             steps, ends, acted = ALL_ROWS, last, in_order
-        following[ends] = END
+        np.putmask(following, ends, END)
         self._row, self._next_row, self._cut_off = rows[steps], following[steps], cut_off[steps]
         if not len(self._row):
             raise ValueError("frame holds no transitions: no dialogue has a turn that leads on")
         self._dialogue, self._paid_row = owners[steps], acted if prior_action else self._row
-        self._turn = turns(beginnings(self._dialogue))
+        self._turn = groups.turns(first if steps is ALL_ROWS else beginnings(self._dialogue))
 
         self._action, self.actions = filled_codes(actions, "action", acted)
         if len(self.actions) > MAX_ACTIONS:
@@ -258,7 +260,7 @@ class Log:
     @property
     def _decisions(self) -> Rows:
         """The steps at which an action was assigned."""
-        return ALL_ROWS if self.assigned == "turn" else self._turn == 0
+        return ALL_ROWS if self.assigned == "turn" else first_steps(self._turn)
 
     @property
     def _ends(self) -> Flags:
@@ -290,23 +292,23 @@ class Log:
     @cached_property
     def _drift(self) -> _design.Clock | None:
         """The first clock along which the shares drift."""
-        units = self._user if self.assigned == "user" else self._dialogue
-        if (units[1:] >= units[:-1]).all():
-            begins = beginnings(units)
-            units = np.cumsum(begins, dtype=np.int32) - 1
-        else:
-            units = pd.factorize(units)[0].astype(np.int32)
-            begins = beginnings(np.maximum.accumulate(units))
-        firsts = np.flatnonzero(begins)
-        rows, decisions = self._row[firsts], self._decisions
+        decisions = self._decisions
+        units, firsts = _design.in_order_of_arrival(self._units[decisions])
+        actions, rows = self._action[decisions], self._row[decisions][firsts]
         times = [self._order] * (self._order is not None) + self._time_columns
         for clock in _design.clocks(self.frame, times, self._others, rows):
-            if _design.drifts(self._action[decisions], units[decisions], clock.times[rows]):
-                return None if clock.column is None and self._sorted(units, firsts) else clock
+            if _design.drifts(actions, units, clock.times[rows]):
+                return None if clock.column is None and self._sorted() else clock
         return None
 
-    def _sorted(self, units: Codes, firsts: Indices) -> bool:
+    @property
+    def _units(self) -> Codes:
+        """Each step's user if users were assigned, and else its dialogue."""
+        return self._user if self.assigned == "user" else self._dialogue
+
+    def _sorted(self) -> bool:
         """Whether the units stand in the order of their actions or results, and so not of time."""
+        units, firsts = _design.in_order_of_arrival(self._units)
         place, rows = np.argsort(self._row[firsts]), np.sort(self._row[firsts])
         columns: list[Any] = [self._action[firsts][place], np.bincount(units, self._reward)[place]]
         for name in self._others:

@@ -7,10 +7,12 @@ from typing import Self
 import numpy as np
 
 from dialstat import kernels
-from dialstat._core.arrays import Codes, Flags, Floats, Indices
+from dialstat._core.arrays import Codes, Flags, Floats
 from dialstat._core.categories import factorize_integers
+from dialstat._core.memo import memoised
 from dialstat.kernels import TabularMDP
 from dialstat.kernels.mdp.trajectories import groups
+from dialstat.mdp.log._columns import Rows, first_steps, n_distinct
 from dialstat.mdp.log._states import Coding
 from dialstat.mdp.log._table import END, Log
 
@@ -45,16 +47,16 @@ class Transitions:
         steps = TabularMDP(
             n_states,
             n_actions,
-            state_of.take(log._row),
+            groups.look_up(state_of, log._row),
             log._action,
-            state_of.take(log._next_row),
+            groups.look_up(state_of, log._next_row),
             log._reward,
             np.ones(log.n_transitions),
             log._user,
         )
         if log._cut_off.any():
             _impute_next_states(steps, log._cut_off)
-        starts = state_of[log._first_row]
+        starts = groups.look_up(state_of, log._first_row)
         return cls(
             steps, starts, np.ones(log.n_dialogues), log._first_user, log._turn, log.assigned
         )
@@ -77,13 +79,13 @@ class Transitions:
             start_weight=self.start_weight[starts], start_user=self.start_user[starts],
         )  # fmt: skip
 
-    def one_step(self, chosen: Flags | Indices, reward: Floats | None = None) -> Self:
+    def one_step(self, chosen: Rows) -> Self:
         """Some steps, each as a dialogue of its own."""
         old, user = self.steps, self.users[chosen]
         state, ones = old.state[chosen], np.ones(len(user))
         steps = TabularMDP(
             old.n_states, old.n_actions, state, old.action[chosen], np.full_like(state, END),
-            old.reward[chosen] if reward is None else reward, ones, user,
+            old.reward[chosen], ones, user,
         )  # fmt: skip
         return type(self)(steps, state, ones, user, np.zeros_like(state), self.assigned)
 
@@ -95,15 +97,16 @@ class Transitions:
     @cached_property
     def decisions(self) -> "Transitions":
         """The steps at which an action was assigned."""
-        return self.one_step(self.turns == 0) if self.has_arms else self
+        return self.one_step(self.firsts) if self.has_arms else self
 
     def with_returns(self, discount: float) -> "Transitions":
         """The `decisions`, each paid all the logged rewards that its action was kept for."""
-        if not self.has_arms:
-            return self
-        first = self.turns == 0
-        returns = kernels.returns_to_go(self.steps.reward, self.turns, discount=discount)
-        return self.one_step(first, returns[first])
+        return self.decisions.paying(self.returns(discount)) if self.has_arms else self
+
+    @memoised
+    def returns(self, discount: float) -> Floats:
+        """Each dialogue's, as far as it was logged."""
+        return kernels.returns_to_go(self.steps.reward, self.turns, discount=discount)[self.firsts]
 
     @property
     def users(self) -> Codes:
@@ -123,6 +126,11 @@ class Transitions:
         """How many independent assignments a decision is worth, by Kish's formula."""
         sizes = np.bincount(self.users) if self.assigned == "user" else np.ones(1)
         return float(sizes.sum() / (sizes**2.0).sum())
+
+    @cached_property
+    def firsts(self) -> Rows:
+        """Each dialogue's first step."""
+        return first_steps(self.turns)
 
     @cached_property
     def last(self) -> Flags:
@@ -150,7 +158,7 @@ class Transitions:
 
     @cached_property
     def start(self) -> Floats:
-        weights = np.bincount(self.start_state, self.start_weight, self.steps.n_states)
+        weights = groups.sums(self.start_state, self.start_weight, self.steps.n_states)
         return weights / weights.sum()
 
     @cached_property
@@ -211,7 +219,7 @@ class Transitions:
         """Of those who took a step; None for bare counts."""
         if self.start_user is None or self.steps.user is None:
             return None
-        return int(np.count_nonzero(np.bincount(self.steps.user)))
+        return n_distinct(self.steps.user[self.firsts])
 
     def goes_on(self, next_state: Codes) -> Flags:
         """Whether each of these next states is one that was acted in, and so is no end."""
@@ -235,17 +243,16 @@ class Transitions:
     def _extreme_rewards(self) -> list[list[float]]:
         """The least and the most of the steps that go on, and of those that do not; if any."""
         steps = self.outcomes if self.turn is None else self.steps
-        if self.turn is not None and steps.next_state.max() < 0:
-            return [[], [steps.reward.min(), steps.reward.max()]]
-        goes_on = self.goes_on(steps.next_state)
-        rewards = (steps.reward[own] for own in (goes_on, ~goes_on))
+        by_next = groups.extremes(steps.next_state, steps.reward, steps.n_states + 1)
+        goes_on = np.append(self.visits > 0, False)
+        rewards = (own[np.isfinite(own)] for own in (by_next[goes_on], by_next[~goes_on]))
         return [[own.min(), own.max()] if len(own) else [] for own in rewards]
 
     def possible_returns(self, discount: float, horizon: float = np.inf) -> tuple[float, float]:
         """The least and most that `horizon` turns can earn, by the rewards that were seen."""
         span = horizon - 1 if discount == 1 else (1 - discount ** (horizon - 1)) / (1 - discount)
         last, (onward, final) = discount ** (horizon - 1), self._extreme_rewards
-        extremes = [0.0] * (not self.visits.take(self.start_state[self.start_weight > 0]).all())
+        extremes = [0.0] * (not self.visits[self.start > 0].all())
         extremes += final
         for k, each in enumerate(onward):
             extremes += [(each and each * span) + last * end for end in [each, *final[k : k + 1]]]

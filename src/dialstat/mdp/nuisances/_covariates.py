@@ -13,7 +13,6 @@ from dialstat._core.arrays import Codes, Flags, Floats, Indices
 from dialstat._core.errors import Option, OptionError
 from dialstat._core.memo import memoised
 from dialstat.kernels.mdp.trajectories import groups
-from dialstat.mdp.log._columns import turns
 from dialstat.mdp.log._design import as_times, is_time
 from dialstat.mdp.log._states import States
 from dialstat.mdp.log._table import Log
@@ -121,9 +120,10 @@ def _crossed(covariates: list[Covariate]) -> list[Covariate]:
     return [Covariate(" with ".join(names), commonest(joint), True)] if len(names) > 2 else []
 
 
-def commonest(codes: NDArray[np.integer]) -> NDArray[np.uint8]:
+def commonest(codes: Codes | Indices) -> NDArray[np.uint8]:
     """Codes for the commonest values, and one for all the others."""
-    return ranks(np.bincount(codes))[codes]
+    counts = groups.sums(codes, np.broadcast_to(1.0, len(codes)), codes.max() + 1)
+    return groups.look_up(ranks(counts), codes)
 
 
 def ranks(counts: NDArray[Any]) -> NDArray[np.uint8]:
@@ -158,7 +158,7 @@ def _summaries(data: Transitions, actions: pd.Index) -> dict[str, Callable[[], C
         return Covariate("", groups.totals_before(values.astype(np.float64, copy=False), turn))
 
     def since(flags: Flags) -> Covariate:
-        return Covariate("", turns(np.roll(flags, 1) | (turn == 0)).astype(np.float64))
+        return Covariate("", groups.turns(np.roll(flags, 1) | (turn == 0)).astype(np.float64))
 
     def uses(code: int) -> Covariate:
         return total(steps.action == code)

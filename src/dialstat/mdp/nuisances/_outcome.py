@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from dialstat import kernels
-from dialstat._core.arrays import Codes, Floats, Indices
-from dialstat.mdp.log._chains import sums
+from dialstat._core.arrays import Codes, Floats
+from dialstat.kernels.mdp.trajectories import groups
+from dialstat.mdp.log._chains import moments, sums
 from dialstat.mdp.log._transitions import Transitions
 from dialstat.mdp.nuisances import _covariates, _learners
 from dialstat.mdp.nuisances._covariates import Covariate, commonest
@@ -70,7 +71,7 @@ class OutcomeModel:
     residuals : each step's return less its Q
     """
 
-    place: Indices
+    place: Codes
     table: Floats
     slopes: Floats
     score: Floats | float
@@ -86,10 +87,11 @@ class OutcomeModel:
         if score is not None:
             slopes = _slopes(steps.action, n_actions, score / scale, returns / scale)
         sloped = 0.0 if score is None else slopes.take(steps.action) * score
-        centre = (returns - sloped).mean()
-        left = (returns - sloped - centre) / scale
+        left = returns - sloped
+        left -= (centre := left.mean())
+        left /= scale
         table = _shrunken_means(steps.action, n_actions, left)[0] * np.ones((n_states, 1))
-        place = steps.state.astype(np.intp)
+        place = steps.state
         if np.count_nonzero(data.visits) > 1:
             fold = data.users % N_FOLDS
             left = left - table[0].take(steps.action)
@@ -97,17 +99,19 @@ class OutcomeModel:
             left = left - by_state[fold, steps.state]
             by_row = _shrunken_means(steps.row, table.size, left, fold).reshape(-1, *table.shape)
             table = (table + by_state[..., None] + by_row).reshape(-1, n_actions)
-            place += n_states * fold
+            place = place + np.int32(n_states) * fold
         table = centre + scale * table
-        taken = table[place, steps.action] + sloped
+        taken = groups.look_up_pairs(table, place, steps.action)
+        taken += sloped
         return cls(place, table, slopes, 0.0 if score is None else score, returns - taken, taken)
 
     def values(self, policy: Floats, state: Codes) -> Floats:
         """Each step's V: its Q averaged over an (S, A) policy's actions."""
         by_fold = (self.table.reshape(-1, *policy.shape) * policy).sum(axis=2).ravel()
-        return (
-            by_fold.take(self.place) + (policy * self.slopes).sum(axis=1).take(state) * self.score
-        )
+        values = groups.look_up(by_fold, self.place)
+        if self.slopes.any():
+            values += groups.look_up((policy * self.slopes).sum(axis=1), state) * self.score
+        return values
 
 
 def _slopes(action: Codes, n_actions: int, score: Floats, returns: Floats) -> Floats:
@@ -124,17 +128,16 @@ def _slopes(action: Codes, n_actions: int, score: Floats, returns: Floats) -> Fl
 
 
 def _shrunken_means(
-    group: Codes | Indices, n_groups: int, values: Floats, fold: Codes | None = None
+    group: Codes, n_groups: int, values: Floats, fold: Codes | None = None
 ) -> Floats:
     """(folds, groups) empirical Bayes means of the other folds' values, or (1, groups) of all."""
-    counts, totals = np.bincount(group, minlength=n_groups), sums(group, values, n_groups)
+    counts, _, totals, squares = moments(group, n_groups, np.ones(1), values)[:, 0]
     between, freedom = (totals**2 / np.maximum(counts, 1)).sum(), np.count_nonzero(counts)
-    noise = max((values**2).sum() - between, 0) / max(len(values) - int(freedom), 1)
+    noise = max(squares.sum() - between, 0) / max(len(values) - int(freedom), 1)
     signal = (between - noise * (freedom + CLEAR * np.sqrt(2 * freedom))) / len(values)
     if signal <= 0:  # the groups do not clearly differ
         return np.zeros((1 if fold is None else N_FOLDS, n_groups))
     if fold is not None:
-        cell = fold.astype(np.intp) * n_groups + group
-        counts = counts - np.bincount(cell, minlength=N_FOLDS * n_groups).reshape(N_FOLDS, -1)
-        totals = totals - sums(cell, values, N_FOLDS * n_groups).reshape(N_FOLDS, -1)
+        own = groups.moments(group, np.ones(len(group)), values, n_groups, fold, N_FOLDS)
+        counts, totals = counts - own[0], totals - own[2]
     return np.atleast_2d(totals / (counts + noise / signal + 1e-300))

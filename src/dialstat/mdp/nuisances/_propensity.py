@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from dialstat._core.arrays import Flags, Floats
 from dialstat._core.checks import limit_cells
+from dialstat.kernels.mdp.trajectories import groups
 from dialstat.mdp.log._chains import at_steps
 from dialstat.mdp.log._states import States
 from dialstat.mdp.log._table import Log
@@ -123,11 +124,10 @@ def logging_of(
 
 def _given(data: Transitions, chances: Floats) -> Propensities:
     """Where the state alone decided, the actions' own shares in it are the less noisy."""
-    by_row = np.zeros(data.counts.shape)
-    by_row.flat[data.steps.row] = chances
-    by_state_alone = np.allclose(at_steps(data.steps, by_row), chances, rtol=1e-6, atol=0)
+    by_row = groups.extremes(data.steps.row, chances, data.counts.size)
+    least, most = by_row.reshape(*data.counts.shape, 2).T
     # A rule with no exceptions also gives each action one chance, but they sum to more than 1.
-    if by_state_alone and (by_row.sum(axis=1) < 1 + 1e-3).all():
+    if (most <= least * (1 + 1e-6)).all() and (np.maximum(most, 0).sum(axis=0) < 1 + 1e-3).all():
         return Propensities(given=True)
     return Propensities(chances, given=True)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dialstat._core.arrays import Codes
-from dialstat.mdp.log._columns import turns
+from dialstat.kernels.mdp.trajectories import groups
 
 NO_ACTION = -1
 TURN, LAST_ACTION, RUN, USES = "turns so far", "last action", "run of the last action", "uses"
@@ -40,7 +40,7 @@ class Memory:
         last = np.where(turn > 0, np.roll(action, 1), np.int32(NO_ACTION))
         if self.kind == LAST_ACTION:
             return last
-        return (turns((last != np.roll(last, 1)) | (turn <= 1)) + 1) * (turn > 0)
+        return (groups.turns((last != np.roll(last, 1)) | (turn <= 1)) + 1) * (turn > 0)
 
     def described(self, actions: pd.Index) -> str:
         return f"uses of {actions.tolist()[self.action]!r}" if self.kind == USES else self.kind

@@ -13,7 +13,8 @@ from dialstat._core.categories import Categories
 from dialstat._core.columns import as_number, as_numbers, column
 from dialstat._core.formatting import printable
 from dialstat._core.order import time_order
-from dialstat.mdp.log._columns import Roles, beginnings, filled_codes, turns
+from dialstat.kernels.mdp.trajectories import groups
+from dialstat.mdp.log._columns import Roles, beginnings, filled_codes
 from dialstat.mdp.log._states import named_values
 from dialstat.mdp.log._table import Log
 from dialstat.mdp.policy._memory import LAST_ACTION, NO_ACTION, RUN, Memory
@@ -169,7 +170,7 @@ class Tree:
         self, named: Callable[[Hashable], pd.Series], rows: Codes, owners: Codes, action: Codes
     ) -> Codes:
         """`rows` are one dialogue after another, with their `owners`."""
-        turn = turns(beginnings(owners))
+        turn = groups.turns(beginnings(owners))
         values = {name: named(name).iloc[rows] for name in self.columns}
         values |= {x: pd.Series(x.before_each(action[rows], turn)) for x in self.memories}
 

@@ -79,7 +79,7 @@ class Exchanges:
     events: Mapping[str, Floats] = field(default_factory=dict)  # columns such as `tool_errors`
 
     def count(self, event: str) -> Floats:
-        return self.events.get(event, 0.0 * self.turns)
+        return self.events.get(event, np.zeros(np.shape(self.turns)))
 
     @property
     def last(self) -> Flags:

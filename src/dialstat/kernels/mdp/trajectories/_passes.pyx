@@ -209,9 +209,11 @@ def level_moments(
 ):
     """`group` is each action's, and `shape` is (covariates, groups, levels)."""
     cdef Steps steps = Steps(model)
-    cdef Py_ssize_t i, k
-    cdef double error, typical
+    cdef Py_ssize_t i, j, k, width = 4 * shape[1] * shape[2]
+    cdef double error
+    cdef double terms[4]
     cdef double* cell
+    cdef double* own
     cdef double[:, ::1] rows = np.zeros((steps.n_states * steps.n_actions, 3))
     cdef double[::1] centre = np.zeros(rows.shape[0])
     result = np.zeros((*shape, 4))
@@ -230,11 +232,11 @@ def level_moments(
             rows[i, 2] = max(rows[i, 2] / max(rows[i, 0], 1) - rows[i, 1] * rows[i, 1], 0)
             centre[i] += rows[i, 1]
         for i in range(steps.n):
-            error, typical = values[i] - centre[steps.row(i)], rows[steps.row(i), 2]
+            error = values[i] - centre[steps.row(i)]
+            terms[0], terms[1], terms[2], terms[3] = 1, error, error * error, rows[steps.row(i), 2]
+            own = &out[0, group[steps.action[i]], 0, 0]
             for k in range(levels.shape[0]):
-                cell = &out[k, group[steps.action[i]], levels[k, i], 0]
-                cell[0] += 1
-                cell[1] += error
-                cell[2] += error * error
-                cell[3] += typical
+                cell = own + k * width + 4 * levels[k, i]
+                for j in range(4):
+                    cell[j] += terms[j]
     return result

@@ -7,9 +7,17 @@ import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
+from dialstat.kernels.runtime.csrc cimport ds_prefetch
+
 ctypedef fused code:
     int32_t
     int64_t
+    uint8_t
+
+ctypedef fused entry:
+    double
+    int32_t
+    uint8_t
 
 
 cdef inline int within(Py_ssize_t place, Py_ssize_t size) except -1 nogil:
@@ -17,6 +25,12 @@ cdef inline int within(Py_ssize_t place, Py_ssize_t size) except -1 nogil:
         with gil:
             raise IndexError(f"{place} is not among {size} groups")
     return 0
+
+
+cdef inline Py_ssize_t wrapped(Py_ssize_t place, Py_ssize_t size) except -1 nogil:
+    place += size * (place == -1)
+    within(place, size)
+    return place
 
 
 def sums(const code[:] group, const double[:] values, Py_ssize_t n_groups):
@@ -53,6 +67,7 @@ def moments(
                 within(own, n_folds)
             within(group[i], n_groups)
             cell = &out[own, group[i], 0]
+            ds_prefetch(&out[own, 0, 0], 32 * <size_t>group[min(i + 24, n - 1)])  # a later cell
             cell[0] += weight[i]
             cell[1] += weight[i] * weight[i]
             cell[2] += weight[i] * values[i]
@@ -60,14 +75,30 @@ def moments(
     return np.ascontiguousarray(result.transpose(2, 0, 1))
 
 
-def look_up(const double[:] table, const int32_t[:] group):
-    result = np.empty(group.shape[0])
-    cdef double[::1] out = result
+def extremes(const int32_t[:] group, const double[:] values, Py_ssize_t n_groups):
+    """(groups, 2) the least and the most, with inf and -inf for no values. Group -1 is the last."""
+    within(values.shape[0] - group.shape[0], 1)
+    result = np.tile([np.inf, -np.inf], (n_groups, 1))
+    cdef double[:, ::1] out = result
+    cdef Py_ssize_t i, own
+    with nogil:
+        for i in range(group.shape[0]):
+            own = wrapped(group[i], n_groups)
+            if values[i] < out[own, 0]:
+                out[own, 0] = values[i]
+            if values[i] > out[own, 1]:
+                out[own, 1] = values[i]
+    return result
+
+
+def look_up(const entry[:] table, const code[:] group):
+    """Group -1 is the last."""
+    result = np.empty(group.shape[0], np.asarray(table).dtype)
+    cdef entry[::1] out = result
     cdef Py_ssize_t i
     with nogil:
         for i in range(group.shape[0]):
-            within(group[i], table.shape[0])
-            out[i] = table[group[i]]
+            out[i] = table[wrapped(group[i], table.shape[0])]
     return result
 
 
@@ -98,6 +129,18 @@ def level_counts(
             within(place[group[i]], out.shape[0])
             within(levels[i], out.shape[1])
             out[place[group[i]], levels[i]] += 1
+    return result
+
+
+def turns(const uint8_t[:] begins):
+    """Each step's place in its run, from flags for the first ones."""
+    result = np.empty(begins.shape[0], np.int32)
+    cdef int32_t[::1] out = result
+    cdef int32_t turn = -1
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(begins.shape[0]):
+            out[i] = turn = (turn + 1) * (begins[i] == 0)
     return result
 
 

@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dialstat import kernels
-from dialstat._core.arrays import Flags, Floats, Indices
+from dialstat._core.arrays import Codes, Flags, Floats, Indices
 from dialstat._core.memo import memoised
+from dialstat.kernels.mdp.trajectories import groups
 from dialstat.mdp._experience import Experience
 from dialstat.mdp.evaluation._markov_test import logged_errors, predicts
 from dialstat.mdp.learning._advantages import Advantages, advantages_of
@@ -66,11 +67,11 @@ class Refinement:
                 return replace(finer, added=(*self.added, part.name))
         return self
 
-    def _split(self, now: Indices, after: Indices) -> Self:
+    def _split(self, now: Codes, after: Codes) -> Self:
         """By a level at each step, and the level that the step leads to."""
         data, steps, width = self.data, self.data.steps, int(max(now.max(), after.max())) + 1
-        pairs = steps.state.astype(np.intp) * width + now
-        visits = np.bincount(pairs, minlength=steps.n_states * width).reshape(-1, width)
+        pairs = steps.state * np.int32(width) + now
+        visits = groups.sums(pairs, steps.weight, steps.n_states * width).reshape(-1, width)
         # A pair that was never acted in, as after a cut-off, goes to the commonest of its state.
         usual = visits.argmax(axis=1)[:, None]
         exists = (visits > 0) | (np.arange(width) == usual)
@@ -78,7 +79,10 @@ class Refinement:
         number = np.where(exists, number, np.take_along_axis(number, usual, axis=1))
         onward = np.where(steps.next_state < 0, END, number[steps.next_state, after])
         steps = replace(
-            steps, n_states=int(exists.sum()), state=number.ravel().take(pairs), next_state=onward
+            steps,
+            n_states=int(exists.sum()),
+            state=groups.look_up(number.ravel(), pairs),
+            next_state=onward,
         )
         finer = replace(data, steps=steps, start_state=number[data.start_state, 0])
         return replace(self, data=finer, coarse=self.coarse[exists.nonzero()[0]])
@@ -153,18 +157,18 @@ def _counted(log: Experience, discount: float) -> dict[str, Flags]:
     return counted
 
 
-def _banded(data: Transitions, part: Part, least: float) -> tuple[Indices, Indices] | None:
+def _banded(data: Transitions, part: Part, least: float) -> tuple[Codes, Codes] | None:
     """The part's band at each step and after it; None if there is but one."""
-    action, levels = commonest(data.steps.action).astype(np.intp), part.levels
+    action, levels = commonest(data.steps.action).astype(np.int32), part.levels
     if part.place == LAST_ACTION:
-        return levels.astype(np.intp), action + 1
+        return levels.astype(np.int32), action + 1
     if part.place != RUN:
         # A count never falls, so its last band needs logged ends, or it would be an endless loop.
         ended = data.last & ~data.cut_off
         finals = np.sort(levels[ended if ended.any() else data.last])
         finals = finals[-ENDS * np.count_nonzero(data.counts.any(axis=0)) :]
         levels = np.minimum(levels, finals[0])
-    band = _bands(np.bincount(levels), least).take(levels)
+    band = groups.look_up(_bands(groups.sums(levels, data.steps.weight, 256), least), levels)
     if not band.any():
         return None
     if part.place == RUN:  # which holds the present action, and so is the next state's
@@ -173,9 +177,9 @@ def _banded(data: Transitions, part: Part, least: float) -> tuple[Indices, Indic
     return band, np.where(data.last, band, np.roll(band, -1))
 
 
-def _bands(counts: Indices, least: float) -> Indices:
+def _bands(counts: Floats, least: float) -> Codes:
     """Each level's band, such that all bands have at least so many steps."""
-    band, before = np.zeros(len(counts), dtype=np.intp), np.cumsum(counts) - counts
+    band, before = np.zeros(len(counts), dtype=np.int32), np.cumsum(counts) - counts
     first = 0
     while (first := int(before.searchsorted(before[first] + least))) < len(counts):
         if counts.sum() - before[first] < least:

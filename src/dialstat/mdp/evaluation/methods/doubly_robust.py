@@ -102,7 +102,7 @@ def scores(nuisances: Nuisances, propensities: Propensities, target: Target) -> 
         )
 
     ratio = replace(target, share=1).ratios(data, propensities)
-    if np.count_nonzero(_scores.by_user(data, ratio * (data.turns == 0))) < 2:
+    if np.count_nonzero(_scores.by_user(data, at_starts=ratio[data.firsts])) < 2:
         raise NoOverlap(
             "the log cannot judge the policy: fewer than two users were given its action"
         )
@@ -124,7 +124,7 @@ def scores(nuisances: Nuisances, propensities: Propensities, target: Target) -> 
 
 def estimate(nuisances: Nuisances, found: Scores) -> Estimate:
     data = nuisances.decisions
-    return found.estimate(data, nuisances.outcomes.residuals[data.turns == 0])
+    return found.estimate(data, nuisances.outcomes.residuals[data.firsts])
 
 
 def _forecasts(

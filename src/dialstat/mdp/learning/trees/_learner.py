@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dialstat import kernels
-from dialstat._core.arrays import Codes, Flags, Floats, Indices, Seed
+from dialstat._core.arrays import Codes, Flags, Floats, Seed
 from dialstat._core.checks import count, generator, limit_cells
 from dialstat._core.inference import norm
 from dialstat.mdp._experience import Experience
@@ -17,7 +17,7 @@ from dialstat.mdp.evaluation._folds import N_FOLDS, doubt_of, folds_of
 from dialstat.mdp.learning.trees._allowed import Allowed
 from dialstat.mdp.learning.trees._bins import binned_column, binned_memories, coarse_states
 from dialstat.mdp.learning.trees._scores import ActionScores
-from dialstat.mdp.learning.trees._search import CLEAR, Grown, Search
+from dialstat.mdp.learning.trees._search import CLEAR, Actions, Grown, Search
 from dialstat.mdp.log._chains import at_steps, pooled_values, sums
 from dialstat.mdp.log._states import Coding, Feature, Features, States, log_features
 from dialstat.mdp.log._table import Log
@@ -187,7 +187,7 @@ def _model(
     discount: float,
     permitted: Flags,
     search: Search,
-    held_out: Indices,
+    held_out: Actions,
     optimism: float,
 ) -> PolicyModel:
     """The leaves are its states, and all the features are context."""
@@ -213,7 +213,7 @@ def _model(
 
 
 def _doubt(
-    scores: Floats, data: Transitions, chosen: Codes, eligible: Flags, held_out: Indices
+    scores: Floats, data: Transitions, chosen: Codes, eligible: Flags, held_out: Actions
 ) -> Floats:
     """For each leaf: by its action's lead, or by how often the folds' trees take another."""
     leaf, n = data.steps.state, len(chosen)

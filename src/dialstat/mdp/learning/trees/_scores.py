@@ -11,12 +11,14 @@ from functools import cached_property
 import numpy as np
 
 from dialstat import kernels
-from dialstat._core.arrays import Floats, Indices
+from dialstat._core.arrays import Floats
 from dialstat.mdp._experience import Experience
 from dialstat.mdp.evaluation._weights import decay
 from dialstat.mdp.evaluation.extrapolation._finer_states import refinements
 from dialstat.mdp.learning._advantages import Moments, shrinkage
+from dialstat.mdp.learning.trees._search import Actions
 from dialstat.mdp.log._chains import at_steps, logged_values, pooled_values, turn_means
+from dialstat.mdp.log._columns import ALL_ROWS
 from dialstat.mdp.log._transitions import Transitions
 from dialstat.mdp.nuisances._outcome import OutcomeModel, prognostic_score
 
@@ -61,7 +63,7 @@ class ActionScores:
         pooled, trust = shrinkage(excess, noise, (shares > 0) & (shares < 1) & (rows.weight > 0))
         return (pooled + trust * (excess - pooled))[data.steps.state] * self._weight[:, None]
 
-    def ratios(self, chosen: Indices) -> Floats:
+    def ratios(self, chosen: Actions) -> Floats:
         """The importance ratios of a policy that takes these actions."""
         return (chosen == self._data.steps.action) / self._chances
 
@@ -83,7 +85,7 @@ class ActionScores:
 
     def _doubly_robust(self, outcomes: Floats) -> Floats:
         steps = np.arange(len(outcomes))
-        model = OutcomeModel.of(self._data.one_step(steps, outcomes), 1, None)
+        model = OutcomeModel.of(self._data.one_step(ALL_ROWS).paying(outcomes), 1, None)
         table = model.table.take(model.place, axis=0)
         table[steps, self._data.steps.action] += model.residuals / self._chances
         return table * self._weight[:, None]

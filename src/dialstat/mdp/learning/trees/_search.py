@@ -10,9 +10,12 @@ from numpy.typing import NDArray
 from dialstat import kernels
 from dialstat._core.arrays import Codes, Flags, Floats, Indices
 from dialstat._core.inference import norm
+from dialstat.kernels.mdp.trajectories import groups
 from dialstat.mdp.learning.trees._bins import MOST_NAMED, OTHER, Binned, quantile_edges
 
 CLEAR = 2.0  # standard errors
+
+Actions: TypeAlias = NDArray[np.uint8]
 
 
 class Split(NamedTuple):
@@ -22,7 +25,13 @@ class Split(NamedTuple):
     inside: Flags
 
     def holds(self, rows: Indices) -> Flags:
-        return self.inside.take(self.input.bins.take(rows))
+        bins = groups.look_up(self.input.bins, rows)
+        return groups.look_up(self.inside.view(np.uint8), bins).view(bool)
+
+    def sides(self, rows: Indices) -> tuple[Indices, Indices]:
+        """The rows inside, and those outside."""
+        inside = self.holds(rows)
+        return rows.compress(inside), rows.compress(~inside)
 
 
 class Fork(NamedTuple):
@@ -32,6 +41,14 @@ class Fork(NamedTuple):
 
 
 Grown: TypeAlias = Fork | int  # or a leaf's action
+
+
+class Pruned(NamedTuple):
+    """A tree, the actions' total scores on its rows, and for each leaf its action and scores."""
+
+    tree: Grown
+    totals: Floats
+    leaves: list[tuple[int, Floats]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +64,7 @@ class Search:
     def rows(self) -> Indices:
         return np.arange(len(self.scores))
 
-    def cross_validated(self, fold: Codes, max_depth: int) -> tuple[Grown, Indices]:
+    def cross_validated(self, fold: Codes, max_depth: int) -> tuple[Grown, Actions]:
         """The tree of the depth that scores most on held-out rows, and each row's held-out action.
 
         For those actions, a fold's depth is chosen on the other folds.
@@ -63,9 +80,9 @@ class Search:
         best = self._sharpened(best, self.rows) if self.barred is None else best
         return best, held_out[depths[fold], self.rows]
 
-    def held_out(self, fold: Codes, max_depth: int) -> Indices:
+    def held_out(self, fold: Codes, max_depth: int) -> Actions:
         """(depths, rows) actions by trees grown without each row's fold."""
-        chosen = np.empty((max_depth + 1, len(fold)), np.intp)
+        chosen = np.empty((max_depth + 1, len(fold)), np.uint8)
         for own in fold == np.arange(fold.max() + 1)[:, None]:
             trees, rows = self.trees(np.flatnonzero(~own), max_depth), np.flatnonzero(own)
             chosen[:, rows] = [self.actions(tree, rows) for tree in trees]
@@ -73,13 +90,13 @@ class Search:
 
     def trees(self, rows: Indices, max_depth: int) -> list[Grown]:
         """One for each depth from 0."""
-        return [self._pruned(tree, rows) for tree in self._shapes(rows, max_depth)]
+        return [self._pruned(tree, rows).tree for tree in self._shapes(rows, max_depth)]
 
-    def actions(self, tree: Grown, rows: Indices) -> Indices:
+    def actions(self, tree: Grown, rows: Indices) -> Actions:
         if isinstance(tree, int):
-            return np.full(len(rows), tree)
+            return np.full(len(rows), tree, np.uint8)
         inside = tree.split.holds(rows)
-        return np.where(inside, self.actions(tree.inside, rows), self.actions(tree.outside, rows))
+        return inside * self.actions(tree.inside, rows) + ~inside * self.actions(tree.outside, rows)
 
     def _shapes(self, rows: Indices, max_depth: int) -> list[Grown]:
         """Trees whose leaves have no action yet."""
@@ -89,7 +106,7 @@ class Search:
         orders = [_order(x, own, scores) for x, own in zip(self.inputs, bins, strict=True)]
         for place, order in enumerate(orders):
             if self.inputs[place].edges is None:
-                bins[place] = order.take(bins[place])
+                bins[place] = groups.look_up(order, bins[place])
 
         def split(number: int) -> Split:
             place, first, end = self._splits[number].tolist()
@@ -100,27 +117,28 @@ class Search:
         below = (Fork(split(number), 0, 0) for number in best.splits[root])
         found: list[Grown] = [0, Fork(split(stump), 0, 0), Fork(split(root), *below)]
         if max_depth > 2:
-            inside = split(root).holds(rows)
-            sides = (self._shapes(rows[own], max_depth - 1)[2:] for own in (inside, ~inside))
+            sides = (self._shapes(own, max_depth - 1)[2:] for own in split(root).sides(rows))
             found += [Fork(split(root), *pair) for pair in zip(*sides, strict=True)]
         return found[: max_depth + 1]
 
-    def _pruned(self, tree: Grown, rows: Indices) -> Grown:
+    def _pruned(self, tree: Grown, rows: Indices) -> Pruned:
         """With each leaf's best action, and without the forks that do not clearly pay."""
-        scores = self._objective.take(rows, axis=0)
-        action = int(np.einsum("ij->j", scores).argmax())
         if isinstance(tree, int):
-            return action
-        inside = tree.split.holds(rows)
-        sides = self._pruned(tree.inside, rows[inside]), self._pruned(tree.outside, rows[~inside])
-        if inside.all() or not inside.any():
-            return sides[0] if inside.all() else sides[1]
-        fork = Fork(tree.split, *sides)
-        chosen = self.actions(fork, rows)
-        if self.barred is not None and self.barred[rows, action].any():
-            return fork if (chosen != action).any() else action
-        gains = scores[np.arange(len(rows)), chosen] - scores[:, action]
-        return fork if gains.sum() > CLEAR * norm(gains) else action
+            scores = self._objective.take(rows, axis=0)
+            totals = np.einsum("ij->j", scores)
+            return Pruned(action := int(totals.argmax()), totals, [(action, scores)])
+        within, beyond = tree.split.sides(rows)
+        inside, outside = self._pruned(tree.inside, within), self._pruned(tree.outside, beyond)
+        if not (len(within) and len(beyond)):
+            return inside if len(within) else outside
+        totals, leaves = inside.totals + outside.totals, inside.leaves + outside.leaves
+        action = int(totals.argmax())
+        if others := [own[:, k] - own[:, action] for k, own in leaves if k != action]:
+            gains = np.concatenate(others)
+            barred = self.barred is not None and self.barred[rows, action].any()
+            if barred or gains.sum() > CLEAR * norm(gains):
+                return Pruned(Fork(tree.split, inside.tree, outside.tree), totals, leaves)
+        return Pruned(action, totals, [(action, scores) for _, scores in leaves])
 
     def _sharpened(self, tree: Grown, rows: Indices) -> Grown:
         """With each threshold placed more finely, between the edges on either side of it."""
@@ -136,12 +154,7 @@ class Search:
             best = finer[_first_best((numbers[near] <= finer[:, None]) @ (inside - outside))]
             moved = Binned.of_numbers(binned.source, binned.numbers, np.array([best]))
             split = Split(moved, np.array([flags[0], True, False]))
-        within = split.holds(rows)
-        return Fork(
-            split,
-            self._sharpened(tree.inside, rows[within]),
-            self._sharpened(tree.outside, rows[~within]),
-        )
+        return Fork(split, *map(self._sharpened, tree[1:], split.sides(rows)))
 
     @cached_property
     def _objective(self) -> Floats:
@@ -167,8 +180,9 @@ def _order(binned: Binned, bins: NDArray[np.uint8], scores: Floats) -> NDArray[n
     """
     if binned.edges is not None:
         return np.arange(binned.size, dtype=np.uint8)
-    counts = np.bincount(bins, minlength=binned.size)[:, None]
-    totals = np.column_stack([np.bincount(bins, x, binned.size) for x in scores.T])
+    ones = np.broadcast_to(1.0, len(bins))
+    sums = np.column_stack([groups.sums(bins, x, binned.size) for x in (ones, *scores.T)])
+    counts, totals = sums[:, :1], sums[:, 1:]
     means = (totals - totals.mean(axis=1, keepdims=True)) / np.maximum(counts, 1)
     line = np.linalg.svd(means * np.sqrt(counts), full_matrices=False)[2][0]
     along = means @ line * np.sign(line[abs(line).round(9).argmax()])

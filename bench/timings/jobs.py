@@ -90,7 +90,7 @@ def select_features(n):
     return [lambda: mdp.select_features(mdp.Log(logged(n)), candidates, discount=DISCOUNT, rng=0)]
 
 
-@job("`mdp.ab_test`", 5000, 1_000_000, peer="pandas and SciPy's t-test")
+@job("`mdp.ab_test`, a row a dialogue", 5000, 1_000_000, peer="pandas and SciPy's t-test")
 def ab_test(n):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"action": rng.choice(["A", "B"], n), "reward": rng.normal(size=n)})
@@ -100,6 +100,22 @@ def ab_test(n):
         return stats.ttest_ind(*arms, equal_var=False).confidence_interval()
 
     return [lambda: mdp.ab_test(mdp.Log(frame, dialogue=None), "A").difference("B"), t_test]
+
+
+@job("`mdp.ab_test`, ten turns a dialogue", 5000, 1_000_000, peer="pandas and SciPy's t-test")
+def ab_test_of_turns(n):
+    rng = np.random.default_rng(0)
+    dialogue = np.cumsum(rng.random(n) < 0.1)
+    arm = rng.choice(["A", "B"], dialogue[-1] + 1)[dialogue]
+    frame = pd.DataFrame({"dialogue": "call-" + dialogue.astype(str), "action": arm})
+    frame["reward"] = rng.normal(size=n)
+
+    def t_test():
+        totals = frame.groupby("dialogue").agg({"action": "first", "reward": "sum"})
+        arms = (rewards for _, rewards in totals.groupby("action").reward)
+        return stats.ttest_ind(*arms, equal_var=False).confidence_interval()
+
+    return [lambda: mdp.ab_test(mdp.Log(frame), "A").difference("B"), t_test]
 
 
 def joined(frame):
@@ -163,6 +179,15 @@ def hmm_fit(n):
     return [lambda: hmm.HMM(5, random_state=0).fit(*data), lambda: hmmlearn(5).fit(*data)]
 
 
+@job("The same on one sequence, for 2, 3, 5 and 8 states", 1000, 5000, peer="hmmlearn, one start")
+def hmm_fit_of_one_sequence(n):
+    loads = [SequenceLoad(1, n, d, k) for k, d in [(2, 1), (3, 2), (5, 6), (8, 6)]]
+    return [
+        lambda: [hmm.HMM(x.n_states, random_state=0).fit(x.X) for x in loads],
+        lambda: [hmmlearn(x.n_states).fit(x.X) for x in loads],
+    ]
+
+
 @job("`hmm.select_n_components`, 2 to 4", 500, 10_000, peer="hmmlearn, one start")
 def select_n_components(n):
     data, sizes = sequences(n), [2, 3, 4]
@@ -214,13 +239,12 @@ def policy_command(n):
     return [Command("policy", path, "--state", "level,sure", "--discount", DISCOUNT)]
 
 
-@job("`dialstat quality report`, a whole process", 5000, 100_000, unit="exchanges")
+@job("`dialstat quality report`, a whole process", 500, 20_000, unit="chats")
 def report_command(n):
-    """One dialogue in 20 is rated."""
-    frame, y = exchanges(n)
-    frame = frame.assign(rating=y.astype("Int64").where(frame["dialogue"] % 20 == 0))
-    path, page = written(frame, f"rated{n}.csv"), scratch("report.html")
-    return [Command("quality", "report", path, "--text", ",".join(TEXT), "--output", page)]
+    """One chat in five is rated."""
+    path = scratch(f"rated{n}.jsonl")
+    datasets.simulate_chats(n, rng=0).to_json(path, orient="records", lines=True)
+    return [Command("quality", "report", path, "--output", scratch("report.html"))]
 
 
 def line(name, make, sizes, unit, peer):

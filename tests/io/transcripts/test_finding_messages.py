@@ -43,6 +43,8 @@ def test_the_speaker_and_the_text_are_found(read, message):
         lambda k, x: say(k, [{"type": "text", "words": x}]),
         lambda k, x: say(k, {"answer": x}),
         lambda k, x: say(k, None),
+        lambda k, x: say(k, None, status="message sent"),
+        lambda k, x: {"role": k, "id": x},
         lambda k, x: say(k, "", words=x),
         lambda k, x: say(k, x if k == "user" else None, words=x),
         lambda k, x: {"role": k, "one": f"it is {x}", "other": f"or is {x}"},
@@ -51,6 +53,14 @@ def test_the_speaker_and_the_text_are_found(read, message):
 def test_text_that_cannot_be_found_is_an_error(read, message):
     with pytest.raises(ValueError, match=r"give .*utterance"):
         read([{"messages": [message(*said) for said in SAID]}] * 3)
+
+
+@pytest.mark.parametrize(
+    "rows", ["bot,text\n1,user,New bot,\n1,bot,New bot,", "v\n1,user,New bot\n1,bot,New bot"]
+)
+def test_no_other_column_stands_in_for_texts_that_were_removed(read, rows):
+    with pytest.raises(ValueError, match=r"give .*utterance"):
+        read(f"chat,speaker,{rows}")
 
 
 def test_the_option_finds_nested_text(read):

@@ -49,7 +49,7 @@ def keys_of(messages: list[Record], options: Options, taken: Any = ()) -> tuple[
     if WHAT in messages[0]:
         return WHO, WHAT, sample
     who = WHO if WHO in sample else speaker_field(sample, options)
-    return who, text_field(sample, options, [who, *taken, *PLUMBING]), sample
+    return who, text_field(sample, options, [who, *taken, *PLUMBING], messages[0]), sample
 
 
 def utterances_of(found: Messages, options: Options) -> Utterances:

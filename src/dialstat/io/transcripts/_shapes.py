@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from operator import eq
 from typing import Any, TypeAlias
 
-from dialstat._core.names import words
+from dialstat._core.names import ID, STAMP, THING, TIME, is_named, words
 from dialstat.io.transcripts._fields import Record, flat
 from dialstat.io.transcripts._names import SPEAKER, TEXT, Options, named
 from dialstat.io.transcripts._speakers import side_of
@@ -47,8 +48,13 @@ def speaker_field(sample: Sample, options: Options) -> str | None:
     return next(known, usual[0] if usual else None)
 
 
-def text_field(sample: Sample, options: Options, taken: Iterable[str | None]) -> str | None:
-    """One with a usual name, or around one; or else the field that holds nearly all the words."""
+def text_field(
+    sample: Sample, options: Options, taken: Iterable[str | None], fields: Iterable[str]
+) -> str | None:
+    """One with a usual name, or around one; or else the field that holds nearly all the words.
+
+    `fields` include those with no value. Where the texts were blanked, no other may stand in.
+    """
     names = [name for name in sample if name not in taken]
     in_parts = [name for name in names if isinstance(sample[name][0], list)]  # may hold tools too
     if found := options.field("utterance", in_parts) or options.field("utterance", names):
@@ -57,8 +63,11 @@ def text_field(sample: Sample, options: Options, taken: Iterable[str | None]) ->
         inner = sample_of(flat({name: value}) for name in names for value in sample[name])
         return options.field("utterance", inner)
     around = [x for x in names if isinstance(sample[x][0], dict) and named(TEXT, sample[x][0])]
-    texts = [name for name in names if isinstance(sample[name][0], str)]
-    return around[0] if len(around) == 1 else _wordiest(sample, texts)
+    if len(around) == 1:
+        return around[0]
+    blank = named(TEXT, [name for name in fields if name not in sample])
+    texts = [x for x in names if isinstance(sample[x][0], str) and _may_be_said(x, sample[x])]
+    return blank[0] if blank else _wordiest(sample, texts)
 
 
 def has_user(sample: Sample, options: Options) -> bool:
@@ -104,6 +113,13 @@ def _sides(values: list[Any], options: Options) -> set[str | None]:
 def _nested(sample: Sample, field: str | None) -> list[Any]:
     outer = (field or "").partition(".")[0]
     return [flat({outer: value}).get(str(field)) for value in sample.get(outer, ())]
+
+
+def _may_be_said(name: str, values: list[Any]) -> bool:
+    """It is no id or time, nor a label that stays the same from one message to the next."""
+    if is_named(name, ID, STAMP, TIME, THING) and not _n_words(values):
+        return False
+    return 2 * sum(map(eq, values, values[1:])) < len(values)
 
 
 def _wordiest(sample: Sample, names: list[str]) -> str | None:

@@ -19,7 +19,7 @@ def read(table: TextTable, options: Options, place: Callable[[int], str]) -> Utt
     if not (dialogue or options.dialogue) and "id" in table and not table["id"].text().is_unique:
         dialogue = "id"
     who = speaker_field({k: x for k, x in sample.items() if k != dialogue}, options)
-    what = text_field(sample, options, [dialogue, who]) or options.field("utterance", table)
+    what = text_field(sample, options, [dialogue, who], table) or options.field("utterance", table)
     for option, name in (("speaker", who), ("utterance", what), ("dialogue", dialogue)):
         if name not in table:
             raise options.lacks(option, table)

@@ -83,3 +83,20 @@ def test_a_loop_that_seems_to_pay_for_ever_is_no_obstacle():
     with pytest.raises(mdp.UnboundedError):
         mdp.fit(log, [], discount=1)
     assert np.isfinite(mdp.improve(log, [], discount=1).in_sample_ecr)
+
+
+def test_a_table_may_not_go_by_a_column_that_the_state_lacks():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(2, size=(400, 2)), columns=["x", "minor"])
+    frame["action"] = rng.choice(["help", "sell"], 400)
+    log = mdp.Log(frame.assign(reward=frame["action"] == "sell"), dialogue=None)
+    table = pd.DataFrame({"x": [0, 0, 1, 1], "minor": [0, 1] * 2, "action": ["sell", "help"] * 2})
+    with pytest.raises(ValueError, match="allowed: the table goes by the log's column 'minor'"):
+        mdp.improve(log, ["x"], discount=1, allowed=table)  # or it would sell to minors
+    model = mdp.improve(log, ["x"], discount=1, allowed=table.rename(columns={"minor": "note"}))
+    with pytest.raises(ValueError, match="policy: the table goes by the log's column 'minor'"):
+        model.gain(policy=table[::2])
+    with pytest.raises(ValueError, match=r"2 rows for the state \{'x': 0\}"):
+        model.gain(policy=table.drop(columns="minor"))
+    found = model.interval(policy=table, extra_features=["minor"])
+    assert found.low < 1 - frame["minor"].mean() < found.high

@@ -127,6 +127,8 @@ def test_a_table_and_a_live_dialogue_remember_alike(name):
     ]
     pending = few.assign(action=few.action.mask(few.dialogue != few.dialogue.shift(-1)))
     assert model.predict(pending[::-1].drop(columns="reward")).sort_index().tolist() == live
+    with pytest.raises(ValueError, match=r"earlier actions.*\['dialogue', 'action'\]"):
+        model.predict(few[world.features])
 
 
 def test_a_log_of_prior_actions_gives_the_same_tree(novelty):

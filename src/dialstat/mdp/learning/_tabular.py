@@ -16,7 +16,7 @@ from dialstat.mdp.log._states import Bins, Coding, Features
 from dialstat.mdp.log._table import Log
 from dialstat.mdp.log._transitions import Transitions
 from dialstat.mdp.policy._model import PolicyModel
-from dialstat.mdp.policy._supplied import allowed_actions
+from dialstat.mdp.policy._supplied import allowed_actions, refuse_other_columns
 from dialstat.mdp.policy._tabular import Policy
 
 LEAST_COUNT = 5
@@ -135,6 +135,8 @@ def by_returns(
         experience.states,
     )
     actions = experience.actions
+    if experience.source:
+        refuse_other_columns(allowed, states, experience.source.log, "allowed")
     with states.naming_loops():
         advantages = advantages_of(experience, discount)
     counts = advantages.counts * allowed_actions(allowed, states, actions, experience.listed)

@@ -232,5 +232,7 @@ class Acting:
         return chances
 
     def _unknown(self, state: Any, option: str) -> ValueError:
-        shown = dict(zip(self.features, self._policy.states.values_of(state), strict=True))
+        values = self._policy.states.values_of(state)
+        plain = (x.item() if isinstance(x, np.number | np.bool_) else x for x in values)
+        shown = dict(zip(self.features, plain, strict=True))
         return ValueError(f"no action was ever logged in the state {shown!r}: pass {option}")

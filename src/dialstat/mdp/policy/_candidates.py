@@ -14,7 +14,7 @@ from dialstat.mdp.log._columns import column_names
 from dialstat.mdp.log._states import Coding, Features
 from dialstat.mdp.policy._functions import Rule
 from dialstat.mdp.policy._provenance import same_steps, shared_dialogues
-from dialstat.mdp.policy._supplied import policy_matrix
+from dialstat.mdp.policy._supplied import policy_matrix, refuse_other_columns
 from dialstat.mdp.policy._tabular import Policy
 
 Taught = tuple[Policy, Experience]
@@ -125,9 +125,13 @@ class Candidates:
         states, actions, source = self.experience.states, self._own.actions, self.experience.source
         if rule and source:
             return rule.matrix(source.coding)
-        if states is self._own.states or not set(states.names) <= set(
-            getattr(policy, "columns", ())
-        ):
+        finer = states is not self._own.states
+        finer = finer and set(states.names) <= set(getattr(policy, "columns", ()))
+        if source:
+            refuse_other_columns(
+                policy, states if finer else self._own.states, source.log, "policy"
+            )
+        if not finer:
             matrix = policy_matrix(policy, self._own.states, actions, self._own.listed)
             return matrix[_projection(self.experience, self._own)]
         return policy_matrix(policy, states, actions, self.experience.listed)

@@ -13,6 +13,7 @@ from dialstat._core.checks import finite, real
 from dialstat._core.columns import column, suggestion
 from dialstat._core.tables import as_frame, is_table
 from dialstat.mdp.log._states import States
+from dialstat.mdp.log._table import Log
 
 
 def policy_matrix(policy: Any, states: States, actions: pd.Index, listed: Any) -> Floats:
@@ -33,6 +34,12 @@ def policy_matrix(policy: Any, states: States, actions: pd.Index, listed: Any) -
     if isinstance(policy, pd.DataFrame):
         for state, choice in _table_rows(policy, states):
             choose(state, choice)
+        if "probability" not in policy and (rows := matrix.sum(axis=1)).max() > 1:
+            raise ValueError(
+                f"policy: the table has {rows.max():g} rows for the state "
+                f"{states.describe(int(rows.argmax()))}, and no column 'probability'. Its states "
+                "must be those of the features. To judge a tree, give the model and not its table"
+            )
     elif isinstance(policy, Mapping):
         if _gives_chances(policy, states, known):
             return policy_matrix(lambda _: policy, states, actions, listed)
@@ -100,6 +107,17 @@ def allowed_actions(allowed: Any, states: States, actions: pd.Index, listed: Any
     if isinstance(allowed, Mapping) and allowed and not mentioned.any():
         raise ValueError(f"allowed: no key is a state of the log, by the features {states.names}")
     return flags | ~mentioned[:, None]
+
+
+def refuse_other_columns(given: Any, states: States, log: Log, argument: str) -> None:
+    """A table's rows that are meant for some values of a column must not count for all of them."""
+    read = ["action", "probability", "value", "visits", *states.names]
+    for name in as_frame(given, argument) if is_table(given) else ():
+        if name not in read and name in log.frame and name in log.features:
+            raise ValueError(
+                f"{argument}: the table goes by the log's column {name!r}, which is not in the "
+                f"state {states.names}. Add it to the state's features, or drop it from the table"
+            )
 
 
 def action_code(action: Any, known: Categories, who: str) -> int:

@@ -148,6 +148,14 @@ class Tree:
     def leaves_of(self, frame: pd.DataFrame) -> Codes:
         """The same for a table that needs no rewards, nor a last action."""
         roles, named = self.roles, partial(column, frame, argument="frame")
+        lacking = [
+            x for x in (roles.dialogue, roles.action) if x not in [*frame, *frame.index.names]
+        ]
+        if self.memories and lacking:
+            raise ValueError(
+                "frame: the tree goes by each dialogue's earlier actions, so it also needs the "
+                f"log's columns {lacking}. For a tree that does not, learn with memory=False"
+            )
         rows = owners = np.arange(len(frame), dtype=np.int32)
         action = np.full(len(frame), NO_ACTION, np.int32)
         if len(frame) and (self.memories or (self.keeps_action and roles.dialogue in frame)):

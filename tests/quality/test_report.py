@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from dialstat.quality import html_report
+from dialstat.quality import QualityEstimator, html_report
 from dialstat.quality.report._periods import Timeline, time_order
 
 
@@ -156,3 +156,22 @@ def test_times_are_grouped_into_weeks(form):
         "01-25",
         "02-01",
     ]
+
+
+def test_a_signal_that_is_commoner_by_chance_does_not_lead():
+    sorry = np.arange(200) % 100 < np.repeat([32, 30], 100)
+    frame = pd.DataFrame({"dialogue": range(200), "user": "hi"})
+    frame["system"], scores = np.where(sorry, "Sorry", "Yes"), np.repeat([1, 5], 100)
+    page = text(html_report(frame, scores=scores))
+    assert "32% of the bad, 30% of the others: may be chance" in page
+    assert "leading theme" not in page
+    page = text(html_report(frame, scores=np.where(sorry, 1, scores)))
+    assert "leading theme of the bad dialogues is that the bot apologises: 62 of 130" in page
+    assert "may be chance" not in page
+
+
+def test_a_doubt_about_the_order_names_an_option_that_there_is():
+    frame = pd.concat([chats(20).assign(turn=2), chats(20).assign(turn=1)])
+    with pytest.raises(ValueError, match=r"estimator=QualityEstimator\(order=False\)"):
+        html_report(frame)
+    assert html_report(frame, estimator=QualityEstimator(order=False))

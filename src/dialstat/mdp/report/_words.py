@@ -22,6 +22,10 @@ def quoted(name: object) -> str:
     return f"'{plain(name)}'"
 
 
+def all_plain(names: Iterable[object]) -> list[str]:
+    return [plain(name) for name in names]
+
+
 def all_quoted(names: Iterable[object]) -> list[str]:
     return [quoted(name) for name in names]
 

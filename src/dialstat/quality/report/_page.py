@@ -110,7 +110,7 @@ def html_report(
     if is_sheet(y) and dialogue_ratings is None:
         y, dialogue_ratings = None, y
     given = Dialogues.of(frame, model.sequence)
-    given = replace(given, sequences=given.sequences.in_time(given.frame, model.order))
+    given = _in_time(given, model.order)
     labels = {"y": y, "dialogue_ratings": dialogue_ratings, "judge": judge}
     labels["sample_weight"] = sample_weight
     log, turns = _read(given, model, labels, by, period, scores, cluster)
@@ -153,6 +153,20 @@ def html_report(
             else log.measure.dialogues[log.measured]
         ),
     )
+
+
+def _in_time(given: Dialogues, order: Hashable | None) -> Dialogues:
+    """Here `order` is an option of the estimator, and an error that suggests it must say so."""
+    try:
+        return replace(given, sequences=given.sequences.in_time(given.frame, order))
+    except OptionError as error:
+        error.args = tuple(
+            x._replace(python=f"estimator=QualityEstimator({x}{'=...' * (x.value is None)})")
+            if isinstance(x, Option)
+            else x
+            for x in error.args
+        )
+        raise
 
 
 def _read(

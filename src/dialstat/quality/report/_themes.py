@@ -25,7 +25,7 @@ from dialstat.quality.trouble._signals import SIGNALS
 _EXAMPLES = 3
 _PHRASES = 3  # themes that are found among the words
 _MOST_READ = 2000  # bad dialogues, and as many others, in which those are looked for
-_CHANCE = 0.05  # that any phrase becomes a theme where none belongs to the bad dialogues
+_CHANCE = 0.05  # that a given signal, or any phrase, is sure though it has no link to badness
 # Two words, neither a mark nor a lone letter of an alphabet.
 _PAIR = re.compile(r"(\w\w+|[^\W\x00-\u0dff]) (\w\w+|[^\W\x00-\u0dff])")
 _MOST_LETTERS = 60  # of a phrase that is drawn out to the words around it
@@ -43,7 +43,10 @@ class Theme:
 def themes(
     log: ReportLog, bad: Flags, known: Flags, worst_first: Indices, texts: list[Hashable]
 ) -> list[dict[str, Any]]:
-    """Those that are commoner in `bad` dialogues than in other `known` ones, signals first."""
+    """Those that are commoner in `bad` dialogues than in other `known` ones.
+
+    Signals come first, then phrases, then the signals whose lead is not `sure`.
+    """
     others, found, left = known & ~bad, [], bad.copy()
 
     def add(theme: Theme) -> None:
@@ -51,14 +54,17 @@ def themes(
         elsewhere = held[others].mean() if others.any() else 0
         if (excess := (held & bad).sum() - elsewhere * bad.sum()) > 0:
             counts = {"count": (held & bad).sum(), "elsewhere": elsewhere, "excess": excess}
-            found.append({"theme": theme, "held": held & bad, **counts})
+            chance = hypergeom.sf(counts["count"] - 1, known.sum(), bad.sum(), held[known].sum())
+            sure = chance < _CHANCE or log.basis == "signals" or not others.any()
+            sure |= theme.phrase is not None  # which has passed a stricter test
+            found.append({"theme": theme, "held": held & bad, "sure": sure, **counts})
             left[held] = False
 
     for theme in _of_signals(log):
         add(theme)
     for theme in _of_phrases(log, left, others, texts) if left.any() and others.any() else ():
         add(theme)
-    found.sort(key=lambda entry: (entry["theme"].phrase is not None, -entry["excess"]))
+    found.sort(key=lambda x: (not x["sure"], x["theme"].phrase is not None, -x["excess"]))
     if left.any() and found and texts:
         rest = Theme("none of these", left[log.owners] & _last(log), texts[0])
         found.append({"theme": rest, "held": left, "count": left.sum(), "elsewhere": None})

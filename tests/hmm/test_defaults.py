@@ -181,7 +181,7 @@ def test_ids_and_times_are_no_features(model, dtype):
         "customerId": 100 + table.call // 2,
     }
     for name, values in books.items():
-        with pytest.raises(ValueError, match=f"'{name}' looks like (id|time)"):
+        with pytest.raises(ValueError, match=f"'{name}' looks like (an id|time)"):
             beliefs(model, table.assign(**{name: values}).astype({name: dtype}), states)
     table = table.astype({"call": dtype}).rename(columns={"call": "dialogue"})
     with pytest.raises(ValueError, match="give sequence='dialogue'"):

@@ -232,7 +232,10 @@ def test_tiny_and_degenerate_tables_fit():
         (lambda m, f: m.score(f.assign(retries=0.5)), "'retries' must hold counts.* row 0"),
         (lambda m, f: m.score(f.drop(columns="wait")), "no column named 'wait'"),
         (lambda m, f: m.score(f.assign(act=f.act.str.upper())), "Spell them as in training"),
-        (lambda m, f: clone(m).fit(f.assign(id=f.index.astype(str) + "x")), "'id' looks like id"),
+        (
+            lambda m, f: clone(m).fit(f.assign(id=f.index.astype(str) + "x")),
+            "'id' looks like an id",
+        ),
         (lambda m, f: HMM(2, {"wiat": "student"}).fit(f), "did you mean 'wait'"),
         (lambda m, f: HMM(2, "normal").fit(f), "emissions must be one of"),
         (lambda m, f: HMM(2, "poisson").fit(np.r_[[1] * 9000, -1][:, None]), "-1.0 in row 9000"),

@@ -206,3 +206,15 @@ def test_a_stationary_start_reaches_the_maximum_that_scipy_finds():
     assert model.score(X, lengths) == pytest.approx(-best.fun, abs=1e-3)
     with pytest.raises(ValueError, match="every state can recur"):
         HMM(2, stationary=True, topology="left-to-right").fit(X)
+
+
+def test_a_narrow_interval_is_printed_with_enough_digits():
+    X = pd.DataFrame({"heat": 20.1 + 0.1 * np.tile([-1.25, -0.75, 0.75, 1.25], 100)})
+    (line,) = (x for x in repr(HMM(1).fit(X).summary()).splitlines() if x.startswith("mean"))
+    assert line.split()[-2:] == ["20.09", "20.11"]
+
+
+def test_a_column_that_counts_the_rows_is_offered_as_their_order():
+    X = pd.DataFrame({"year": range(1900, 2000), "count": np.arange(100) % 7})
+    with pytest.raises(ValueError, match="give order='year'"):
+        HMM(2).fit(X)

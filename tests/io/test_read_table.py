@@ -245,7 +245,7 @@ def test_options():
         ("log.csv", 'a,b\n1,"open\n2,x\n3,y\n', "line 2 has a stray quote"),
         ("log.json", TABLE[["turn", "wait"]].to_json(), "one for each row"),
         ("log.csv", "dialogue,rating\n1,2\n2,3\nTotal,5\n", "'Total' in row 4"),
-        ("log.csv", "a,b\n0,x,y\n1,x,y\n", "row 2 has 3 field"),
+        ("log.csv", "a,b\n0,x,y\n1,x,y\n", "row 2 has 3 field.*as many as the header"),
         ("log.json", "[1, 2]", "must be a JSON object"),
         ("log.xlsx", b"PK\x03\x04 cut short", "as a workbook"),
     ],

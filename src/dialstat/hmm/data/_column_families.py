@@ -1,7 +1,7 @@
 """Which family each column has: the one that the user named, or the one that its values suggest."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,7 @@ def families_of(frame: pd.DataFrame, emissions: Any, owners: NDArray[Any]) -> li
         if family == "auto":
             family = _suggested(values, owners)
         elif name not in given and not unnamed:  # a family for all columns vouches for none
-            _refuse(name, feature_kind(values, owners), "id", "time")
+            _refuse(values, feature_kind(values, owners), "id", "time")
         if family != "auto" and FAMILIES[family].values != "categories":
             _check_numbers(values)
         families.append(family)
@@ -47,7 +47,7 @@ def families_of(frame: pd.DataFrame, emissions: Any, owners: NDArray[Any]) -> li
 
 def _suggested(values: pd.Series, owners: NDArray[Any]) -> str:
     kind = feature_kind(values, owners)
-    _refuse(values.name, kind, "id", "time", "text", "nested")
+    _refuse(values, kind, "id", "time", "text", "nested")
     if kind == "number":
         return _of_numbers(values)
     if spells_quantities(values, owners):
@@ -77,17 +77,18 @@ def spells_quantities(values: pd.Series, owners: NDArray[Any]) -> bool:
     return feature_kind(read, owners) != "category" and _of_numbers(read) != "categorical"
 
 
-def _refuse(name: Hashable, kind: Kind, *refused: Kind) -> None:
+def _refuse(values: pd.Series, kind: Kind, *refused: Kind) -> None:
     if kind not in refused:
         return
+    name = values.name
     role: list[Any] = []
-    if kind == "time":
+    if kind == "time" or (kind == "id" and values.is_unique):  # or each row would be a sequence
         role = ["If it orders the rows, give ", Option("order", name), ". "]
     elif kind == "id":
         role = ["If it marks the sequences, give ", Option("sequence", name), ". "]
+    what = {"nested": "nested data", "id": "an id"}.get(kind, kind)
     raise OptionError(
-        f"X: column {name!r} looks like {'nested data' if kind == 'nested' else kind}, which an "
-        "HMM cannot model. ",
+        f"X: column {name!r} looks like {what}, which an HMM cannot model. ",
         *role,
         f"Drop it if it is no feature. If it is one, give it a family in emissions={{{name!r}: "
         "...}, which HMM and ConditionedHMM take",

@@ -59,13 +59,27 @@ class Summary:
         odds = "; start and transitions as log odds" * self.log_odds
         return f"Log-likelihood {self.log_likelihood:.2f}; {100 * self.level:g}% intervals{odds}"
 
+    def _shown(self) -> pd.DataFrame:
+        errors = self.table["standard_error"]
+        numbers = self.table.select_dtypes("number").items()
+        return self.table.assign(**{name: [*map(_digits, x, errors)] for name, x in numbers})
+
     def __repr__(self) -> str:
-        table = self.table.to_string(float_format="{:.3g}".format, na_rep="", max_rows=200)
+        table = self._shown().to_string(max_rows=200)
         return "\n".join([self._heading(), *map(str.rstrip, table.splitlines())])
 
     def _repr_html_(self) -> str:
-        table = self.table.to_html(float_format="{:.3g}".format, na_rep="", max_rows=200)
-        return f"<p>{self._heading()}</p>{table}"
+        return f"<p>{self._heading()}</p>{self._shown().to_html(max_rows=200)}"
+
+
+def _digits(value: float, error: float) -> str:
+    """Three, or as many as reach the error's first: an interval's ends must not look alike."""
+    if np.isnan(value):
+        return ""
+    needed = (
+        1 + np.floor(np.log10(abs(value))) - np.floor(np.log10(error)) if value and error > 0 else 3
+    )
+    return f"{value:.{int(np.clip(needed, 3, 12))}g}"
 
 
 def error_table(

@@ -77,8 +77,13 @@ def read_delimited(
     try:  # in one block, Arrow can number a wrong row, and takes a row of any length
         return parse(unfit, use_threads=False, block_size=_LONGEST_ROW)
     except pa.ArrowInvalid as error:
-        problem = f"{ragged[0]}, but the header has {len(names)}" if ragged else error
-        raise OptionError(f"{problem}; see ", Option("delimiter")) from None
+        advice = "Give each row as many as the header has names, or see "
+        problem = (
+            f"{ragged[0]}, but the header has {len(names)}. {advice}"
+            if ragged
+            else f"{error}; see "
+        )
+        raise OptionError(problem, Option("delimiter")) from None
 
 
 def header_row(rows: list[list[str]], wanted: Collection[str]) -> tuple[int, int]:

@@ -240,3 +240,10 @@ def test_fields_that_are_keyed_by_id_take_linear_memory(read, on_messages):
     tracemalloc.stop()
     assert peak < 30e6
     assert (found["rating"].count(), found["rare_fields"][7]) == (2, {"order-7.price": 7})
+
+
+def test_records_in_memory_are_led_to_a_table():
+    records = [{"messages": CHAT}]
+    with pytest.raises(TypeError, match=r"pandas\.DataFrame\(records\)"):
+        read_transcripts(records)
+    assert pairs(read_transcripts(pd.DataFrame(records))) == PAIRS

@@ -6,7 +6,6 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from dialstat._core.arrays import Flags
 from dialstat._core.columns import folded, suggestion
 from dialstat._core.errors import Option, OptionError
 from dialstat._core.files import FOLDERS
+from dialstat._core.pool import pooled_map
 from dialstat._core.tables import LEFTOVER_INDEX, as_list
 from dialstat.io.tables._column import Column
 from dialstat.io.tables._delimited import Cells
@@ -154,8 +154,7 @@ class TextTable(dict[str, Column]):
         self.attrs: dict[str, Any] = {FOLDERS: keys} if keys else {}  # for a frame of these columns
         columns = list(self.values())
         if columns and len(columns[0].rows) > _MANY_ROWS:
-            with ThreadPoolExecutor(pa.cpu_count()) as pool:
-                list(pool.map(Column.prepare, columns))
+            pooled_map(Column.prepare, columns, pa.cpu_count())
         headings = [] if cells.typed else [cells.names[at].strip() for at in places]
         if not (columns and len(columns[0].rows) and (kept := _data_rows(columns, headings)).any()):
             raise ValueError(f"{source} has no rows of data")

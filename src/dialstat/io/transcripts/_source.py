@@ -53,6 +53,8 @@ class Source:
         self._options, self._reading, self._wanted = options, reading, wanted
         self.cells: Any = None
         self.holds_transcripts = True
+        if isinstance(path, list | dict):
+            raise TypeError("path must be a file or a table: pass pandas.DataFrame(records)")
         if is_table(path):
             path = cells_of(as_frame(path, "path"))
         with self._errors():

@@ -1,13 +1,13 @@
 """Share blocks of NumPy and SciPy work among threads."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from threading import Lock
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+from dialstat._core.pool import pooled_map
 from dialstat.kernels import thread_count
 
 _FEW_ROWS = 8192  # are done before threads could help
@@ -24,8 +24,7 @@ def in_threads(work: Callable[[Any], Any], blocks: Sequence[Any], n_rows: int) -
     if n_rows <= _FEW_ROWS or not blocks or not _sharing.acquire(blocking=False):
         return list(map(work, blocks))
     try:
-        one_each = _libraries().limit(limits=1, user_api="blas")
-        with one_each, ThreadPoolExecutor(thread_count()) as pool:
-            return list(pool.map(work, blocks))
+        with _libraries().limit(limits=1, user_api="blas"):
+            return pooled_map(work, blocks, thread_count())
     finally:
         _sharing.release()

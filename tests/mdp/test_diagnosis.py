@@ -43,6 +43,18 @@ def test_margins_and_the_users_needed_are_those_of_a_t_test():
     assert rival.margin / rival.standard_error == pytest.approx(-abs(test.statistic), rel=0.01)
 
 
+def test_the_users_needed_allow_for_the_width_that_does_not_shrink():
+    def fitted(n, seed):
+        frame = datasets.world("reminders").simulate(n, rng=seed)
+        return mdp.fit(mdp.Log(frame), ["active"], discount=1)
+
+    found = fitted(2000, 0).diagnose(rng=0)
+    assert found.gains["robust"].undecided
+    assert found.experiment.effect > 0.5  # the true loss is 0.73
+    settled = sum(fitted(found.users_needed, seed).gain(rng=0).high < 0 for seed in range(10))
+    assert settled >= 4  # a chance of 70% fails this one time in 90
+
+
 def stalling(n=600):
     """Stalling makes dialogues longer, and has no bearing on whether they are won."""
     rng, rows = np.random.default_rng(0), []

@@ -17,4 +17,4 @@ def bracket(interval: Any, style: str | None = None) -> str:
     if style is None:
         width = interval.high - interval.low
         style = f".{max(2 - floor(log10(width)), 0)}f" if 1e-4 < width < 1e9 else ".6g"
-    return f"{interval.estimate:{style}} [{interval.low:{style}}, {interval.high:{style}}]"
+    return f"{interval.estimate:z{style}} [{interval.low:{style}}, {interval.high:{style}}]"

@@ -44,7 +44,7 @@ class Diagnosis:
         policy's action in observed returns, with that margin's `standard_error`.
     users_needed : int or None
         About how many users in all would settle an undecided gain, were the estimate true. None if
-        it is decided, or if the estimate is too near 0 to say.
+        it is decided, or if the estimate is too near 0, or within what is assumed, to say.
     only_length : bool
         Whether the gain is just a change in the dialogues' length.
     n_users, n_turns : int
@@ -121,6 +121,8 @@ class Diagnosis:
             return f"No verdict: {self.refusals['robust']}."
         if gain.low > 0 or gain.high < 0:
             return f"The policy is {'better' if gain.low > 0 else 'worse'}."
+        if self.users_needed is None and gain.assumed:
+            return "Undecided. More of the same log may never settle it."
         if self.users_needed is None:
             return "Undecided. The estimate is too near 0 to say how many users would settle it."
         return (
@@ -180,7 +182,7 @@ def diagnose(
 def next_steps(
     evaluator: Evaluator, pair: Sequence[Candidate], gain: Interval | None, level: float, draws: int
 ) -> tuple[Rollout | None, SampleSize | None]:
-    """The test is sized for the estimated gain or, if that is slight, for a third of its bound.
+    """The test is sized for the estimated change or, if that is slight, for a third of its bound.
 
     An extrapolation can be wild, so that is never more than the step alone would lead one to hope.
     """
@@ -189,9 +191,9 @@ def next_steps(
         return step, experiment
     with suppress(ValueError):  # the log cannot judge even a share
         step = rollout(evaluator, pair[0], level, draws)
-    effects = [max(gain.estimate, gain.high / 3)] if gain else []
+    effects = [max(abs(gain.estimate), gain.high / 3)] if gain else []
     if step and step.share < 1 and step.gain.high > 0:
-        effects.append(max(step.gain.low, step.gain.high / 3) / step.share)
+        effects.append(max(step.gain.low, step.gain.high / 3, -step.gain.low / 3) / step.share)
     if effect := min(effects, default=0):
         with suppress(ValueError):  # the returns have no spread, or cannot move so far
             experiment = users_to_show(evaluator, float(f"{effect:.2g}"), level)
@@ -228,9 +230,11 @@ def _users_needed(gain: Interval | None, n_users: int) -> int | None:
     if gain is None or not gain.undecided:
         return None
     reach = gain.estimate - gain.low if gain.estimate > 0 else gain.high - gain.estimate
-    if reach > 30 * abs(gain.estimate):
+    lasting = (gain.assumed or 0) ** 2  # the share of the variance that no more users would remove
+    room = (gain.estimate / reach) ** 2 - lasting
+    if room < 1 / 30**2:
         return None
-    return int(float(f"{n_users * (POWER * reach / gain.estimate) ** 2:.2g}"))
+    return int(float(f"{n_users * POWER**2 * (1 - lasting) / room:.2g}"))
 
 
 def only_length(

@@ -10,6 +10,7 @@ cdef struct Slot:
 
 
 @cython.final
+@cython.internal
 cdef class Numbering:
     cdef Slot* slots
     cdef int bits  # there are 2**bits slots

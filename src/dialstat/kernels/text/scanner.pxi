@@ -22,17 +22,17 @@ cdef enum:
     TEXT_COST = 300  # nanoseconds
 
 # Thai to Khmer, kana and Han are written without spaces, so each character is a word.
-UNSPACED = (0xE00, 0xEFF), (0x1000, 0x109F), (0x1780, 0x17FF), (0x3040, 0x30FF), (0x3400, 0x9FFF)
-MARKS = (0x300, 0x36F), (0x591, 0x5C7), (0x64B, 0x65F), (0x900, 0x963), (0x981, 0xDFF)
+_UNSPACED = (0xE00, 0xEFF), (0x1000, 0x109F), (0x1780, 0x17FF), (0x3040, 0x30FF), (0x3400, 0x9FFF)
+_MARKS = (0x300, 0x36F), (0x591, 0x5C7), (0x64B, 0x65F), (0x900, 0x963), (0x981, 0xDFF)
 
 
 @cache
-def character_classes(n_bits):
+def _character_classes(n_bits):
     """The flags of each character whose code has so many bits."""
     characters = np.arange(min(1 << n_bits, 0x110000), dtype=np.uint32).view("U1")
     digits = np.strings.isdecimal(characters)
     letters = (np.strings.isalnum(characters) | (characters == "_")) & ~digits
-    for ranges, are_letters in (UNSPACED, False), (MARKS, True):
+    for ranges, are_letters in (_UNSPACED, False), (_MARKS, True):
         for first, last in ranges:
             letters[first : last + 1] = are_letters
     flags = LETTER * letters + DIGIT * digits + SPACE * np.strings.isspace(characters)
@@ -104,7 +104,7 @@ cdef class Scanner(Worker):
             characters[ends[i]], at = c" ", ends[i] + 1  # so every run has an end
         cdef int32_t* codes = memory.indices(at)
         cdef Py_ssize_t* spans = <Py_ssize_t*>memory.reserve(2 * at * sizeof(Py_ssize_t))
-        cdef bytes table = character_classes(int(bits).bit_length())
+        cdef bytes table = _character_classes(int(bits).bit_length())
         cdef const uint8_t* classes = table
         cdef Py_ssize_t n_codes = 0, n_new = 0, n_known = self.words.size
         cdef uint64_t key

@@ -75,7 +75,7 @@ class HMM(StateInference):
         What a warm start learns: the start (s), transitions (t), means (m), covariances (c),
         mixture weights (w), categories' probabilities (e) and the counts' parameters (l). The
         rest stay fixed.
-    init : {"auto", "kmeans", "windows", "slices", "quantiles", "dynamics", "random"}
+    init : {"auto", "kmeans", "windows", "slices", "quantiles", "dynamics", "classes", "random"}
         "auto" races the others, and then repairs the winner by merging and splitting states.
     n_iter : int
         The most Baum-Welch steps from one start.

@@ -9,6 +9,7 @@ from scipy.ndimage import uniform_filter1d
 from dialstat._core.arrays import Floats, Indices
 from dialstat._core.sequences import Sequences
 from dialstat.hmm._kmeans import kmeans, nearest, one_hot
+from dialstat.hmm.fitting._classes import bigram_classes
 from dialstat.kernels import distributions
 
 
@@ -56,6 +57,16 @@ class Initialiser:
         groups = kmeans(profiles[drawn], k, self.rng)
         return nearest(profiles, distributions(one_hot(groups, k).T) @ profiles[drawn])[small]
 
+    def by_classes(self, k: int) -> Indices:
+        """The commonest values, in the groups that best foretell each other. For categories."""
+        some = self.points[:: 1 + len(self.points) // 10_000]
+        keys = (some * self.rng.normal(size=some.shape[1])).sum(axis=1)
+        _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+        common = some[firsts[np.argsort(-counts, kind="stable")[: 4 * k]]]
+        value = nearest(self.points, common)
+        pairs = transition_counts(one_hot(value, len(common)), self.lengths)
+        return bigram_classes(pairs, k, self.rng)[value]
+
     def either_points(self) -> Floats:
         return self.points if self.rng.random() < 0.5 else self.windows
 
@@ -66,6 +77,7 @@ STARTS: dict[str, Callable[[Initialiser, int], Indices]] = {
     "slices": Initialiser.by_slices,
     "quantiles": Initialiser.by_quantiles,
     "dynamics": Initialiser.by_dynamics,
+    "classes": Initialiser.by_classes,
     "random": Initialiser.by_random,
 }
 
